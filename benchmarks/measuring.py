@@ -6,6 +6,7 @@ import subprocess
 import time
 from contextlib import contextmanager
 from dataclasses import dataclass
+from pathlib import Path
 
 from tests.support import programs
 from tests.support.server import Server
@@ -40,6 +41,11 @@ def serving(folder, mirror, **settings):
         yield server.start()
     finally:
         server.close()
+
+
+def mebibytes(server, name):
+    status = Path(f"/proc/{server.process.pid}/status").read_text()
+    return int(re.search(rf"{name}:\s+(\d+)", status)[1]) / 1024
 
 
 def timed(action, *arguments):

@@ -2,20 +2,13 @@
 
 import json
 import random
-import re
-from pathlib import Path
 
-from benchmarks.measuring import Figure, mirror_in, serving, timed
+from benchmarks.measuring import Figure, mebibytes, mirror_in, serving, timed
 from tests.dashboard.steps import signed_in
 from tests.support.repository import Repository, block, echo, thing
 
 _KEPT = thing("kept", '"x"', block("lifecycle", ignore_changes="all"), count=500)
 _ADDED = thing("added", '{ name = "item-${count.index}", size = count.index }', count=5000)
-
-
-def _mebibytes(server, name):
-    status = Path(f"/proc/{server.process.pid}/status").read_text()
-    return int(re.search(rf"{name}:\s+(\d+)", status)[1]) / 1024
 
 
 def _large_state():
@@ -39,7 +32,7 @@ def measure(folder):
         code.commit({"main.tf": echo()})
         api.deploy(code, name="small")
         browser.get(f"/w/{api.workspace.handle}").raise_for_status()
-        yield Figure("Memory at rest, MiB", _mebibytes(server, "VmRSS"), at_most=200)
+        yield Figure("Memory at rest, MiB", mebibytes(server, "VmRSS"), at_most=200)
 
         code.commit({"main.tf": _KEPT + _ADDED})
         state = api.call("POST", f"{api.home}/state-imports", content=_large_state()).stateImport
@@ -50,5 +43,5 @@ def measure(folder):
         code.commit({"main.tf": _KEPT + echo()})
         api.apply(api.plan(api.capsule(run.capsuleId)))
         api.state(run.capsuleId)
-        peak = _mebibytes(server, "VmHWM")
+        peak = mebibytes(server, "VmHWM")
         yield Figure("Peak memory, MiB", peak, f"the plan took {took:.0f} s", 600)

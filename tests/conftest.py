@@ -3,9 +3,10 @@ from hypothesis import settings
 
 from tests.support import programs
 from tests.support.api import unique
+from tests.support.in_process import run_here
 from tests.support.postgres import Postgres
 from tests.support.repository import Repository
-from tests.support.server import Server
+from tests.support.server import Server, clean_env
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -62,3 +63,22 @@ def postgres(tmp_path_factory):
     postgres.start()
     yield postgres
     postgres.stop()
+
+
+@pytest.fixture
+def env(api, tmp_path):
+    return clean_env(
+        tmp_path,
+        deploy_control_url=api.url,
+        deploy_control_token=api.token,
+        workspace=api.workspace.handle,
+    )
+
+
+@pytest.fixture
+def cli(env, capsys):
+    def call(*arguments, code=0, **settings):
+        changes = {f"TAKOSUMI_{name.upper()}": str(value) for name, value in settings.items()}
+        return run_here(env | changes, capsys, *arguments).expect(code)
+
+    return call

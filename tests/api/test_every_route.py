@@ -15,7 +15,7 @@ from schemathesis.specs.openapi.checks import (
     status_code_conformance,
 )
 
-from takosumi.schemas.secrets import leaves
+from takosumi.secrecy.credentials import leaves
 from takosumi.web.app import create_app
 from tests.api.world import OPERATIONS, World
 from tests.support.api import Api, key

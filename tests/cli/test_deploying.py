@@ -54,7 +54,7 @@ def test_a_script_takes_a_capsule_from_install_to_destroy_by_its_name(cli, api, 
     assert cli("apply", "web-shop", "--yes", "--approve", "--json").json.run.type == "apply"
     asked = cli("destroy", "web-shop", code=3)
     assert api.addresses(planned.run.capsuleId) == {"terraform_data.it"}
-    assert "Destroyed: 0 added, 0 changed, 1 destroyed." in cli(*asked.suggestion()).out
+    assert "Destroyed: 1 destroyed, 1 Output changed." in cli(*asked.suggestion()).out
     assert cli("capsules", "--json").json == []
     assert [capsule.status for capsule in cli("capsules", "--all", "--json").json] == ["destroyed"]
     assert "already destroyed" in cli("destroy", "web-shop", "--yes").out

@@ -42,7 +42,10 @@ def test_the_shell_completes_commands_and_names(env, api, repository):
 def test_the_demo_deploys_its_sample(tmp_path):
     shown = run(clean_env(tmp_path, data_dir=tmp_path / "my data 100%"), "demo", "--port", 0)
 
-    assert "Plan: 3 to create." in shown.out and 'greeting = "Hello, world!"' in shown.out
+    assert (
+        "Plan: 3 to create, 2 Outputs to change." in shown.out
+        and 'greeting = "Hello, world!"' in shown.out
+    )
 
 
 @pytest.mark.slow
@@ -61,7 +64,7 @@ def test_on_a_terminal_the_demo_asks_and_keeps_serving(tmp_path):
         assert "Plan: 2 to replace." in plain(terminal.before)
         terminal.sendline("y")
         terminal.expect_exact("keeps running until you press Ctrl-C")
-        assert "2 added, 0 changed, 2 destroyed" in terminal.before
+        assert "Applied: 2 replaced" in terminal.before
         second = run(env, "serve", "--port", 0, code=1)
         assert "Another Takosumi is working" in second.err
         assert run(env, "outputs", "hello", "greeting").out == "Hello, world!\n"

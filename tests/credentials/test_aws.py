@@ -1,17 +1,14 @@
 """The AWS provider against moto, which keeps a role's account apart from the others."""
 
-import io
-import re
-import threading
-from urllib.parse import parse_qsl
-
 import pytest
 
 from tests.support import programs
 from tests.support.api import binding
+from tests.support.aws import moto
 from tests.support.oauth import verified
 from tests.support.repository import block, output
 
+__all__ = ["moto"]
 MODULE = (
     block('provider "aws"')
     + block('provider "aws"', alias='"east"')
@@ -19,33 +16,6 @@ MODULE = (
     + block('data "aws_caller_identity" "east"', provider="aws.east")
     + output("account", "data.aws_caller_identity.east.account_id")
 )
-
-
-@pytest.fixture
-def moto():
-    # Imported here, so that runs without this test do not pay for it.
-    from moto.core.base_backend import BackendDict
-    from moto.server import DomainDispatcherApplication, create_backend_app
-    from werkzeug.serving import make_server
-
-    BackendDict.reset()  # moto keeps its buckets for as long as the process lives
-    application, signers = DomainDispatcherApplication(create_backend_app), set()
-
-    def noting_who_signed(environ, start):
-        signed = environ.get("HTTP_AUTHORIZATION", "")
-        signers.update(re.findall(r"Credential=([\w-]+)/\d+/([\w-]+)/(\w+)", signed))
-        body = environ["wsgi.input"].read(int(environ.get("CONTENT_LENGTH") or 0))
-        environ["wsgi.input"] = io.BytesIO(body)
-        if b"Action=AssumeRoleWithWebIdentity" in body:
-            service.exchanges.append(dict(parse_qsl(body.decode())))
-        return application(environ, start)
-
-    service = make_server("127.0.0.1", 0, noting_who_signed, threaded=True)
-    service.url, service.signers = f"http://127.0.0.1:{service.port}", signers
-    service.exchanges = []
-    threading.Thread(target=service.serve_forever, args=[0.02]).start()
-    yield service
-    service.shutdown()
 
 
 @pytest.mark.timeout(600)  # the provider is fetched on first use, and slow to start

@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from takosumi.runner.masking import Masker
-from takosumi.runner.tofu.diff import read_plan
+from takosumi.runner.tofu.plan import read_plan
 from takosumi.runner.tofu.state import State, read_state
 from takosumi.runner.tofu.unsettled import (
     PlannedStep,
@@ -115,6 +115,8 @@ def test_a_secret_key_is_not_listed():
     change |= {"index": "to-hunter2", "change": {"actions": ["create"]}}
     plan = read_plan(json.dumps({"resource_changes": [change]}).encode())
 
-    (found,) = unsettled_resources(planned_steps(plan, Masker(["hunter2"])), State(), None, None)
+    (found,) = unsettled_resources(
+        planned_steps(plan, Masker.of_texts(["hunter2"])), State(), None, None
+    )
 
     assert found.address == 'a.b["[REDACTED]"]'

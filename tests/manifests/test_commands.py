@@ -4,12 +4,10 @@ import json
 
 import pytest
 
-from tests.cli.conftest import cli, env  # noqa: F401
 from tests.support.cli import on_terminal
 from tests.support.manifests import ENDPOINT, NOTES, PATH, asks, document, notes
 from tests.support.repository import echo, module
 
-# ruff: noqa: F811
 BUILD = {"commands": [{"argv": ["touch", "built"]}], "outputs": ["built"]}
 
 

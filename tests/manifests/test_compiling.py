@@ -173,7 +173,7 @@ def test_an_interface_that_its_clients_would_skip_is_a_warning(graph_of):
     assert warnings() == warnings(type="notes.sync", document=None) == []
     assert "document.launcher must be true" in warnings(document={})[0]
     named = offering("token_page")["interfaces"][0]["spec"]["inputs"]
-    assert "will not resolve" in warnings(inputs=named)[0]
+    assert warnings(inputs=named) == []
     own = LAUNCHER["spec"] | {
         "type": "notes.sync",
         "inputs": {"n": {"source": "literal", "value": None}},

@@ -105,7 +105,7 @@ SPEC = ("interfaces", 0, "spec")
         ((*SPEC, "access", "visibility"), "public", ".interfaces[0].spec.access.visibility must"),
         ((*SPEC, "access", "policyRef"), "p", ".interfaces[0].spec.access.policyRef is not a"),
         ((*SPEC, "access", "resourceUriInput"), "x", ".interfaces[0].spec.access.resourceUriInput"),
-        ((*SPEC, "document", "apiKey"), 1, ".interfaces[0].spec.document.apiKey is named like"),
+        ((*SPEC, "document", "apiKey"), "k1", ".interfaces[0].spec.document.apiKey looks like a"),
         (
             (*SPEC, "inputs", "url"),
             {"source": "literal", "value": [{"workspace_id": "w"}]},
@@ -114,7 +114,7 @@ SPEC = ("interfaces", 0, "spec")
         (
             (*SPEC, "inputs", "token"),
             {"source": "literal", "value": "x"},
-            ".interfaces[0].spec.inputs.token is named like",
+            ".interfaces[0].spec.inputs.token.value looks like a secret",
         ),
         (("sourceBuild", "outputs"), ["../x"], ".sourceBuild.outputs[0] must be a relative path"),
     ],

@@ -54,6 +54,7 @@ def test_its_data_folder_opens_and_the_plan_that_waited_is_applied(release, new_
         pytest.skip(f"Its plan can be applied only on {facts.platform}.")
     plan = api.run(facts.planId)
     assert plan.status == "waiting_approval"
+    assert plan.changes.replace == api.diff(plan).changes.replace == 1
     before = api.state(plan.capsuleId)
     capsule = api.capsule(api.apply(plan).capsuleId)
     assert api.outputs(capsule) == {"release": "v2"}

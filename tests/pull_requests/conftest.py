@@ -1,10 +1,9 @@
 import pytest
 
-from tests.cli.conftest import cli, env
 from tests.dashboard.conftest import axe, browser, check, new_page, owner, viewer, visit
 from tests.pull_requests.forges import GitHub
 
-__all__ = ["axe", "browser", "check", "cli", "env", "new_page", "owner", "viewer", "visit"]
+__all__ = ["axe", "browser", "check", "new_page", "owner", "viewer", "visit"]
 
 
 @pytest.fixture

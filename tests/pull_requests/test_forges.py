@@ -105,7 +105,7 @@ def test_outsiders_wait_for_a_go_ahead_that_holds_for_one_commit(
     assert not (server.data / "cache/git" / f"{capsule.sourceId}-pulls").exists()
 
     # The webhook of the push arrives after that of the edit.
-    forge.until(forge.deliver(forge.event(4, "push", "writer")), "planned", "1 to add")
+    forge.until(forge.deliver(forge.event(4, "push", "writer")), "planned", "1 to create")
 
     id, first = waiting["fork"], forge.pulls[1]["sha"]
     route = f"/pull-requests/{id}/go-ahead"
@@ -119,7 +119,7 @@ def test_outsiders_wait_for_a_go_ahead_that_holds_for_one_commit(
 
     cli("pr", "go-ahead", "code", "1", "--commit", second[:10], code=2)
     cli(*cli("pr", "show", "code", "1").suggestion())
-    (plan,) = forge.until(id, "planned", "2 to add").plans
+    (plan,) = forge.until(id, "planned", "2 to create").plans
     assert (plan.run.resolvedCommit, plan.run.createdBy) == (second, api.workspace.ownerUserId)
     assert api.events("source.pull_request_go_ahead")[0].metadata.commit == second
     assert plan.run.id in cli("pr", "show", "code", "1").out
@@ -173,7 +173,7 @@ def test_one_comment_survives_paging_rate_limits_lost_answers_and_repeated_webho
 
     id = forge.deliver(opened, "once")
     assert [forge.deliver(opened, "once"), forge.deliver(opened)] == [id, id]
-    forge.until(id, "planned", "1 to add")
+    forge.until(id, "planned", "1 to create")
 
     assert forge.faults == {} and all(moment >= until for _, moment in forge.calls[1:])
     assert [c["body"] for c in forge.comments[:150]] == [copy] * 150 and len(forge.ours(1)) == 1

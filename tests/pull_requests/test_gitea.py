@@ -65,8 +65,8 @@ def test_a_branch_is_planned_and_a_fork_waits(gitea, new_server):
 
     first = write("a.tf", thing("a"), by="writer", new_branch="change")
     gitea.call("POST", f"{HOME}/pulls", "writer", title="More", head="change", base="main")
-    assert status_says(first, "1 to add") == "success"
-    marker = comment_says(1, "1 to add").partition("\n")[0]
+    assert status_says(first, "1 to create") == "success"
+    marker = comment_says(1, "1 to create").partition("\n")[0]
 
     # An address that would mention someone, and a copy of our marker.
     gitea.call("POST", f"{HOME}/issues/1/comments", "reader", body=marker)
@@ -74,8 +74,8 @@ def test_a_branch_is_planned_and_a_fork_waits(gitea, new_server):
     api.set_policy(rules=[rule])
     sly = thing("b", for_each='toset(["` @reader <b>x</b>"])')
     second = write("b.tf", sly, by="writer", branch="change")
-    assert status_says(second, "2 to add") == "success"
-    html = gitea.post("/markdown", text=comment_says(1, "2 to add"), mode="comment")
+    assert status_says(second, "2 to create") == "success"
+    html = gitea.post("/markdown", text=comment_says(1, "2 to create"), mode="comment")
     assert (
         "@reader" in html
         and '/reader"' not in html
@@ -91,7 +91,7 @@ def test_a_branch_is_planned_and_a_fork_waits(gitea, new_server):
     pull = api.get(f"{api.home}/pull-requests").pullRequests[0]
     assert (pull.number, pull.author, pull.plans) == (2, "reader", [])
     api.post(f"/pull-requests/{pull.id}/go-ahead", {"commit": third}, 202)
-    assert status_says(third, "1 to add") == "success"
+    assert status_says(third, "1 to create") == "success"
 
     # Someone who may only read opens a pull request for a branch of the repository itself.
     fourth = write("d.tf", thing("d"), by="writer", new_branch="idle")

@@ -59,6 +59,7 @@ def comment(text, capsules=1, resources=1):
         "environment": text,
         "has_changes": True,
         "summary": {"add": 0, "change": 0, "destroy": resources},
+        "changes": {"destroy": resources},
         "plan_resources": [{"address": text, "type": "t", "actions": ["delete"]}] * resources,
         "policy_findings": [finding, broken],
     }

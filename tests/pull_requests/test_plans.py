@@ -39,7 +39,7 @@ def test_it_plans_the_capsules_that_it_touches_and_nothing_can_deploy_its_code(
     forge.commit(2, {"modules/db/main.tf": secret + thing("new", "var.word")})
     code.commit({"blog/main.tf": echo(2)})  # on the base branch, so not the pull request's doing
     id = forge.deliver(forge.event(2, "open", "writer"))
-    (plan,) = forge.until(id, "planned", "1 to add, 0 to change, 1 to destroy").plans
+    (plan,) = forge.until(id, "planned", "1 to create, 1 to destroy").plans
 
     run, (comment,) = api.run(plan.run.id), forge.ours(2)
     assert (run.capsuleId, run.type, run.pullRequest) == (shop.id, "plan", {"id": id, "number": 2})

@@ -1,9 +1,7 @@
 """One Capsule's whole life, failures included, and then a search for every secret that it had."""
 
-import re
-
 from tests.support.api import binding
-from tests.support.leaks import command_lines, leaks_in, stored
+from tests.support.leaks import command_lines, leaks_in, read_everything, stored
 from tests.support.programs import eventually
 from tests.support.repository import block, output, shell, thing, variable
 
@@ -32,34 +30,6 @@ def module(*resources):
             *resources,
         ]
     )
-
-
-def read_everything(api):
-    """Every GET route but the owner's state download, with every id that any answer has shown."""
-    routes = api.http.get(f"{api.url}/openapi.json").json()["paths"]
-    routes = [r.removeprefix("/api/v1") for r in routes if "get" in routes[r] and "/api/v1/" in r]
-    asked, answered = set(), set()
-    while True:
-        ids = set(re.findall(r'"(?:id|\w+Id)":"(?!req_)([a-z]+_\w+)"', "".join(api.seen)))
-        fresh = {
-            (route, re.sub(r"\{\w+\}", id, route))
-            for route in routes
-            for id in ids
-            if route.count("{") < 2 and not route.endswith("/state") and fits(route, id)
-        } - asked
-        if not fresh:
-            return answered
-        for route, path in fresh:
-            query = {"workspaceId": api.workspace.id} if "{" not in route else None
-            if api.request("GET", path, params=query).is_success:
-                answered.add(route)
-        asked |= fresh
-
-
-def fits(route, id):
-    """Whether an id's prefix abbreviates the route's parameter, as `sv` does stateVersionId."""
-    parameter = re.search(r"\{(\w+)\}", route)
-    return not parameter or re.search(".*".join(id.partition("_")[0]), parameter[1], re.I)
 
 
 def test_no_secret_is_shown_or_stored_in_clear(api, server, repository):

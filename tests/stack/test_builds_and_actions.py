@@ -7,6 +7,7 @@ import pytest
 from takosumi.base.errors import Failure
 from takosumi.ledger.state import outputs
 from takosumi.schemas.builds import COMMAND_CAPABILITY, PublicOutput
+from takosumi.schemas.state import WithheldReason
 from tests.support.api import binding, key, unique
 from tests.support.programs import eventually
 from tests.support.repository import DICE, Link, echo, module, output, shell
@@ -171,6 +172,11 @@ def test_an_allowlist_holds_each_output_to_its_type(kind, fits, misfit):
     allowlist = {"shown": PublicOutput.model_validate({"from": "it", "type": kind})}
 
     assert outputs.select({"it": fits}, set(), allowlist).public_outputs == {"shown": fits}
-    assert outputs.select({"it": fits}, {"it"}, allowlist).public_outputs == {}
+    assert (
+        outputs.select(
+            {"it": fits}, {"it": WithheldReason(cause="sensitive")}, allowlist
+        ).public_outputs
+        == {}
+    )
     with pytest.raises(Failure, match=f"is not a {kind}"):
         outputs.select({"it": misfit}, set(), allowlist)

@@ -2,6 +2,7 @@
 
 import base64
 import os
+import re
 from contextlib import suppress
 from pathlib import Path
 
@@ -41,3 +42,31 @@ def command_lines():
         with suppress(OSError):
             found[str(path)] = (path / "cmdline").read_bytes()
     return found
+
+
+def read_everything(api):
+    """Every GET route but the owner's state download, with every id that any answer has shown."""
+    routes = api.http.get(f"{api.url}/openapi.json").json()["paths"]
+    routes = [r.removeprefix("/api/v1") for r in routes if "get" in routes[r] and "/api/v1/" in r]
+    asked, answered = set(), set()
+    while True:
+        ids = set(re.findall(r'"(?:id|\w+Id)":"(?!req_)([a-z]+_\w+)"', "".join(api.seen)))
+        fresh = {
+            (route, re.sub(r"\{\w+\}", id, route))
+            for route in routes
+            for id in ids
+            if route.count("{") < 2 and not route.endswith("/state") and fits(route, id)
+        } - asked
+        if not fresh:
+            return answered
+        for route, path in fresh:
+            query = {"workspaceId": api.workspace.id} if "{" not in route else None
+            if api.request("GET", path, params=query).is_success:
+                answered.add(route)
+        asked |= fresh
+
+
+def fits(route, id):
+    """Whether an id's prefix abbreviates the route's parameter, as `sv` does stateVersionId."""
+    parameter = re.search(r"\{(\w+)\}", route)
+    return not parameter or re.search(".*".join(id.partition("_")[0]), parameter[1], re.I)

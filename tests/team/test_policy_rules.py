@@ -6,7 +6,7 @@ import pytest
 from takosumi.runner.masking import Masker
 from takosumi.runner.rules.evaluate import faults, findings
 from takosumi.runner.rules.subject import resources_of
-from takosumi.runner.tofu.diff import read_plan
+from takosumi.runner.tofu.plan import read_plan
 from takosumi.schemas import codec
 from takosumi.schemas.rules import ApprovalRule, PolicyRule
 from takosumi.workflows.plans.rules import stock
@@ -27,7 +27,7 @@ def subject(*changes):
     plan = read_plan(json.dumps({"resource_changes": changes}).encode())
     destroyed = sum("delete" in item["change"]["actions"] for item in changes)
     about = {"operation": "plan", "destroy": destroyed}
-    resources = resources_of(plan, Masker(["a-known-secret"]))
+    resources = resources_of(plan, Masker.of_texts(["a-known-secret"]))
     return codec.dumps({"capsule": {}, "plan": about, "resources": resources})
 
 

@@ -18,7 +18,9 @@ from takosumi.schemas import codec
 from takosumi.schemas.capsules import CapsuleExtras, ProviderBinding, SecretReference
 from takosumi.schemas.connections import secrets_connection
 from takosumi.schemas.modules import InstallModule
-from takosumi.schemas.secrets import find_credential
+from takosumi.schemas.variable_text import to_text
+from takosumi.secrecy.credentials import find_credential
+from takosumi.secrecy.names import meaning
 
 Connections = Annotated[
     list[str] | None,
@@ -141,13 +143,14 @@ def configure(
         given |= _ask(module, settled, ask_optional)
     asked = module.manifest.variable_presentation if module.manifest else []
     for name in given.keys() & declared.keys():
-        is_secret = declared[name].sensitive or declared[name].ephemeral
+        is_secret = declared[name].is_marked
         is_secret |= any(item.secret for item in asked if item.name == name)
         if given[name] not in (None, "") and (is_secret or find_credential({name: given[name]})):
             secrets[name] = given.pop(name)
     result = Configuration(given, references, bindings)
     if secrets:
-        _keep_secrets(session, workspace_id, capsule_name, secrets, result)
+        texts = {n: to_text(v, declared[n]) if n in declared else v for n, v in secrets.items()}
+        _keep_secrets(session, workspace_id, capsule_name, texts, result)
     return result
 
 
@@ -159,9 +162,8 @@ def _ask(module: InstallModule, settled: set[str], optional: bool) -> dict[str, 
     for variable in [] if module.has_var_files else module.variables:
         if not variable.has_default and variable.name not in settled:
             hint = f" ({variable.description.strip()})" if variable.description else ""
-            answer = terminal.ask(
-                variable.name + hint, secret=variable.sensitive or variable.ephemeral
-            )
+            is_secret = variable.is_marked or meaning(variable.name) == "credential"
+            answer = terminal.ask(variable.name + hint, secret=is_secret)
             answers[variable.name] = values.parse(answer, variable)
     return answers
 
@@ -181,7 +183,7 @@ def _reference(session: Session, workspace_id: str, name: str, place: str) -> Se
 
 
 def _keep_secrets(
-    session: Session, workspace_id: str, capsule: str, secrets: dict[str, Any], into: Configuration
+    session: Session, workspace_id: str, capsule: str, secrets: dict[str, str], into: Configuration
 ) -> None:
     request, keys = secrets_connection(workspace_id, capsule, secrets)
     into.new_connection_id = connection_id = session.api.create_connection(request).id

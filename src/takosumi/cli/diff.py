@@ -1,15 +1,12 @@
 """A plan, for reading in a terminal."""
 
-import difflib
-from collections import Counter
 from collections.abc import Iterator
-from typing import Any
 
 from rich.text import Text
 
 from takosumi.cli.terminal import text
-from takosumi.schemas import codec
-from takosumi.schemas.diff import PlanDiff, ResourceChange, ValueChange
+from takosumi.schemas.diff import Element, PlanDiff, ResourceChange, ValueChange
+from takosumi.schemas.diff_text import Line, entered, fields, inline, shown, visible
 
 _MARKS = {
     "create": ("+", "green", "will be created"),
@@ -21,48 +18,61 @@ _MARKS = {
     "move": ("->", "cyan", "will be moved"),
     "read": ("<=", "cyan", "will be read during the apply"),
 }
-_COUNTED = ("create", "update", "replace", "delete", "import", "move", "forget")
-_LONGEST_VALUE = 2000
+_SIGNS = {"same": (" ", "dim"), "removed": ("-", "red"), "added": ("+", "green")}
+_AROUND = 60  # characters of a long line that are kept on each side of what differs
+_INDENT = " " * 8
 
 
-def value(item: Any) -> str:
-    shown = codec.dumps(item).decode()
-    hidden = len(shown) - _LONGEST_VALUE
-    return shown if hidden <= 0 else f"{shown[:_LONGEST_VALUE]} ... ({hidden} more; see --json)"
+def _line(line: Line, unchanged: bool) -> Text:
+    if line.kind == "gap":
+        return Text(f"{_INDENT}  ({line.skipped} unchanged lines)", "dim")
+    sign, style = (" ", "") if unchanged else _SIGNS[line.kind]
+    start, end = line.marked or (0, len(line.text))
+    head, tail = line.text[:start], line.text[end:]
+    if len(head) > 2 * _AROUND:
+        head = f"({len(head) - _AROUND} unchanged characters) {head[-_AROUND:]}"
+    if len(tail) > 2 * _AROUND:
+        tail = f"{tail[:_AROUND]} ({len(tail) - _AROUND} unchanged characters)"
+    middle = text(line.text[start:end], "bold" if line.marked else "")
+    return Text.assemble(f"{_INDENT}{sign} ", text(head), middle, text(tail), style=style)
 
 
-def _changed_lines(change: ValueChange) -> Iterator[Text]:
-    old, new = (str(side or "").splitlines() for side in (change.before, change.after))
-    for line in list(difflib.unified_diff(old, new, n=2, lineterm=""))[2:]:
-        style = {"+": "green", "-": "red"}.get(line[0], "dim")
-        yield text(f"        {'...' if line[0] == '@' else line[0] + ' ' + line[1:]}", style)
+def _element(element: Element) -> Text:
+    was = "" if element.was is None else f" (was [{element.was}])"
+    identity = f": {fields(element.identity)}" if element.identity else ""
+    return text(f"    # in {visible(element.path)}{was}{identity}", "dim")
 
 
-def _is_text(change: ValueChange) -> bool:
-    sides = [side for side in (change.before, change.after) if side is not None]
-    if change.unknown or not sides or not all(isinstance(side, str) for side in sides):
-        return False
-    lines = [(side or "").splitlines() for side in (change.before, change.after)]
-    return max(map(len, lines)) > 1 and lines[0] != lines[1]
+def _value(change: ValueChange, colour: str) -> tuple[Text, list[Text]]:
+    """What stands beside its path, and what stands below."""
+    if change.moves:
+        moves = (f"[{m.before}] -> [{m.after}]: {inline(m.element)}" for m in change.moves)
+        return Text("(reordered)", "dim"), [text(_INDENT + move) for move in moves]
+    if change.sensitive:
+        what = "only whether it is sensitive changes" if change.only_mark else "sensitive"
+        return Text(f"({what})", "dim"), []
+    value = shown(change)
+    after = Text("(known after apply)", "dim") if change.unknown else text(value.after)
+    if value.lines:
+        note = after if change.unknown else Text("(JSON)" if value.is_json else "", "dim")
+        return note, [_line(line, bool(change.unchanged)) for line in value.lines]
+    if change.action == "update":
+        return text(value.before) + Text(" -> ", colour) + after, []
+    return after if change.action == "create" else text(value.before), []
 
 
 def _value_lines(changes: list[ValueChange]) -> Iterator[Text]:
     width = min(max((len(change.path) for change in changes), default=0), 40)
-    for change in changes:
-        mark, colour, _ = _MARKS[change.action]
-        line = Text.assemble("    ", (mark, colour), " ", text(change.path.ljust(width)), " = ")
-        after = Text("(known after apply)", "dim") if change.unknown else text(value(change.after))
-        if change.sensitive:
-            line += Text("(sensitive)", "dim")
-        elif _is_text(change):
-            line += Text("(lines)", "dim")
-        elif change.action == "update":
-            line += text(value(change.before)) + Text(" -> ", colour) + after
-        else:
-            line += after if change.action == "create" else text(value(change.before))
+    for elements, change in entered(changes):
+        yield from map(_element, elements)
+        mark, colour, _ = (" ", "", "") if change.unchanged else _MARKS[change.action]
+        beside, below = _value(change, colour)
+        path = text(visible(change.path).ljust(width))
+        line = Text.assemble("    ", (mark, colour), " ", path, " = ", beside)
+        line.rstrip()
+        line += Text("  # a secret in it changes" if change.secret_differs else "", "yellow")
         yield line + Text("  # forces replacement" if change.forces_replacement else "", "red")
-        if _is_text(change):
-            yield from _changed_lines(change)
+        yield from below
 
 
 def _resource_lines(change: ResourceChange, *, drift: bool = False) -> Iterator[Text]:
@@ -70,9 +80,10 @@ def _resource_lines(change: ResourceChange, *, drift: bool = False) -> Iterator[
     if drift:
         fate = f"was {'deleted' if change.action == 'delete' else 'changed'} outside OpenTofu"
     notes = [
-        change.previous_address and f"moved from {change.previous_address}",
+        change.previous_address and f"moved from {visible(change.previous_address)}",
         change.deposed and f"deposed object {change.deposed}",
         change.importing and change.action != "import" and "imported first",
+        change.import_id and f"id {inline(change.import_id)}",
         change.actions[0] == "create" and change.action == "replace" and "the new one first",
         change.reason in ("replace_because_tainted", "replace_by_request", "replace_by_triggers")
         and (change.reason or "").removeprefix("replace_").replace("_", " "),
@@ -80,7 +91,7 @@ def _resource_lines(change: ResourceChange, *, drift: bool = False) -> Iterator[
     remarks = ", ".join(note for note in notes if isinstance(note, str))
     yield Text.assemble(
         (f"{mark} ", f"bold {colour}"),
-        text(change.address, "bold"),
+        text(visible(change.address), "bold"),
         text(f" {fate}", colour),
         text(f" ({remarks})" if remarks else "", "dim"),
     )
@@ -97,13 +108,5 @@ def lines(plan: PlanDiff) -> Iterator[Text]:
         yield Text("Outputs", "bold")
         yield from _value_lines(plan.outputs)
         yield Text()
-    counts = Counter[str](change.action for change in plan.resources)
-    parts = [
-        Text(f"{counts[action]} to {action.replace('delete', 'destroy')}", _MARKS[action][1])
-        for action in _COUNTED
-        if counts[action]
-    ]
-    if parts:
-        yield Text.assemble(("Plan: ", "bold"), Text(", ").join(parts), ".")
-    else:
-        yield Text("Only Outputs change." if plan.outputs else "No changes to make.", "bold")
+    counts = plan.changes.in_words()
+    yield Text(f"Plan: {counts}." if counts else "No changes to make.", "bold")

@@ -27,9 +27,8 @@ def run_type(run: Run) -> str:
 
 
 def changes(run: Run) -> str | None:
-    return (
-        f"+{run.summary.add} ~{run.summary.change} -{run.summary.destroy}" if run.summary else None
-    )
+    done = run.status == "succeeded" and run.applied_by is not None
+    return run.changes.in_words(done=done) if run.changes else None
 
 
 @command(app, panel="Look")

@@ -12,6 +12,7 @@ from takosumi.cli import diff, terminal
 from takosumi.cli.session import Session
 from takosumi.cli.terminal import Exit, Stop, err, out, say, text
 from takosumi.client import ApiError
+from takosumi.schemas import codec
 from takosumi.schemas.rules import Finding
 from takosumi.schemas.runs import LogLine, Run
 from takosumi.schemas.state import Output
@@ -125,9 +126,9 @@ def print_findings(findings: list[Finding]) -> None:
 
 def print_outputs(output: Output | None) -> None:
     values = output.workspace_outputs if output else {}
-    shown = {name: text(diff.value(value)) for name, value in values.items()}
-    for name, why in output.withheld.items() if output else ():
-        shown[name] = text(f"({why.replace('_', ' ')})", "dim")
+    shown = {name: text(codec.dumps(value).decode()) for name, value in values.items()}
+    for name, why in output.withheld_reasons.items() if output else ():
+        shown[name] = text(f"({why.message.removeprefix('is ')})", "dim")
     width = max(map(len, shown), default=0)
     for name in sorted(shown):
         out.print(Text.assemble(text(name.ljust(width), "bold"), " = ", shown[name]))
@@ -157,7 +158,7 @@ def _question(run: Run) -> str:
         return "Destroy these resources? This cannot be undone."
     if run.status == "waiting_approval":
         is_destructive = run.review and "destructive" in run.review.reasons
-        why = "destroys or replaces resources" if is_destructive else "needs approval"
+        why = "destroys, replaces or forgets resources" if is_destructive else "needs approval"
         return f"This {why}. Approve and apply?"
     return "Apply?" if run.has_changes else "Nothing changes. Record this commit as deployed?"
 
@@ -213,11 +214,9 @@ def finish(session: Session, run: Run) -> None:
         return terminal.print_json({"run": run, "output": output})
     if run.type == "restore":
         return out.print(text("\nThe state is edited. Check it with a plan.", "bold green"))
-    counts = "no resource was added, changed or destroyed"
-    if (done := run.summary) and (done.add or done.change or done.destroy):
-        counts = f"{done.add} added, {done.change} changed, {done.destroy} destroyed"
+    counts = f": {run.changes.in_words(done=True)}" if run.changes and run.changes.kinds else ""
     word = "Destroyed" if run.type == "destroy_apply" else "Applied"
-    out.print(text(f"\n{word}: {counts}.", "bold green"))
+    out.print(text(f"\n{word}{counts}.", "bold green"))
     if output and (output.workspace_outputs or output.withheld):
         out.print(text("\nOutputs", "bold"))
         print_outputs(output)

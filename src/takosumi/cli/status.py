@@ -153,8 +153,8 @@ def outputs(
     if name is None:
         return terminal.print_json(found) if session.as_json else review.print_outputs(output)
     if name in output.withheld:
-        why = output.withheld[name].replace("_", " ")
-        raise Stop(f'"{name}" is {why}. An owner finds it in `takosumi state pull {capsule}`.')
+        why = output.withheld_reasons[name].message
+        raise Stop(f'"{name}" {why}. An owner finds it in `takosumi state pull {capsule}`.')
     if name not in found:
         raise Stop(f'There is no Output "{name}". There are: {", ".join(found) or "none"}.')
     if session.as_json or not isinstance(found[name], str):

@@ -1,10 +1,12 @@
 """Variables as people give them: in files, on the command line, or at a prompt."""
 
 import os
+import tempfile
 from collections.abc import Iterable
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
@@ -12,6 +14,7 @@ from takosumi.cli import terminal
 from takosumi.cli.terminal import Exit, Stop
 from takosumi.schemas import codec
 from takosumi.schemas.modules import Variable
+from takosumi.schemas.variable_text import is_expression, read_expression
 
 if TYPE_CHECKING:
     from takosumi.runner.tools import Tofu
@@ -68,10 +71,13 @@ def local_tofu() -> "Tofu":
     return find_tofu(Path(configured) if configured else None)
 
 
-def _decode_tfvars(text: str) -> dict[str, Any]:
-    from takosumi.runner.tofu.tfvars import decode_tfvars
+def _with_tofu(reader: Literal["decode_tfvars", "evaluate"], text: str) -> Any:
+    from takosumi.runner.sandbox import Sandbox
+    from takosumi.runner.tofu import tfvars
 
-    return decode_tfvars(local_tofu(), text)
+    read = tfvars.evaluate if reader == "evaluate" else tfvars.decode_tfvars
+    with tempfile.TemporaryDirectory() as scratch:
+        return read(Sandbox(local_tofu(), bubblewrap=None), Path(scratch), text)
 
 
 def read_var_files(paths: Iterable[Path] | None) -> dict[str, Any]:
@@ -82,7 +88,7 @@ def read_var_files(paths: Iterable[Path] | None) -> dict[str, Any]:
         if not is_json and "\r" in text and "\n" not in text:  # it would read as one comment
             raise Stop(f"{path} has CR line ends. Save it with LF or CRLF.", Exit.USAGE)
         try:
-            found = codec.loads(text) if is_json else _decode_tfvars(text)
+            found = codec.loads(text) if is_json else _with_tofu("decode_tfvars", text)
         except ValueError as error:
             raise Stop(f"{path} is not a valid variable file: {error}", Exit.USAGE) from None
         if not isinstance(found, dict):
@@ -92,18 +98,20 @@ def read_var_files(paths: Iterable[Path] | None) -> dict[str, Any]:
 
 
 def parse(text: str, variable: Variable | None) -> Any:
-    """As `tofu -var` reads it: an expression for a list, map or object, and otherwise text."""
-    if variable is None or variable.type in ("string", "unknown"):
+    """As `tofu -var` reads it."""
+    if variable is None:
         return text
     if variable.type == "boolean":
         return {"true": True, "false": False}.get(text, text)
-    with suppress(ValueError):
-        return codec.loads(text)
-    if variable.type != "json":
+    if variable.type == "number":
+        with suppress(ValueError):
+            return codec.loads(text)
+    if not is_expression(text, variable):
         return text
     try:
-        return _decode_tfvars(f"value = {text}")["value"]
+        return read_expression(text, partial(_with_tofu, "evaluate"))
     except ValueError:
         example = f"""--var '{variable.name}=["a"]' or '{variable.name}={{a = 1}}'"""
-        message = f'The variable "{variable.name}" must be a list or an object, as in {example}.'
+        wanted = "a list, an object or quoted text" if variable.any_type else "a list or an object"
+        message = f'The variable "{variable.name}" must be {wanted}, as in {example}.'
         raise Stop(message, Exit.USAGE) from None

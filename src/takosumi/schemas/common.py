@@ -6,7 +6,6 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 from pydantic.alias_generators import to_camel
 
 API_VERSION = "takosumi.dev/v1alpha1"
-REDACTED = "[REDACTED]"
 
 
 class Wire(BaseModel):

@@ -4,7 +4,6 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AwareDatetime, Field
 
-from takosumi.schemas import codec
 from takosumi.schemas.common import Id, Name, Page, RelativePath, Wire
 
 EnvName = Annotated[str, Field(pattern=r"^[A-Z_][A-Z0-9_]*$", max_length=128)]
@@ -99,16 +98,14 @@ class ConnectionCreate(Wire):
 
 
 def secrets_connection(
-    workspace_id: str, capsule: str, secrets: dict[str, Any]
+    workspace_id: str, capsule: str, secrets: dict[str, str]
 ) -> tuple[ConnectionCreate, dict[str, str]]:
     """A Connection for a Capsule's secret variables, and the key of each in it."""
     keys: dict[str, str] = {}
     for name in sorted(secrets):
         key = VARIABLE_PREFIX + re.sub(r"[^A-Z0-9]", "_", name.upper())[:100]
         keys[name] = f"{key}_{len(keys)}" if key in keys.values() else key
-    texts = {
-        keys[n]: v if isinstance(v, str) else codec.dumps(v).decode() for n, v in secrets.items()
-    }
+    texts = {keys[name]: text for name, text in secrets.items()}
     request = ConnectionCreate(
         workspace_id=workspace_id, display_name=f"{capsule[:100]} variables", values=texts
     )

@@ -48,6 +48,11 @@ class Variable(VariableDeclaration):
     default: Any = None
     sensitive: bool = False
     ephemeral: bool = False
+    any_type: bool = Field(False, description="It has `type = any`, and not just no type.")
+
+    @property
+    def is_marked(self) -> bool:
+        return self.sensitive or self.ephemeral
 
 
 class OutputDeclaration(Wire):

@@ -7,7 +7,7 @@ from pydantic import Field
 
 from takosumi.schemas.common import Closed, Flag, Name, Page, Printable, Wire
 from takosumi.schemas.rules import ByEnvironment, Review
-from takosumi.schemas.runs import PlanResource, Summary
+from takosumi.schemas.runs import ChangeCounts, PlanResource, Summary
 
 EventType = Literal["plan.needs_review", "run.failed", "drift.appeared"]
 EVENT_TYPES: tuple[EventType, ...] = get_args(EventType)
@@ -73,6 +73,7 @@ class RunFacts(Wire):
     ref: str | None = None
     resolved_commit: str | None = None
     summary: Summary | None = None
+    changes: ChangeCounts | None = None
     review: Review | None = None
     error_code: str | None = None
     needs_acknowledgement: bool | None = None

@@ -9,7 +9,8 @@ from typing import Any
 from urllib.parse import SplitResult, parse_qsl, quote, urljoin, urlsplit
 
 from takosumi.schemas.interfaces import Interface, InterfaceBinding, InterfaceSpec
-from takosumi.schemas.secrets import is_credential, is_secret_name
+from takosumi.secrecy.names import meaning
+from takosumi.secrecy.shapes import is_credential
 
 _SIGNED = {"key", "sig", "signature", "code", "jwt", "x-amz-signature", "x-goog-signature"}
 # Emoji that are newer than this Python's tables, and the selector that makes one of a plain sign.
@@ -28,7 +29,9 @@ def plain_url(value: Any, *schemes: str) -> SplitResult | None:
     except ValueError:
         return None
     names = [name for part in (url.query, url.fragment) for name, _ in parse_qsl(part, True)]
-    is_signed = any(is_secret_name(name) or name.lower() in _SIGNED for name in names)
+    is_signed = any(
+        meaning(name) in ("credential", "related") or name.lower() in _SIGNED for name in names
+    )
     is_plain = re.fullmatch(r"[\w.:\[\]-]+", url.netloc, re.ASCII) and value.isprintable()
     is_usable = url.scheme in schemes and has_host and is_plain
     return url if is_usable and not is_signed and not is_credential(value) else None

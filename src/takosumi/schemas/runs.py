@@ -1,5 +1,7 @@
+from collections import Counter
+from collections.abc import Iterable
 from datetime import datetime
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field
 
@@ -31,6 +33,40 @@ class Summary(Wire):
     add: int
     change: int
     destroy: int
+
+
+class ChangeCounts(Wire):
+    """All that a plan does. A replacement counts once, and an import or a move besides."""
+
+    create: int = 0
+    update: int = 0
+    replace: int = 0
+    destroy: int = 0
+    import_: int = Field(0, alias="import")
+    forget: int = 0
+    move: int = 0
+    outputs: int = 0
+
+    @classmethod
+    def total(cls, parts: Iterable["ChangeCounts"]) -> Self:
+        return cls.model_validate(sum((Counter(part.kinds) for part in parts), Counter()))
+
+    @property
+    def kinds(self) -> dict[str, int]:
+        """Those that occur."""
+        return {name.rstrip("_"): count for name, count in self if count}
+
+    def in_words(self, *, done: bool = False) -> str:
+        """Empty if nothing changes."""
+
+        def words(kind: str, count: int) -> str:
+            subject, verb = str(count), kind
+            if kind == "outputs":
+                subject, verb = f"{count} Output{'s' * (count > 1)}", "change"
+            past = "forgotten" if verb == "forget" else f"{verb.removesuffix('e')}ed"
+            return f"{subject} {past}" if done else f"{subject} to {verb}"
+
+        return ", ".join(words(*item) for item in self.kinds.items())
 
 
 class PlanResource(Wire):
@@ -125,6 +161,7 @@ class Run(Wire):
     base_state_generation: int | None = None
     plan_digest: str | None = None
     summary: Summary | None = None
+    changes: ChangeCounts | None = None
     has_changes: bool | None = None
     plan_resources: list[PlanResource] | None = None
     policy_status: PolicyStatus | None = None

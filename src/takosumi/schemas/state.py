@@ -6,6 +6,7 @@ from pydantic import Field, model_validator
 from takosumi.schemas.builds import OutputType
 from takosumi.schemas.common import Closed, Count, Page, Printable, Wire
 from takosumi.schemas.runs import Run
+from takosumi.secrecy.net import Origin
 
 Address = Annotated[str, Field(min_length=1, max_length=1024, pattern=r"^[^-]"), Printable]
 
@@ -93,6 +94,29 @@ class InventoryEnvelope(Wire):
     inventory: Inventory | None
 
 
+_CAUSES = {
+    "sensitive": "is sensitive",
+    "too_large": "is too large",
+    "credential": "holds what has the form of a credential",
+    "variable": "holds the value, now or earlier, of the secret variable {}",
+    "connection": "holds a Connection's credential {}",
+    "server": "holds a credential from the server's {}",
+    "attribute": "holds the sensitive value of {}",
+    "output": "holds the value of the Output {}, which is sensitive or named like a credential",
+}
+
+
+class WithheldReason(Wire):
+    cause: Literal["sensitive", "too_large", "credential"] | Origin
+    name: str | None = Field(None, description="Where the secret that it holds comes from.")
+    message: str = Field("", description="It goes on from the Output's name.")
+
+    @model_validator(mode="after")
+    def _explain(self) -> Self:
+        self.message = self.message or _CAUSES[self.cause].format(self.name or "").strip()
+        return self
+
+
 class Output(Wire):
     id: str
     workspace_id: str
@@ -101,6 +125,7 @@ class Output(Wire):
     public_outputs: dict[str, Any]
     workspace_outputs: dict[str, Any]
     withheld: dict[str, Literal["sensitive", "too_large"]]
+    withheld_reasons: dict[str, WithheldReason] = Field(default_factory=dict)
     output_digest: str
     created_at: datetime
 
@@ -114,4 +139,5 @@ class OutputFacts(Wire):
 
     fingerprint: str
     sensitive: bool
+    why: str | None = None  # it is withheld
     types: list[OutputType]

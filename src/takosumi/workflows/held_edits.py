@@ -13,6 +13,7 @@ from takosumi.ledger.tables.runs import RunRow
 from takosumi.ledger.tables.state import StateVersionRow
 from takosumi.schemas.common import Wire
 from takosumi.schemas.rules import Review
+from takosumi.schemas.runs import ChangeCounts
 from takosumi.workflows.plans.plan import deployed_snapshot
 
 
@@ -20,6 +21,7 @@ class HeldEdit(Wire):
     stored: StoredState
     origin: Origin
     diff_ref: str
+    changes: ChangeCounts | None = None
 
 
 def demand(db: Session, capsule: CapsuleRow) -> Review | None:
@@ -67,6 +69,7 @@ def hold(db: Session, capsule: CapsuleRow, actor: str, edit: HeldEdit, review: R
         Stage.AWAITING_APPROVAL,
         planned_at=now(),
         plan_digest=digest(f"{capsule.current_state_version_id} {edit.stored.digest}".encode()),
+        changes=edit.changes,
         has_changes=True,
         review=review,
     )

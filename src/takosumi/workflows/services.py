@@ -3,6 +3,7 @@
 import threading
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Any
 
 from takosumi.base.blobs import Blobs
 from takosumi.base.database import Database
@@ -14,6 +15,7 @@ from takosumi.ledger.accounts.usage import TokenUsage
 from takosumi.ledger.connections.catalog import Recipe
 from takosumi.runner.sandbox import Sandbox
 from takosumi.runner.supervisor.folder import JobFolder
+from takosumi.runner.tofu import tfvars
 from takosumi.runner.tofu.providers import ProviderStore
 from takosumi.runner.tools import Tofu
 from takosumi.schemas.capsules import DEFAULT_RUNNER
@@ -53,6 +55,10 @@ class Services:
     def own_sandbox(self) -> Sandbox:
         """With the product's own OpenTofu, whatever Capsules run."""
         return replace(self.sandbox(), tofu=self.base_sandbox.tofu)
+
+    def evaluate(self, expression: str) -> Any:
+        """A constant in HCL. Raises ValueError if it is none."""
+        return tfvars.evaluate(self.own_sandbox, self.settings.scratch_dir, expression)
 
     @cached_property
     def token_usage(self) -> TokenUsage:

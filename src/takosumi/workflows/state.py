@@ -16,8 +16,7 @@ from takosumi.ledger.state import Origin, StoredState
 from takosumi.ledger.tables.capsules import CapsuleRow
 from takosumi.ledger.tables.state import StateImportRow, StateVersionRow
 from takosumi.runner import archive, sandbox
-from takosumi.runner.masking import Masker
-from takosumi.runner.tofu.edit_diff import edit_diff
+from takosumi.runner.diff.edits import edit_diff
 from takosumi.runner.tofu.state import State, read_state
 from takosumi.schemas import codec
 from takosumi.schemas.runs import Run
@@ -29,6 +28,7 @@ from takosumi.schemas.state import (
     StateVersion,
 )
 from takosumi.workflows import held_edits
+from takosumi.workflows.execution.secrets import address_masker
 from takosumi.workflows.held_edits import HeldEdit
 from takosumi.workflows.notify import events
 from takosumi.workflows.services import Services
@@ -108,14 +108,13 @@ def _change(
     with s.database.read() as db:
         capsule = writable(db, caller, capsule_id, generation)
         current, is_held = state.current(db, capsule), held_edits.demand(db, capsule)
-    held, keys = None, state.secret_keys(s.vault, current)
-    stored = store(s, document, parsed)
+        masker = address_masker(db, s, current)
+    held, stored = None, store(s, document, parsed)
     if is_held:
         before = read_state(state.document(s.blobs, current) if current else None)
-        diff = edit_diff(before, parsed, keys)
-        held = HeldEdit(
-            stored=stored, origin=origin, diff_ref=s.blobs.put("plans", codec.dumps(diff))
-        )
+        diff = edit_diff(before, parsed, masker)
+        diff_ref = s.blobs.put("plans", codec.dumps(diff))
+        held = HeldEdit(stored=stored, origin=origin, diff_ref=diff_ref, changes=diff.changes)
     with s.database.write() as db:
         capsule, actor = writable(db, caller, capsule_id, generation), caller.account_id
         if review := held_edits.demand(db, capsule):
@@ -127,7 +126,7 @@ def _change(
         version = replace_state(db, capsule, actor, stored, origin)
         if edited:
             verb, addresses = _command(edited)
-            shown = list(map(Masker(keys).address, addresses))
+            shown = list(map(masker.address, addresses))
             activity.record(db, actor, f"capsule.state_{verb}", capsule, addresses=shown)
         return StateVersion.of(version)
 
@@ -202,9 +201,9 @@ def download(s: Services, caller: Caller, version_id: str) -> tuple[int, Iterato
 def inventory(s: Services, caller: Caller, capsule_id: str) -> Inventory | None:
     with s.database.read() as db:
         version = state.current(db, access.load(db, caller, Action.READ, CapsuleRow, capsule_id))
+        masker = address_masker(db, s, version)
     if version is None:
         return None
-    masker = Masker(state.secret_keys(s.vault, version))
     return Inventory.of(
         version,
         kind="takosumi.capsule-current-resource-inventory@v1",

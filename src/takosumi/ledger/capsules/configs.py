@@ -20,8 +20,9 @@ from takosumi.schemas.capsules import (
     InstallConfigPage,
     ProviderBindingSet,
 )
-from takosumi.schemas.common import REDACTED
 from takosumi.schemas.modules import CompatibilityFacts, VariableDeclaration
+from takosumi.secrecy import REDACTED
+from takosumi.secrecy.credentials import without_credentials
 
 _EPOCH = datetime.fromtimestamp(0, UTC)
 DEFAULT = InstallConfig(
@@ -69,6 +70,13 @@ def create(
     )
 
 
+def hide(db: Session, vault: Vault, config_id: str, names: set[str]) -> None:
+    """For variables that a later commit marks sensitive."""
+    config = db.get(ConfigRow, config_id)
+    if new := (names - {*config.hidden_variables}) & variables_of(vault, config).keys():
+        db.update(ConfigRow, config.id, hidden_variables=sorted({*config.hidden_variables, *new}))
+
+
 def settings_of(config: ConfigRow) -> CapsuleSettings:
     return CapsuleSettings.model_validate(config.settings)
 
@@ -89,7 +97,7 @@ def _view(vault: Vault, config: ConfigRow) -> InstallConfig:
     return InstallConfig.of(
         config,
         **dict(settings) | {"required_interfaces": None},
-        variable_mapping=variables_of(vault, config) | hidden,
+        variable_mapping=without_credentials(variables_of(vault, config)) | hidden,
         updated_at=config.created_at,
     )
 

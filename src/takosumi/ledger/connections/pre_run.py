@@ -9,7 +9,7 @@ from pydantic import Field, PositiveInt
 from takosumi.base.settings import Section
 from takosumi.schemas import codec
 from takosumi.schemas.connections import EnvName, PreRunAction
-from takosumi.schemas.secrets import leaves
+from takosumi.secrecy.credentials import leaves
 
 RUN_FACTS = {"token_file", "run_id"}
 

@@ -10,7 +10,7 @@ from takosumi.base.git_url import GitUrl
 from takosumi.ledger.connections.catalog import GENERIC, PARTITION, Recipe, is_reserved
 from takosumi.schemas.connections import ConnectionCreate, RecipeUse, ScopeHints
 from takosumi.schemas.modules import provider_source
-from takosumi.schemas.secrets import find_credential
+from takosumi.secrecy.credentials import find_credential
 
 ANY_PROVIDER = "*"
 GIT_VALUES = {

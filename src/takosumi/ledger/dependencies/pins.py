@@ -55,7 +55,10 @@ def _pins(db: Session, dependency: DependencyRow) -> list[Pin]:
         if fact is None or (fact.sensitive and not source.sensitive):
             if not mapping.required:
                 continue
-            cause = "is sensitive. Mark its mapping so." if fact else "is missing. Apply it first."
+            cause = "is missing. Apply it first."
+            if fact:
+                why = dependency.visibility != "cross_workspace" and fact.why
+                cause = f"{why or 'is sensitive'}. Mark its mapping sensitive."
             raise unavailable(f'whose Output "{mapping.output}" {cause}')
         if wrong := {mapping.type, source.type} - {None, *fact.types}:
             raise unavailable(f'whose Output "{mapping.output}" is no {wrong.pop()}.')

@@ -60,6 +60,23 @@ def append(
     db.announce(run.id)
 
 
+def chunk_ends(db: Session, run_id: str) -> list[int]:
+    return list(db.execute(sa.select(LogChunkRow.end_line).where(_OF_RUN), run=run_id).scalars())
+
+
+def read_chunk(db: Session, vault: Vault, run_id: str, end_line: int) -> list[dict[str, Any]]:
+    query = sa.select(LogChunkRow.sealed).filter_by(run_id=run_id, end_line=end_line)
+    return list(vault.open(db.execute(query).scalar_one(), run_id))
+
+
+def replace_chunk(
+    db: Session, vault: Vault, run_id: str, end_line: int, lines: list[dict[str, Any]]
+) -> None:
+    """With as many lines, so that cursors hold."""
+    chunk = sa.update(LogChunkRow).filter_by(run_id=run_id, end_line=end_line)
+    db.execute(chunk.values(sealed=vault.seal(lines, run_id)))
+
+
 def add_diagnostics(db: Session, vault: Vault, run: RunRow, found: list[Diagnostic]) -> None:
     """They end the phase's log too, so that it reads whole on its own."""
     if not found:

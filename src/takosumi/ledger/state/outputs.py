@@ -17,8 +17,8 @@ from takosumi.ledger.tables.state import OutputRow, StateVersionRow
 from takosumi.schemas import codec
 from takosumi.schemas.builds import OutputType, PublicOutput
 from takosumi.schemas.common import Wire
-from takosumi.schemas.secrets import find_credential
-from takosumi.schemas.state import Output, OutputFacts
+from takosumi.schemas.state import Output, OutputFacts, WithheldReason
+from takosumi.secrecy.credentials import find_credential
 
 _MOST, _LARGEST, _IN_ALL = 128, 64 * 1024, 256 * 1024
 _HOSTNAME = re.compile(r"(?=.{1,253}$)(\w([\w-]{0,61}\w)?\.)*\w([\w-]{0,61}\w)?\.?", re.ASCII)
@@ -28,6 +28,11 @@ class OutputValues(Wire):
     public_outputs: dict[str, Any]
     workspace_outputs: dict[str, Any]
     withheld: dict[str, Literal["sensitive", "too_large"]]
+    withheld_reasons: dict[str, WithheldReason]
+
+    def withhold(self, name: str, why: WithheldReason) -> None:
+        self.withheld[name] = "too_large" if why.cause == "too_large" else "sensitive"
+        self.withheld_reasons[name] = why
 
 
 def types_of(value: Any) -> list[OutputType]:
@@ -47,7 +52,8 @@ def types_of(value: Any) -> list[OutputType]:
 def _publish(chosen: OutputValues, name: str, wanted: PublicOutput) -> None:
     value = chosen.workspace_outputs.get(wanted.output)
     if wanted.output not in chosen.workspace_outputs:
-        problem = "is " + chosen.withheld.get(wanted.output, "missing").replace("_", " ")
+        why = chosen.withheld_reasons.get(wanted.output)
+        problem = why.message if why else "is missing"
     elif wanted.sensitive or find_credential({wanted.output: value}, by_name=True):
         problem = "looks secret"
     elif wanted.type not in types_of(value):
@@ -68,17 +74,17 @@ def _unpublishable(name: str, wanted: PublicOutput, problem: str) -> Failure:
 
 
 def select(
-    values: dict[str, Any], sensitive: set[str], allowlist: dict[str, PublicOutput]
+    values: dict[str, Any], secret: dict[str, WithheldReason], allowlist: dict[str, PublicOutput]
 ) -> OutputValues:
     """What is left out is named, with the reason."""
-    chosen, room = OutputValues(public_outputs={}, workspace_outputs={}, withheld={}), _IN_ALL
-    public = {wanted.output for wanted in allowlist.values()}
+    chosen = OutputValues(public_outputs={}, workspace_outputs={}, withheld={}, withheld_reasons={})
+    room, public = _IN_ALL, {wanted.output for wanted in allowlist.values()}
     for name in sorted(values, key=lambda name: (name not in public, name)):
         size = len(codec.dumps(values[name]))
-        if name in sensitive:
-            chosen.withheld[name] = "sensitive"
+        if name in secret:
+            chosen.withhold(name, secret[name])
         elif size > min(room, _LARGEST) or len(chosen.workspace_outputs) == _MOST:
-            chosen.withheld[name] = "too_large"
+            chosen.withhold(name, WithheldReason(cause="too_large"))
         else:
             chosen.workspace_outputs[name], room = values[name], room - size
     for name, wanted in allowlist.items():
@@ -98,6 +104,7 @@ def add(
         name: OutputFacts(
             fingerprint=vault.fingerprint([version.capsule_id, value]),
             sensitive=chosen.withheld.get(name) == "sensitive",
+            why=why.message if (why := chosen.withheld_reasons.get(name)) else None,
             types=types_of(value),
         )
         for name, value in values.items()
@@ -118,7 +125,10 @@ def add(
 
 
 def view(vault: Vault, output: OutputRow) -> Output:
-    return Output.of(output, **vault.open(output.sealed_values, output.id))
+    found = Output.of(output, **vault.open(output.sealed_values, output.id))
+    for name, cause in found.withheld.items():  # format 1 has no more than this
+        found.withheld_reasons.setdefault(name, WithheldReason(cause=cause))
+    return found
 
 
 def current(db: Session, caller: Caller, vault: Vault, capsule_id: str) -> Output | None:

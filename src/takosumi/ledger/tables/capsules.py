@@ -11,7 +11,7 @@ LIVE = text("status <> 'destroyed'")
 
 
 class ConfigRow(Owned):
-    """Never changed: a Capsule is pointed at a successor instead."""
+    """Its settings and values never change: a Capsule is pointed at a successor instead."""
 
     __tablename__ = "install_configs"
     __table_args__ = (Index(None, "workspace_id", "created_at", "id"),)

@@ -76,6 +76,7 @@ class RunRow(Owned, Changing):
     planned_at: Mapped[datetime | None]
     plan_digest: Mapped[str | None]
     summary: Mapped[dict[str, Any] | None]
+    changes: Mapped[dict[str, Any] | None]
     has_changes: Mapped[bool | None]
     policy_status: Mapped[str | None]
     review: Mapped[dict[str, Any] | None]  # the approvals that it needs, if any
@@ -103,6 +104,7 @@ class PlanRow(Record):
     files_ref: Mapped[str]
     diff_ref: Mapped[str]
     steps_ref: Mapped[str]
+    secrets_ref: Mapped[str | None]  # those that only the plan has shown, for masking its apply
     step_count: Mapped[int]
     resources: Mapped[list[Any]]
     opentofu_version: Mapped[str]

@@ -41,6 +41,7 @@ class StateVersionRow(Owned):
     serial: Mapped[int]
     resource_count: Mapped[int]
     sealed_secret_keys: Mapped[bytes | None]  # the `for_each` keys that hold a secret
+    sealed_secrets: Mapped[bytes | None]  # those that it holds without a mark
 
 
 class StateImportRow(Owned):

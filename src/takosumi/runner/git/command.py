@@ -16,6 +16,7 @@ from takosumi.runner import sandbox
 from takosumi.runner.masking import Masker
 from takosumi.runner.supervisor.process import Command
 from takosumi.runner.tools import network_env
+from takosumi.secrecy import net
 
 _ADVICE = [
     (r"ssh: (command )?not found|cannot run ssh", "Install the OpenSSH client on the server."),
@@ -92,7 +93,8 @@ def call_remote(
             raise Failure.of("source_sync_failed", message) from None
     if result.code == 0:
         return result.stdout.decode(errors="replace")
-    masker = Masker([remote.credential.token] if isinstance(remote.credential, HttpsToken) else [])
+    tokens = [remote.credential.token] if isinstance(remote.credential, HttpsToken) else []
+    masker = Masker.of_texts(tokens).plus(net.of_environment(network_env()))
     lines = [line.removeprefix("fatal: ").strip() for line in result.stderr.splitlines()]
     cause = masker.text(" ".join(" ".join(lines).split()).partition(" Please make sure")[0])[:600]
     advice = next(text for pattern, text in _ADVICE if re.search(pattern, result.stderr))

@@ -8,7 +8,6 @@ from takosumi.runner.scan.graph import ModuleGraph
 from takosumi.schemas.common import Diagnostic
 from takosumi.schemas.manifest import ConsumeRequirement, ManifestModule, OutputValue, targets
 from takosumi.schemas.profiles import PROFILES
-from takosumi.schemas.secrets import find_credential
 
 Problems = Iterator[Diagnostic]
 _TARGET = "requirement_target_invalid"
@@ -98,11 +97,6 @@ def _outputs(module: ManifestModule, graph: ModuleGraph, at: Place) -> Problems:
             elif output.sensitive or output.ephemeral:
                 text = f'names "{output.name}", which is sensitive. Publish a plain output.'
                 yield problem(place, text, "interface_output_sensitive")
-            elif find_credential({output.name: _SAMPLES.get(item.output_type)}, by_name=True):
-                text = (
-                    f'names "{output.name}", which sounds secret and will not resolve. Rename it.'
-                )
-                yield problem(place, text, "interface_unusable", "warning")
 
 
 def _profiles(module: ManifestModule, _: ModuleGraph, at: Place) -> Problems:

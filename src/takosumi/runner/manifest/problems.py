@@ -3,9 +3,10 @@
 import json
 import re
 
-from takosumi.schemas.common import REDACTED, Diagnostic, Severity
+from takosumi.schemas.common import Diagnostic, Severity
 from takosumi.schemas.manifest import MANIFEST
-from takosumi.schemas.secrets import is_credential
+from takosumi.secrecy import REDACTED
+from takosumi.secrecy.shapes import is_credential
 
 Place = tuple[str | int, ...]
 PREFIX = "repository_install_ux_"

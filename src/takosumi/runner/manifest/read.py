@@ -16,7 +16,7 @@ from takosumi.runner.manifest.problems import PREFIX, Place, problem
 from takosumi.schemas.common import Diagnostic
 from takosumi.schemas.manifest import MANIFEST, Manifest
 from takosumi.schemas.proposals import ManifestStatus
-from takosumi.schemas.secrets import is_credential
+from takosumi.secrecy.shapes import is_credential
 
 LARGEST = 128 * 1024
 _DEEPEST, _MOST_DIGITS, _MOST_PROBLEMS = 32, 400, 20

@@ -15,11 +15,10 @@ from takosumi.schemas.manifest import (
     ManifestModule,
     Offer,
 )
-from takosumi.schemas.secrets import find_credential, is_secret_name
+from takosumi.secrecy.credentials import fields
 
 Problems = Iterator[Diagnostic]
 _MOST_OF_A_KIND = {"identity.oidc": 1, "http.endpoint": 1, "secret.generated": 8}
-_SECRET_NAME = "is named like a secret, and Interfaces hold none. Remove it."
 _RESERVED_BINDING = re.compile(
     r"TAKOFORM_(ENDPOINT|SPACE|TOKEN)|TAKOSUMI_(CAPSULE|WORKSPACE|RUN)_ID"
 )
@@ -131,20 +130,25 @@ def _spec(offer: Offer, at: Place) -> Problems:
     if offer.spec.access.resource_uri_input not in (None, *inputs):
         yield problem((*at, "access", "resourceUriInput"), "must name one of the inputs.")
     yield from _public(offer.spec.document, (*at, "document"))
+    yield from _without_credentials(offer.spec.document, "", (*at, "document"))
     for name, item in inputs.items():
         if isinstance(item, LiteralValue):
             yield from _public(item.value, (*at, "inputs", name, "value"))
-            if is_secret_name(name) and find_credential({name: item.value}, by_name=True):
-                yield problem((*at, "inputs", name), _SECRET_NAME)
+            yield from _without_credentials(item.value, name, (*at, "inputs", name, "value"))
+
+
+def _without_credentials(value: Any, name: str, at: Place) -> Problems:
+    for field in fields(value, name):
+        if field.is_named_credential:
+            path = (int(key) if key.isdecimal() and len(key) < 9 else key for key in field.path)
+            yield problem((*at, *path), "looks like a secret, and Interfaces hold none. Remove it.")
 
 
 def _public(value: Any, at: Place) -> Problems:
     if not isinstance(value, dict | list):
         return
     for key, item in value.items() if isinstance(value, dict) else enumerate(value):
-        if isinstance(key, str) and is_secret_name(key):
-            yield problem((*at, key), _SECRET_NAME)
-        elif isinstance(key, str) and _AUTHORITY.fullmatch(re.sub(r"[\W_]", "", key.lower())):
+        if isinstance(key, str) and _AUTHORITY.fullmatch(re.sub(r"[\W_]", "", key.lower())):
             yield problem((*at, key), "names what only the installer may choose. Remove it.")
         else:
             yield from _public(item, (*at, key))

@@ -9,7 +9,8 @@ from typing import Any
 import msgspec
 
 from takosumi.runner.masking import Masker
-from takosumi.runner.tofu.diff import Path, ShownPlan, action_of, child, spell
+from takosumi.runner.tofu.marks import Path, child, spell
+from takosumi.runner.tofu.plan import ShownPlan
 from takosumi.schemas import codec
 
 _HIDDEN = object()
@@ -46,7 +47,7 @@ def resources_of(plan: ShownPlan, masker: Masker) -> list[dict[str, Any]]:
 
     found = []
     for item in plan.resource_changes:
-        if action := action_of(item):
+        if action := item.action:
             change, hidden = item.change, list[str]()
             # One side's mark hides both, as in the diff.
             secret = [change.before_sensitive, change.after_sensitive]

@@ -16,8 +16,9 @@ from takosumi.runner.tree import auto_var_files, configuration_files
 from takosumi.schemas import codec
 from takosumi.schemas.common import Diagnostic, Wire
 from takosumi.schemas.modules import BasicType, OutputDeclaration, ProviderRequirement, Variable
+from takosumi.secrecy.credentials import without_credentials
 
-SCAN_FORMAT = 3
+SCAN_FORMAT = 4
 _UNSET = re.compile(r"module\.([\w-]+)\.\w+ depends on (\S+) which is not available")
 _BASIC_TYPES: dict[str, BasicType] = {"string": "string", "number": "number", "bool": "boolean"}
 
@@ -107,7 +108,9 @@ def _read(shown: dict[str, Any], outline: Outline) -> ModuleScan:
         if "version_constraint" in config:
             constraints[config["full_name"]].append(config["version_constraint"])
     return ModuleScan(
-        variables=[_variable(name, facts) for name, facts in module.get("variables", {}).items()],
+        variables=[
+            _variable(name, facts, outline) for name, facts in module.get("variables", {}).items()
+        ],
         outputs=[
             OutputDeclaration.model_validate({"name": name, **facts})
             for name, facts in module.get("outputs", {}).items()
@@ -151,7 +154,7 @@ def _provider_configs(
     }
 
 
-def _variable(name: str, facts: dict[str, Any]) -> Variable:
+def _variable(name: str, facts: dict[str, Any], outline: Outline) -> Variable:
     kind = facts.get("type", "dynamic")
     secret = facts.get("sensitive") or facts.get("ephemeral")
     return Variable(
@@ -159,7 +162,8 @@ def _variable(name: str, facts: dict[str, Any]) -> Variable:
         type=_BASIC_TYPES.get(kind, "unknown") if isinstance(kind, str) else "json",
         has_default=not facts.get("required"),
         description=facts.get("description"),
-        default=None if secret else facts.get("default"),
+        default=None if secret else without_credentials({name: facts.get("default")})[name],
         sensitive=facts.get("sensitive", False),
         ephemeral=facts.get("ephemeral", False),
+        any_type=kind == "dynamic" and name in outline.typed_variables,
     )

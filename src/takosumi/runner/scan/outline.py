@@ -14,9 +14,9 @@ from takosumi.schemas import codec
 from takosumi.schemas.common import Wire
 
 _HCL = Language(tree_sitter_hcl.language())
-_LABELS = {"provider": 1, "backend": 1, "module": 1}
+_LABELS = {"provider": 1, "backend": 1, "module": 1, "variable": 1}
 _OVERRIDE = re.compile(r"(.*_)?override\.(tf|tofu)(\.json)?")
-_NESTED = {"terraform", "provider", "backend", "cloud", "encryption", "state", "plan", "module"}
+_NESTED = {*_LABELS, "terraform", "cloud", "encryption", "state", "plan"}
 
 
 @dataclass
@@ -102,6 +102,7 @@ class Outline(Wire):
     lists_files: bool  # `fileset` passes over a folder that it cannot read
     provider_blocks: dict[str, list[str]]  # `aws.east`: the arguments that its block sets
     required_versions: list[str]
+    typed_variables: list[str]  # the scan shows `type = any` as it shows no type
 
 
 def read_outline(folder: Path) -> Outline:
@@ -136,4 +137,7 @@ def read_outline(folder: Path) -> Outline:
         lists_files=lists_files,
         provider_blocks=providers,
         required_versions=overriding or required,
+        typed_variables=[
+            name for b in module.children("variable") if "type" in b.attributes for name in b.labels
+        ],
     )

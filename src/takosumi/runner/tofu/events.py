@@ -100,7 +100,6 @@ def diagnostics_of(output: bytes, folder: str) -> list[Diagnostic]:
 def _sentence(event: Event, phase: Phase, action: str | None) -> str | None:
     doing, done = _VERBS.get(action or "", (f"Starting {action}", f"Finished {action}"))
     seconds = field(event, "hook", "elapsed_seconds")
-    provisioner = text(event, "hook", "provisioner")
     match event.get("type"):
         case "text":
             return str(event.get("text", "")).rstrip() or None
@@ -121,10 +120,15 @@ def _sentence(event: Event, phase: Phase, action: str | None) -> str | None:
         case "apply_errored":
             return f"{doing} failed ({seconds}s)"
         case "provision_progress":
-            return f"({provisioner}) {text(event, 'hook', 'output') or ''}"
+            return text(event, "hook", "output") or ""
         case "change_summary":
             return text(event, "@message")
     return None
+
+
+def is_free_text(event: Event) -> bool:
+    """Whether a program wrote it, and not OpenTofu from a form that we know."""
+    return event.get("type") in ("text", "provision_progress")
 
 
 def log_line(event: Event, phase: Phase, masker: Masker) -> LogLine | None:
@@ -139,6 +143,8 @@ def log_line(event: Event, phase: Phase, masker: Masker) -> LogLine | None:
     except (KeyError, TypeError, ValueError, OverflowError):
         at = now()
     message, address = masker.text(sentence), address and masker.address(address)
+    if event["type"] == "provision_progress":
+        message = f"({masker.text(str(text(event, 'hook', 'provisioner')))}) {message}"
     message = message[:_LONGEST_LINE] + (" ..." if len(message) > _LONGEST_LINE else "")
     return LogLine(
         at=at,

@@ -9,6 +9,7 @@ from typing import Any, Literal
 import msgspec
 
 from takosumi.runner.tofu.literals import quote
+from takosumi.runner.tofu.marks import Sensitive, Value, unmarked
 from takosumi.schemas import codec
 
 Index = str | int | None
@@ -23,6 +24,14 @@ class Instance(msgspec.Struct):
     provider: str = ""  # here, and not on the resource, if the provider has `for_each`
     attributes: msgspec.Raw = msgspec.Raw(b"null")
     sensitive_attributes: list[list[dict[str, Any]]] | None = None
+
+    def value(self) -> Value:
+        value = codec.loads(bytes(self.attributes))
+        if isinstance(value, dict):
+            value = {name: _plain(item) for name, item in value.items()}
+        for path in self.sensitive_attributes or []:
+            value = _marked(value, path)
+        return value
 
 
 class Resource(msgspec.Struct):
@@ -58,10 +67,16 @@ class State(msgspec.Struct):
     outputs: dict[str, OutputValue] | None = None
     resources: list[Resource] | None = None
 
-    def managed(self) -> Iterator[tuple[Resource, Instance]]:
+    def instances(self) -> Iterator[tuple[Resource, Instance]]:
         for resource in self.resources or []:
-            if resource.mode == "managed":
-                yield from ((resource, instance) for instance in resource.instances or [])
+            yield from ((resource, instance) for instance in resource.instances or [])
+
+    def managed(self) -> Iterator[tuple[Resource, Instance]]:
+        return (found for found in self.instances() if found[0].mode == "managed")
+
+    def objects(self) -> dict[tuple[str, str], tuple[Resource, Instance]]:
+        """By address and deposed key."""
+        return {(r.address(i), i.deposed or ""): (r, i) for r, i in self.managed()}
 
     @property
     def resource_count(self) -> int:
@@ -72,28 +87,22 @@ class State(msgspec.Struct):
         sources = (resource.provider_source for resource in self.resources or [])
         return {s for s in sources if s and not s.startswith("terraform.io/builtin/")}
 
-    def sensitive_values(self) -> list[Any]:
-        values = [output.value for output in (self.outputs or {}).values() if output.sensitive]
-        for instance in (i for resource in self.resources or [] for i in resource.instances or []):
-            if instance.sensitive_attributes:
-                attributes = codec.loads(bytes(instance.attributes))
-                values += [_at(attributes, path) for path in instance.sensitive_attributes]
-        return values
-
 
 def _plain(value: Any) -> Any:
-    """A value of a dynamic type is stored beside that type."""
+    """As a plan has it: a state keeps a value of a dynamic type beside that type."""
     is_wrapped = isinstance(value, dict) and value.keys() == {"value", "type"}
     return value["value"] if is_wrapped else value
 
 
-def _at(value: Any, path: list[dict[str, Any]]) -> Any:
-    for step in path:
-        try:
-            value = _plain(value)[_plain(step["value"])]
-        except (LookupError, TypeError):
-            return None
-    return _plain(value)
+def _marked(value: Value, path: list[dict[str, Any]]) -> Value:
+    if not path or isinstance(value, Sensitive):
+        return Sensitive(unmarked(value))
+    key = _plain(path[0].get("value"))
+    try:
+        value[key] = _marked(value[key], path[1:])
+    except (LookupError, TypeError):
+        return Sensitive(value) if isinstance(value, list) else value  # a set has no indexes
+    return value
 
 
 _decoder = msgspec.json.Decoder(State, float_hook=Decimal)

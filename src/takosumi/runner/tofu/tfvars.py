@@ -1,16 +1,17 @@
 """Reading `.tfvars` text with OpenTofu's own parser."""
 
 import re
-import subprocess
-import tempfile
 from pathlib import Path
 from typing import Any
 
+from takosumi.base import files
+from takosumi.runner import sandbox
+from takosumi.runner.sandbox import Sandbox
 from takosumi.runner.tofu.events import diagnostics_of
 from takosumi.runner.tofu.state import read_state
-from takosumi.runner.tools import Tofu
 from takosumi.schemas import codec
 
+_SECONDS = 20
 _MODULE = """
 terraform {
   required_providers {
@@ -29,15 +30,21 @@ def _cause(log: bytes) -> str:
     return f"line {int(found[1]) + 1}: {found[2].rstrip('.')}." if found else said
 
 
-def decode_tfvars(tofu: Tofu, text: str) -> dict[str, Any]:
+def decode_tfvars(box: Sandbox, scratch: Path, text: str) -> dict[str, Any]:
     """Raises ValueError with OpenTofu's explanation."""
-    with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
-        (folder / "main.tf").write_text(_MODULE)
-        (folder / "terraform.tfvars.json").write_bytes(codec.dumps({"text": text + "\n"}))
-        argv = [str(tofu.path), "apply", "-json", "-auto-approve"]
-        result = subprocess.run(argv, cwd=folder, env={"HOME": name}, capture_output=True)
-        if result.returncode:
+    with files.scratch(scratch) as work:
+        (work / "main.tf").write_text(_MODULE)
+        (work / "terraform.tfvars.json").write_bytes(codec.dumps({"text": text + "\n"}))
+        command = box.command(work, [box.tofu_program, "apply", "-json", "-auto-approve"])
+        result = sandbox.run(command, scratch, seconds=_SECONDS)
+        if result.code:
             raise ValueError(_cause(result.stdout))
-        outputs = read_state((folder / "terraform.tfstate").read_bytes()).outputs or {}
+        outputs = read_state((work / "terraform.tfstate").read_bytes()).outputs or {}
     return dict(outputs["values"].value)
+
+
+def evaluate(box: Sandbox, scratch: Path, expression: str) -> Any:
+    values = decode_tfvars(box, scratch, f"value = {expression.strip()}")
+    if len(values) != 1:
+        raise ValueError("it is more than one expression")
+    return values["value"]

@@ -10,8 +10,9 @@ from typing import Literal
 from pydantic import Field
 
 from takosumi.runner.masking import Masker
-from takosumi.runner.tofu.diff import ShownPlan
+from takosumi.runner.tofu import marks
 from takosumi.runner.tofu.events import Event, read_all, text
+from takosumi.runner.tofu.plan import Change, ShownPlan
 from takosumi.runner.tofu.state import InstanceKey, State, read_state
 from takosumi.schemas import codec
 from takosumi.schemas.common import Wire
@@ -29,6 +30,12 @@ class PlannedStep(Wire):
     action: str
     deposed: str | None = None
     secret_keys: list[str] = Field(default_factory=list)  # those in its address
+    makes_secret: bool = False  # a sensitive value that is known only after it
+
+
+def _makes_secret(change: Change) -> bool:
+    parts = marks.sensitive_parts(change.sides()[1]) if change.is_marked else ()
+    return not all(marks.is_known(part) for _, part in parts)
 
 
 def planned_steps(plan: ShownPlan, masker: Masker) -> list[PlannedStep]:
@@ -39,6 +46,7 @@ def planned_steps(plan: ShownPlan, masker: Masker) -> list[PlannedStep]:
             action=action,
             deposed=item.deposed,
             secret_keys=masker.secret_keys([item.address]),
+            makes_secret=action != "delete" and _makes_secret(item.change),
         )
         for item in plan.resource_changes
         for action in item.change.actions
@@ -61,11 +69,13 @@ def open_calls(events_file: Path) -> bool:
     return any(count > 0 for count in balance.values())
 
 
-def _objects(state: State) -> _Objects:
+def _objects(state: State, keys: set[InstanceKey]) -> _Objects:
     objects: _Objects = defaultdict(dict)
     for resource, instance in state.managed():
         key = (resource.module, resource.type, resource.name, instance.index_key)
-        objects[key][instance.deposed] = codec.canonical(codec.loads(bytes(instance.attributes)))
+        if key in keys:
+            attributes = codec.loads(bytes(instance.attributes))
+            objects[key][instance.deposed] = codec.canonical(attributes)
     return objects
 
 
@@ -74,6 +84,12 @@ def _is_recorded(step: PlannedStep, before: _Objects, after: _Objects) -> bool:
     if step.action == "delete":
         return old not in new.values()
     return None in new and new[None] != old
+
+
+def unrecorded(steps: list[PlannedStep], before: State, after: State) -> list[PlannedStep]:
+    keys = {step.key for step in steps}
+    old, new = _objects(before, keys), _objects(after, keys)
+    return [step for step in steps if not _is_recorded(step, old, new)]
 
 
 def unsettled_resources(
@@ -87,11 +103,10 @@ def unsettled_resources(
         (event["type"], text(event, "hook", "resource", "addr"), text(event, "hook", "action"))
         for event in progress or []
     }
-    old, new = _objects(before), _objects(checkpoint or before)
-    found, masker = [], Masker(key for step in steps for key in step.secret_keys)
-    for step in steps:
+    found, masker = [], Masker.of_texts(key for step in steps for key in step.secret_keys)
+    for step in unrecorded(steps, before, checkpoint or before):
         started, completed = ((kind, step.address, step.action) in seen for kind in PROGRESS_EVENTS)
-        if (started or progress is None) and not _is_recorded(step, old, new):
+        if started or progress is None:
             outcome: Literal["not_in_state", "unknown"] = "not_in_state" if completed else "unknown"
             address = masker.address(step.address)
             found.append(UnsettledResource(address=address, action=step.action, outcome=outcome))

@@ -20,6 +20,7 @@ from takosumi.runner.tofu.providers import Providers
 from takosumi.runner.tree import Tree, auto_var_files, is_configuration
 from takosumi.schemas import codec
 from takosumi.schemas.common import Diagnostic
+from takosumi.secrecy.net import Secret
 
 PLAN_FILE = "run/plan.tfplan"
 ERRORED_STATE = "errored.tfstate"  # where OpenTofu leaves a state that it cannot save
@@ -55,7 +56,8 @@ class Inputs:
     provider_arguments: dict[str, dict[str, Any]] = field(default_factory=dict)  # by `aws.east`
     child_providers: dict[str, str] = field(default_factory=dict)  # configured, but not the root's
     ephemeral: dict[str, str] = field(default_factory=dict)  # variables that we declare
-    secrets: list[Any] = field(default_factory=list)
+    secret_names: set[str] = field(default_factory=set)  # of the variables
+    secrets: list[Secret] = field(default_factory=list)
 
 
 class Workdir:

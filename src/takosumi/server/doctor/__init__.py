@@ -50,7 +50,7 @@ def _masker(settings: Settings) -> Masker:
     secrets = [os.environ.get(f"AWS_{name}") for name in ("SECRET_ACCESS_KEY", "SESSION_TOKEN")]
     for url in filter(None, (settings.database_url, settings.storage_url)):
         secrets.append(url.get_secret_value().rpartition("@")[0].rpartition(":")[2])
-    return Masker([secret for secret in secrets if secret])
+    return Masker.of_texts(filter(None, secrets))
 
 
 def examine(seconds: float) -> dict[str, Finding]:

@@ -9,7 +9,7 @@ from takosumi.ledger import dependencies, interfaces
 from takosumi.ledger.capsules import configs
 from takosumi.ledger.runs import views
 from takosumi.ledger.state import outputs
-from takosumi.schemas.common import REDACTED
+from takosumi.secrecy import REDACTED
 from takosumi.web.dashboard.frame import Problems, place_of, show
 from takosumi.web.dashboard.interfaces import listed
 from takosumi.web.pages.routing import Visit, router

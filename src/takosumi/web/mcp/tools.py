@@ -18,8 +18,8 @@ from takosumi.schemas.capsules import DestroyRequest, PlanRequest
 from takosumi.schemas.common import Id
 from takosumi.schemas.installs import InstallRequest
 from takosumi.schemas.runs import ApplyRequest, ApproveRequest, Run
-from takosumi.schemas.secrets import find_credential
 from takosumi.schemas.sources import SyncRequest
+from takosumi.secrecy.credentials import find_credential
 from takosumi.web import bodies
 from takosumi.web.api.installs import reconcile
 from takosumi.web.routing import Call

@@ -14,7 +14,7 @@ from fastapi import Request, Response
 from fastapi.responses import HTMLResponse, RedirectResponse
 
 from takosumi.base.ids import file_digest, now
-from takosumi.schemas import codec
+from takosumi.schemas import codec, diff_text
 from takosumi.schemas.profiles import plain_url
 from takosumi.web.errors import NO_STORE
 from takosumi.web.pages.language import LANGUAGES, language_of, translations
@@ -59,6 +59,8 @@ def environment(language: str) -> jinja2.Environment:
     made.install_gettext_translations(translations(language), newstyle=True)  # type: ignore[attr-defined]
     made.policies["ext.i18n.trimmed"] = True
     made.globals |= {"static": _static_url, "language": language, "languages": LANGUAGES}
+    writers = (diff_text.shown, diff_text.inline, diff_text.visible, diff_text.fields)
+    made.globals |= {writer.__name__: writer for writer in (*writers, diff_text.entered)}
     made.filters["relative"] = partial(_relative, language=language)
     made.filters["pretty"] = codec.pretty
     made.tests["web_url"] = lambda value: plain_url(value, "http", "https") is not None

@@ -10,7 +10,7 @@ from takosumi.ledger.capsules import configs
 from takosumi.ledger.runs import logs
 from takosumi.ledger.runs.stages import Stage
 from takosumi.ledger.sources import snapshots
-from takosumi.ledger.state import StoredState, outputs
+from takosumi.ledger.state import StoredState, outputs, secrets
 from takosumi.ledger.tables.capsules import CapsuleRow, ConfigRow
 from takosumi.ledger.tables.runs import PlanRow, RunRow
 from takosumi.ledger.tables.sources import SnapshotRow
@@ -58,6 +58,8 @@ def _add_version(
 ) -> StateVersionRow:
     version = state.add(db, run, stored, **facts)
     state.set_secret_keys(db, s.vault, version, outcome.secret_keys)
+    if outcome.remembered:
+        secrets.remember(db, s.vault, version, outcome.remembered)
     if not version.beside:
         why = f"Run {run.id} moved the state to generation {version.generation}."
         runs.expire_plans(db, version.capsule_id, "state_generation_mismatch", why)
@@ -108,7 +110,8 @@ def _succeeded(
     logs.add_diagnostics(db, s.vault, run, outcome.warnings)
     run = runs.move(db, run, Stage.SUCCEEDED, state_version_id=version.id, output_id=output_id)
     action = "run.destroyed" if gone else "run.applied"
-    activity.record(db, run.applied_by, action, run, capsuleId=run.capsule_id, **run.summary or {})
+    counts = {**(run.summary or {}), "changes": run.changes}
+    activity.record(db, run.applied_by, action, run, capsuleId=run.capsule_id, **counts)
     # Going back on purpose does not make it stale. The next sync does.
     latest = snapshots.latest(db, capsule.source_id, capsule.lane_ref, capsule.lane_path)
     if before.status == "stale" or (latest and latest.created_at > run.created_at):

@@ -26,9 +26,11 @@ from takosumi.runner.tofu.workdir import PLAN_FILE
 from takosumi.schemas import codec
 from takosumi.schemas.runs import ApplyExpected
 from takosumi.workflows.apply import actions, commit, oidc_client, outcome
+from takosumi.workflows.apply.new_secrets import NewSecrets
 from takosumi.workflows.apply.request import require_applicable
 from takosumi.workflows.execution import follow, working
 from takosumi.workflows.execution.checkout import Checkout, check_out
+from takosumi.workflows.execution.secrets import KnownSecrets
 from takosumi.workflows.plans import registries
 from takosumi.workflows.plans.saved_plan import plan_digest
 from takosumi.workflows.services import Services
@@ -80,11 +82,12 @@ def _prepare(s: Services, run: RunRow) -> None:
     workdir.give(checkout.resolved.inputs)
     workdir.write(PLAN_FILE, plan_file)
     actions.prepare(s, run, checkout)
-    facts = outcome.Facts(
-        module_name=workdir.module_name,
-        module_path=checkout.graph.path,
-        secrets=checkout.resolved.inputs.secrets,
+    facts = outcome.Facts(module_name=workdir.module_name, module_path=checkout.graph.path)
+    planned = s.blobs.read_json(plan.secrets_ref) if plan.secrets_ref else []
+    known = KnownSecrets(
+        secrets=[*checkout.known.secrets, *planned], in_clear=checkout.known.in_clear
     )
+    files.write_durably(folder.path / outcome.SECRETS_FILE, codec.dumps(known))
     files.write_durably(folder.path / outcome.FACTS_FILE, codec.dumps(facts))
     env = _EVERY_RESOURCE if _is_cheap_to_save(plan, folder) else {}
     again = workdir.var_options if workdir.box.tofu.has_ephemeral_variables else []
@@ -153,12 +156,15 @@ def _carry_out(s: Services, run: RunRow, folder: JobFolder) -> outcome.Outcome:
             return outcome.Outcome(failure=failure)
         if working.may_start(s, run.id):
             folder.start()
-    follow.follow(s, run, folder, masker, checkpoints.store)
-    found = outcome.of_folder(s, run.id, folder, masker)
-    if found.outputs:
-        masker, after = masker.plus(found.state.sensitive_values()), found.outputs.workspace_outputs
+    secrets = NewSecrets(masker, folder, outcome.planned_steps(s, run))
+    follow.follow(s, run, folder, secrets, checkpoints.store)
+    found = outcome.of_folder(s, run.id, folder, secrets.masker)
+    if found.masker and found.masker is not masker:
+        follow.mask_again(s, run, found.masker)
+    if found.masker and found.outputs:
+        after = found.outputs.workspace_outputs
         found.failure = actions.run_phase(
-            s, run, folder, masker, "post_apply", after, checkpoints.store
+            s, run, folder, found.masker, "post_apply", after, checkpoints.store
         )
     return found
 

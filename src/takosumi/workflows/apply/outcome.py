@@ -11,22 +11,28 @@ from takosumi.ledger import runs, state
 from takosumi.ledger.capsules import configs
 from takosumi.ledger.state import outputs
 from takosumi.ledger.state.outputs import OutputValues
+from takosumi.ledger.state.secrets import Remembered
 from takosumi.ledger.tables.capsules import ConfigRow
 from takosumi.ledger.tables.runs import PlanRow, RunRow
 from takosumi.ledger.tables.state import StateVersionRow
 from takosumi.runner import archive
-from takosumi.runner.masking import Masker
+from takosumi.runner.masking import Masker, marked
 from takosumi.runner.supervisor.folder import Exit, JobFolder
 from takosumi.runner.tofu import events, unsettled
-from takosumi.runner.tofu.state import State, read_state
+from takosumi.runner.tofu.state import OutputValue, State, read_state
 from takosumi.runner.tofu.workdir import ERRORED_STATE
 from takosumi.schemas import codec
 from takosumi.schemas.common import Diagnostic, Wire
 from takosumi.schemas.runs import UnsettledResource
+from takosumi.schemas.state import WithheldReason
+from takosumi.secrecy import net
+from takosumi.secrecy.net import Secret
 from takosumi.workflows.execution import follow
+from takosumi.workflows.execution.secrets import KnownSecrets, to_remember
 from takosumi.workflows.services import Services
 
-FACTS_FILE = "facts.json"
+# Both are kept in the folder, because a Connection may be revoked before the result is read.
+FACTS_FILE, SECRETS_FILE = "facts.json", "secrets.json"
 _LARGEST_STATE = 2**31
 # Module code can write the state too. No fault in it may keep the Run from ending.
 _MALFORMED = (ValueError, RecursionError)
@@ -34,23 +40,24 @@ _DISK_FILLED = "The worker's disk was full during the apply. Make room there and
 
 
 class Facts(Wire):
-    """Kept in the folder, because a Connection may be revoked before the result is read."""
-
     module_name: str
     module_path: str
-    secrets: list[Any]
+    secrets: list[Any] | None = None  # a folder of format 1 has these, and no SECRETS_FILE
 
 
 @dataclass
 class Outcome:
     document: bytes | None = None  # the newest state that OpenTofu produced
     state: State = field(default_factory=State)
+    marked: list[Secret] = field(default_factory=list)  # in that state
     failure: Failure | None = None
     warnings: list[Diagnostic] = field(default_factory=list)
     unsettled: list[UnsettledResource] | None = None  # set if there is no final state
     unreadable: bytes | None = None  # a newer state that we cannot make sense of
     outputs: OutputValues | None = None  # set if OpenTofu succeeded and they are as required
     secret_keys: list[str] = field(default_factory=list)  # of the state's `for_each` keys
+    masker: Masker | None = None  # with all that the Run and its state know
+    remembered: Remembered | None = None
     collected: bool = True  # False if OpenTofu may still be running
 
     @property
@@ -61,15 +68,24 @@ class Outcome:
 def _facts(folder: JobFolder) -> Facts:
     path = folder.path / FACTS_FILE
     if not path.exists():
-        return Facts(module_name=".", module_path=".", secrets=[])
+        return Facts(module_name=".", module_path=".")
     return Facts.model_validate(codec.loads(path.read_bytes()))
 
 
 def masker_of(folder: JobFolder) -> Masker:
-    found: list[Any] = []
+    if (path := folder.path / SECRETS_FILE).exists():
+        return KnownSecrets.model_validate(codec.loads(path.read_bytes())).masker()
+    given = _facts(folder).secrets or []
+    found = [it for one in given for it in net.of_variable("", one, marked=True)]
     with suppress(FileNotFoundError, ValueError):
-        found = read_state(folder.base_state_file.read_bytes()).sensitive_values()
-    return Masker(_facts(folder).secrets, found)
+        found += marked.in_state(read_state(folder.base_state_file.read_bytes()))
+    return Masker(found)
+
+
+def planned_steps(s: Services, run: RunRow) -> list[unsettled.PlannedStep]:
+    with s.database.read() as db:
+        plan = db.get(PlanRow, run.id)
+    return list(map(unsettled.PlannedStep.model_validate, s.blobs.read_json(plan.steps_ref)))
 
 
 def _first_readable(documents: Iterable[bytes | None]) -> Outcome:
@@ -77,8 +93,8 @@ def _first_readable(documents: Iterable[bytes | None]) -> Outcome:
     for document in filter(None, documents):
         try:
             parsed = read_state(document)
-            Masker([]).plus(parsed.sensitive_values())  # attributes are decoded only now
-            return Outcome(document, parsed, unreadable=unreadable)
+            # Its attributes are decoded only now.
+            return Outcome(document, parsed, marked.in_state(parsed), unreadable=unreadable)
         except _MALFORMED:
             unreadable = unreadable or document
     return Outcome(unreadable=unreadable)
@@ -115,7 +131,7 @@ def _find_unsettled(
     with s.database.read() as db:
         plan = db.get(PlanRow, run.id)
         base = db.find(StateVersionRow, run.base_state_version_id)
-    steps = list(map(unsettled.PlannedStep.model_validate, s.blobs.read_json(plan.steps_ref)))
+    steps = planned_steps(s, run)
     # The folder, which knows the Run's secrets, may be lost.
     planned = [key for step in steps for key in step.secret_keys]
     found.secret_keys = sorted({*found.secret_keys, *planned, *state.secret_keys(s.vault, base)})
@@ -124,7 +140,7 @@ def _find_unsettled(
         before = unsettled.prior_state(plan_file)
         found.unsettled = unsettled.unsettled_resources(steps, before, checkpoint, progress)
     except Exception:  # nothing here reads storage, so trying again would fail again
-        shown = Masker(planned).address
+        shown = Masker.of_texts(planned).address
         found.unsettled = [
             UnsettledResource(address=shown(step.address), action=step.action, outcome="unknown")
             for step in steps
@@ -152,17 +168,26 @@ def _ended_in_order(folder: JobFolder, result: Exit, found: list[Diagnostic]) ->
     return not (result.log_whole and unsettled.open_calls(folder.events_file))
 
 
-def _with_outputs(s: Services, run: RunRow, found: Outcome, masker: Masker) -> Outcome:
+def _why_secret(output: OutputValue, masker: Masker) -> WithheldReason | None:
     """An Output can hold a secret without being marked: `terraform_data` drops the mark."""
+    if output.sensitive:
+        return WithheldReason(cause="sensitive")
+    found = list(masker.found_in(output.value))
+    if secret := next(filter(None, found), None):
+        return WithheldReason(cause=secret.origin, name=secret.name or None)
+    return WithheldReason(cause="credential") if found else None
+
+
+def _with_outputs(s: Services, run: RunRow, found: Outcome, masker: Masker) -> Outcome:
     with s.database.read() as db:
         settings = configs.settings_of(db.get(ConfigRow, run.install_config_id))
     root, options = found.state.outputs or {}, runs.plan_options(run)
-    sensitive = {n for n, o in root.items() if o.sensitive or masker.value(o.value) != o.value}
+    secret = {name: why for name, item in root.items() if (why := _why_secret(item, masker))}
     allowlist = settings.output_allowlist
     if options.mode == "destroy" or options.target:  # Outputs are missing on purpose
         allowlist = {name: item for name, item in allowlist.items() if item.output in root}
     try:
-        found.outputs = outputs.select(found.values, sensitive, allowlist)
+        found.outputs = outputs.select(found.values, secret, allowlist)
     except Failure as failure:
         found.failure = failure
     return found
@@ -179,9 +204,11 @@ def of_folder(s: Services, run_id: str, folder: JobFolder, masker: Masker) -> Ou
         return Outcome(failure=Failure.of("apply_failed", "OpenTofu did not start. Plan again."))
     found, result, facts = _first_readable(_states(s, run, folder)), folder.exit(), _facts(folder)
     if result and result.code == 0 and not (found.document or found.unreadable) and base:
-        found.document = state.document(s.blobs, base)  # nothing changed, so nothing was saved
-        found.state = read_state(found.document)
-    masker = masker.plus(found.state.sensitive_values())
+        # Nothing changed, so nothing was saved.
+        found = _first_readable([state.document(s.blobs, base)])
+    found.masker = masker = masker.plus(found.marked)
+    if found.document:
+        found.remembered = to_remember(masker, found.document, found.marked)
     found.secret_keys = masker.secret_keys(r.address(i) for r, i in found.state.managed())
     said = list(map(masker.diagnostic, follow.diagnostics(folder, facts.module_path)))
     if found.unreadable:
@@ -190,7 +217,7 @@ def of_folder(s: Services, run_id: str, folder: JobFolder, masker: Masker) -> Ou
         return found
     if result and result.code == 0:
         found.warnings = said
-        return _with_outputs(s, run, found, Masker(facts.secrets))
+        return _with_outputs(s, run, found, masker)
     if result and not result.log_whole:
         said.insert(0, Diagnostic(message=_DISK_FILLED))
     progress = _progress(folder)

@@ -12,7 +12,7 @@ from takosumi.ledger.workspaces.policy import PolicyFacts
 from takosumi.runner.scan.graph import ModuleGraph
 from takosumi.schemas.capsules import CapsuleSettings
 from takosumi.schemas.policy import BindingProfile
-from takosumi.schemas.secrets import find_credential
+from takosumi.secrecy.credentials import find_credential
 from takosumi.workflows.capsules import tofu_version
 from takosumi.workflows.execution import inputs
 from takosumi.workflows.interfaces import blueprints

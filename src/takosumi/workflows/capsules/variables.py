@@ -9,9 +9,10 @@ from typing import Any
 from takosumi.base.errors import Invalid
 from takosumi.runner.scan.graph import ModuleGraph
 from takosumi.schemas.capsules import CapsuleSettings
-from takosumi.schemas.common import REDACTED
 from takosumi.schemas.modules import BasicType
-from takosumi.schemas.secrets import find_credential, is_secret_name, leaves
+from takosumi.secrecy import REDACTED
+from takosumi.secrecy.credentials import find_credential, leaves
+from takosumi.secrecy.names import meaning
 
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
 _WANTED = {
@@ -76,7 +77,9 @@ def check(
     # Committed files may set them. Then it is OpenTofu that says what is still missing.
     if missing and not var_files and not graph.has_var_files:
         first = declared[missing[0]]
-        advice = how_to_give(first.name, is_secret=first.sensitive or first.ephemeral)
+        advice = how_to_give(
+            first.name, is_secret=first.is_marked or meaning(first.name) == "credential"
+        )
         raise Invalid(
             f"The module needs a value for {', '.join(missing)}. {advice}",
             reason="variable_missing",
@@ -91,7 +94,7 @@ def how_to_give(name: str, *, is_secret: bool) -> str:
 
 def mark_secrets(graph: ModuleGraph, settings: CapsuleSettings, values: dict[str, Any]) -> None:
     """Remember which values are secret, so that a commit that drops the mark cannot show them."""
-    secret = {item.name for item in graph.root.variables if item.sensitive or item.ephemeral}
+    secret = {item.name for item in graph.root.variables if item.is_marked}
     secret |= {item.name for item in settings.variable_presentation or [] if item.secret}
     secret |= {*(settings.masked_variables or [])}
     settings.masked_variables = sorted(secret & values.keys()) or None
@@ -99,5 +102,4 @@ def mark_secrets(graph: ModuleGraph, settings: CapsuleSettings, values: dict[str
 
 def hidden(settings: CapsuleSettings, values: dict[str, Any]) -> list[str]:
     """The given variables that are never shown again."""
-    secret = settings.secret_names
-    return sorted(name for name in values if name in secret or is_secret_name(name))
+    return sorted(settings.secret_names & values.keys())

@@ -11,6 +11,7 @@ from takosumi.ledger.tables.capsules import ConfigRow
 from takosumi.ledger.tables.runs import PlanRow, RunRow
 from takosumi.ledger.tables.sources import SnapshotRow
 from takosumi.ledger.tables.state import StateVersionRow
+from takosumi.runner.masking import marked
 from takosumi.runner.scan.graph import ModuleGraph
 from takosumi.runner.supervisor.folder import JobFolder
 from takosumi.runner.tofu.state import read_state
@@ -18,8 +19,9 @@ from takosumi.runner.tofu.workdir import TOKENS, Workdir
 from takosumi.schemas.capsules import CapsuleSettings
 from takosumi.schemas.runs import Phase
 from takosumi.schemas.sources import repository_name
+from takosumi.secrecy.net import Secret
 from takosumi.workflows.capsules import tofu_version
-from takosumi.workflows.execution import injection, inputs, workload_identity
+from takosumi.workflows.execution import injection, inputs, secrets, workload_identity
 from takosumi.workflows.manifests import proposals
 from takosumi.workflows.services import Services
 from takosumi.workflows.sources.scan import SnapshotReader
@@ -36,7 +38,8 @@ class BaseState:
 
     resource_count: int
     providers: set[str]
-    sensitive_values: list[Any] = field(repr=False)
+    identifiers: set[str]
+    secrets: list[Secret]
 
 
 @dataclass(frozen=True)
@@ -49,6 +52,7 @@ class Checkout:
     resolved: inputs.Resolved
     state: BaseState
     tokens: list[str] = field(repr=False)
+    known: secrets.KnownSecrets
 
     @property
     def given(self) -> list[Any]:
@@ -62,7 +66,9 @@ def _lay_out_state(s: Services, version: StateVersionRow | None, folder: JobFold
     if document:
         folder.base_state_file.write_bytes(document)
     parsed = read_state(document)
-    return BaseState(parsed.resource_count, parsed.providers, parsed.sensitive_values())
+    identifiers = marked.identifiers_in(parsed)
+    found = marked.in_state(parsed, identifiers)
+    return BaseState(parsed.resource_count, parsed.providers, identifiers, found)
 
 
 def check_out(s: Services, run: RunRow, applying: PlanRow | None = None) -> Checkout:
@@ -110,6 +116,7 @@ def check_out(s: Services, run: RunRow, applying: PlanRow | None = None) -> Chec
     if resolved.pre_run:
         seconds = workload_identity.longest_run(box.profile, settings, phase)
         tokens = workload_identity.issue(s, run, phase, resolved.pre_run, seconds, folder.tokens)
-        resolved.inputs.secrets += tokens
+        resolved.inputs.secrets += [Secret(token, "connection", certain=True) for token in tokens]
         workdir.mount(TOKENS, folder.tokens.live)
-    return Checkout(folder, workdir, snapshot, graph, settings, resolved, base_state, tokens)
+    known = secrets.known(s, workdir, graph, resolved.inputs, base, base_state.secrets)
+    return Checkout(folder, workdir, snapshot, graph, settings, resolved, base_state, tokens, known)

@@ -20,7 +20,8 @@ from takosumi.runner.tofu.workdir import Inputs, SecretFile
 from takosumi.schemas.capsules import ProviderBinding
 from takosumi.schemas.common import Diagnostic
 from takosumi.schemas.runs import ProviderResolution, ResolutionEvidence, ResolvedRequirement
-from takosumi.schemas.secrets import is_plain_setting
+from takosumi.secrecy import net
+from takosumi.secrecy.net import Secret
 from takosumi.workflows.execution.workload_identity import Grant
 from takosumi.workflows.services import Services
 
@@ -54,11 +55,13 @@ class Bound:
         return {self.recipe.renamed.get(k, k): v for k, v in values.items()}
 
     @property
-    def secret_values(self) -> list[str]:
+    def secret_values(self) -> list[Secret]:
         """What a pre-run action needs or makes names a role or a file, and opens nothing."""
         action = self.pre_run
         public = {*self.recipe.auth_modes[self.mode], *action.env} if action else set()
-        return [v for k, v in self.values.items() if k not in public and not is_plain_setting(k, v)]
+        given = [(name, value) for name, value in self.values.items() if name not in public]
+        given += [(file.path, file.content) for file in self.secrets.files]
+        return [secret for name, text in given for secret in net.of_credential(name, text)]
 
     @property
     def arguments(self) -> dict[str, str]:
@@ -122,7 +125,6 @@ def deliver(graph: ModuleGraph, bound: list[Bound], inputs: Inputs) -> list[Prov
         _as_environment(item, inputs, skip=set(arguments))
         _as_arguments(item, inputs, graph, arguments)
         inputs.secrets += item.secret_values
-        inputs.secrets += [file.content for file in item.secrets.files]
         resolutions.append(_resolution(item, graph, separate))
     return resolutions
 

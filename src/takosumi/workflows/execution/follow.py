@@ -36,39 +36,58 @@ def describe(s: Services, profile: RunnerProfile, steps: list[Step], *, writes_s
     )
 
 
+class LogSecrets:
+    """What a log is masked with. An apply learns more as it goes."""
+
+    def __init__(self, masker: Masker) -> None:
+        self.masker = masker
+
+    def note(self, event: events.Event) -> None:
+        pass
+
+    def catch_up(self) -> bool:
+        """False while there is a secret that it cannot know yet."""
+        return True
+
+
 class _LogCopier:
     """Carries on where an earlier worker stopped."""
 
-    def __init__(self, s: Services, run: RunRow, folder: JobFolder, masker: Masker) -> None:
-        self._s, self._run, self._folder, self._masker = s, run, folder, masker
+    def __init__(self, s: Services, run: RunRow, folder: JobFolder, secrets: LogSecrets) -> None:
+        self._s, self._run, self._folder, self._secrets = s, run, folder, secrets
         self._phase: Phase = "apply" if run.applied_by else "plan"
         with s.database.read() as db:
             last = logs.last_chunk(db, run.id)
         resumes = last is not None and last.phase == self._phase
         self._offset = last.events_offset if last and resumes else 0
         self._full = False
+        # Programs' output that waits until the secrets that it may hold are known.
+        self._held = folder.path / "held.jsonl"
 
-    def _convert(self, found: list[bytes]) -> list[LogLine]:
-        made = (events.log_line(events.parse(raw), self._phase, self._masker) for raw in found)
+    def _convert(self, found: list[bytes], *, hold: bool) -> list[LogLine]:
+        parsed = list(map(events.parse, found))
+        for event in parsed:
+            self._secrets.note(event)
+        free = [raw for raw, event in zip(found, parsed, strict=True) if events.is_free_text(event)]
+        if free and hold and (self._held.exists() or not self._secrets.catch_up()):
+            with self._held.open("ab") as file:
+                file.writelines(free)
+            parsed = [event for event in parsed if not events.is_free_text(event)]
+        made = (events.log_line(event, self._phase, self._secrets.masker) for event in parsed)
         return list(filter(None, made))
 
     def _convert_gently(self, found: list[bytes]) -> list[LogLine]:
         """Requests share the interpreter, so all heavy logs together get a quarter of its time."""
-        lines = self._convert(found[:_SLICE])
+        lines = self._convert(found[:_SLICE], hold=True)
         for start in range(_SLICE, len(found), _SLICE):
             with _heavy_log:
                 began = time.thread_time()
-                lines += self._convert(found[start : start + _SLICE])
+                lines += self._convert(found[start : start + _SLICE], hold=True)
                 time.sleep(3 * (time.thread_time() - began))
         return lines
 
-    def copy(self, *, gently: bool = False) -> bool:
-        """False if there was nothing new."""
-        found, offset = events.read_new(self._folder.events_file, self._offset)
-        if self._full or offset == self._offset:
-            return False
-        lines = self._convert_gently(found) if gently else self._convert(found)
-        if lines:
+    def _store(self, lines: list[LogLine], offset: int) -> None:
+        if lines and not self._full:
             with self._s.database.write() as db:
                 last, limit = logs.last_chunk(db, self._run.id), self._s.settings.limits.log_size
                 if full := bool(last and last.end_byte > limit):
@@ -76,19 +95,49 @@ class _LogCopier:
                     lines = [LogLine(at=now(), phase=self._phase, level="warning", message=note)]
                 logs.append(db, self._s.vault, self._run, lines, offset)
             self._full = full
+
+    def release(self, *, ended: bool = False) -> None:
+        if self._held.exists() and (self._secrets.catch_up() or ended):
+            found, offset = events.read_new(self._held, 0)
+            while found and not self._full:
+                self._store(self._convert(found, hold=False), self._offset)
+                found, offset = events.read_new(self._held, offset)
+            self._held.unlink()
+
+    def copy(self, *, gently: bool = False) -> bool:
+        """False if there was nothing new."""
+        self.release()
+        found, offset = events.read_new(self._folder.events_file, self._offset)
+        if self._full or offset == self._offset:
+            return False
+        lines = self._convert_gently(found) if gently else self._convert(found, hold=True)
+        self._store(lines, offset)
         self._offset = offset
         return True
+
+
+def mask_again(s: Services, run: RunRow, masker: Masker) -> None:
+    """The stored log, with secrets that were not known when it was written."""
+    with s.database.read() as db:
+        ends = logs.chunk_ends(db, run.id)
+    for end in ends:
+        with s.database.read() as db:
+            lines = logs.read_chunk(db, s.vault, run.id, end)
+        masked = [line | {"message": masker.text(line["message"])} for line in lines]
+        if masked != lines:
+            with s.database.write() as db:
+                logs.replace_chunk(db, s.vault, run.id, end, masked)
 
 
 def follow(
     s: Services,
     run: RunRow,
     folder: JobFolder,
-    masker: Masker,
+    secrets: LogSecrets,
     meanwhile: Callable[[], None] = lambda: None,
 ) -> Exit | None:
     """Returns once the sandbox is gone. None if the supervisor died without a word."""
-    log, cancelled = _LogCopier(s, run, folder, masker), CancelWatch(s, run.id)
+    log, cancelled = _LogCopier(s, run, folder, secrets), CancelWatch(s, run.id)
     began = time.monotonic()
     next_copy = began + _LOG_EVERY
     while folder.supervised and not folder.exit_file.exists():
@@ -105,6 +154,7 @@ def follow(
     folder.end_sandbox(job.stop_grace if job else 0)
     while log.copy():
         pass
+    log.release(ended=True)
     return folder.exit()
 
 

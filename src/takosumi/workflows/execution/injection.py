@@ -64,9 +64,7 @@ def read(s: Services, run: RunRow, graph: ModuleGraph, module_name: str) -> Inje
             found.files[name] = SecretFile(codec.dumps(document).decode(), 0o400, None)
             if variable:
                 found.values[item.variable] = posixpath.relpath(f"run/files/{name}", module_name)
-        elif variable is None or (
-            item.sensitive and not (variable.sensitive or variable.ephemeral)
-        ):
+        elif variable is None or (item.sensitive and not variable.is_marked):
             problem = "must be declared sensitive" if variable else "the module does not declare"
             raise Failure.of(
                 "dependency_outputs_unavailable",

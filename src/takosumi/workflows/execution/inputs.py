@@ -10,10 +10,11 @@ from takosumi.ledger import connections
 from takosumi.ledger.connections.pre_run import PreRun
 from takosumi.runner.scan.graph import ModuleGraph
 from takosumi.runner.tofu.workdir import Inputs
-from takosumi.schemas import codec
 from takosumi.schemas.capsules import CapsuleSettings, SecretReference
 from takosumi.schemas.modules import Variable
 from takosumi.schemas.runs import ProviderResolution
+from takosumi.schemas.variable_text import is_expression, read_expression
+from takosumi.secrecy import net
 from takosumi.workflows.capsules import variables
 from takosumi.workflows.execution import credentials
 from takosumi.workflows.execution.workload_identity import Grant
@@ -58,11 +59,10 @@ def resolve(
     for name, reference in settings.secret_variables.items():
         inputs.variables[name] = _secret(db, s, workspace_id, declared[name], reference)
     secret = settings.secret_names
-    inputs.secrets += [
-        value
-        for name, value in inputs.variables.items()
-        if name in secret or declared[name].sensitive or declared[name].ephemeral
-    ]
+    inputs.secret_names = {n for n in inputs.variables if n in secret or declared[n].is_marked}
+    for name, value in (inputs.defaults | inputs.variables).items():
+        marked, is_given = declared[name].is_marked, name in secret
+        inputs.secrets += net.of_variable(name, value, marked=marked, given_as_secret=is_given)
     pre_run = {item.connection.id: item.pre_run for item in bound if item.pre_run}
     return Resolved(inputs, credentials.deliver(graph, bound, inputs), pre_run)
 
@@ -77,9 +77,9 @@ def _secret(
             f'The secret variable "{variable.name}" names {reference.key}, which Connection '
             f"{connection.id} does not hold for Runs. It holds: {', '.join(values) or 'none'}."
         )
+    text = values[reference.key]
     try:
-        return (
-            codec.loads(values[reference.key]) if variable.type == "json" else values[reference.key]
-        )
+        return read_expression(text, s.evaluate) if is_expression(text, variable) else text
     except ValueError:
-        raise Invalid(f'The secret variable "{variable.name}" must be JSON.') from None
+        message = f'The secret variable "{variable.name}" must be a value in JSON or HCL.'
+        raise Invalid(message) from None

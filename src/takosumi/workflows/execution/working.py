@@ -87,7 +87,7 @@ def give_up(
         if isinstance(error, Cancelled) or run.cancel_requested_at:
             runs.move(db, run, Stage.CANCELLED)
             return
-        failure = Failure(list(map((masker or Masker([])).diagnostic, diagnostics_of(error))))
+        failure = Failure(list(map((masker or Masker()).diagnostic, diagnostics_of(error))))
         logs.add_diagnostics(db, s.vault, run, failure.diagnostics)
         phase = "apply" if run.applied_by else "plan" if run.capsule_id else run.kind
         events.failed(db, s, runs.fail(db, run, failure.code or f"{phase}_failed", str(failure)))

@@ -1,7 +1,6 @@
 """Changing a Capsule from a form: what it has now, and the plan of what was typed."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import sqlalchemy as sa
 
@@ -72,7 +71,7 @@ def submit(
     capsule: CapsuleRow,
     key: str,
     request: ConfigurationRequest,
-    secrets: dict[str, Any],
+    secrets: dict[str, str],
 ) -> str:
     """The plan's Run. Only a re-adoption can name new secrets."""
     new: secret_variables.References = {}

@@ -1,7 +1,6 @@
 """A deployment that someone is still describing. It ends as an install plan, and only as one."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import sqlalchemy as sa
 
@@ -119,7 +118,7 @@ def discard(db: Session, caller: Caller, draft_id: str) -> str:
 
 
 def submit(
-    s: Services, caller: Caller, draft: Draft, request: InstallRequest, secrets: dict[str, Any]
+    s: Services, caller: Caller, draft: Draft, request: InstallRequest, secrets: dict[str, str]
 ) -> str:
     """The first plan's Run. Of two submissions, the second finds the first one's install plan."""
     subject = CompatibilityRequest(

@@ -1,7 +1,6 @@
 """Keeping the secret values that someone typed into a form in a Connection of their own."""
 
 from contextlib import suppress
-from typing import Any
 
 from takosumi.base.database import Session
 from takosumi.base.errors import NotFound
@@ -17,7 +16,7 @@ References = dict[str, SecretReference]
 
 
 def keep(
-    db: Session, caller: Caller, s: Services, workspace_id: str, name: str, secrets: dict[str, Any]
+    db: Session, caller: Caller, s: Services, workspace_id: str, name: str, secrets: dict[str, str]
 ) -> References:
     if not secrets:
         return {}

@@ -14,7 +14,7 @@ from takosumi.ledger.tables.interfaces import BindingRow, InterfaceRow
 from takosumi.schemas import codec
 from takosumi.schemas import interfaces as wire
 from takosumi.schemas.blueprints import BindingProposal
-from takosumi.schemas.secrets import find_credential, leaves
+from takosumi.secrecy.credentials import find_credential, leaves
 from takosumi.workflows.interfaces import resolve
 from takosumi.workflows.services import Services
 

@@ -18,7 +18,7 @@ from takosumi.ledger.tables.state import OutputRow, StateVersionRow
 from takosumi.schemas import codec
 from takosumi.schemas.interfaces import Condition, Delivery, InterfaceSpec, OutputInput, Provenance
 from takosumi.schemas.profiles import PROFILES, resource_uri
-from takosumi.schemas.secrets import find_credential
+from takosumi.secrecy.credentials import find_credential
 from takosumi.workflows.services import Services
 
 MCP_PATH = "/mcp/operator-control/v1"
@@ -64,8 +64,8 @@ def _output(db: Session, s: Services, owner_id: str, source: OutputInput) -> tup
     found = outputs.view(s.vault, row) if row else None
     subject = f'The Output "{name}" of "{capsule.name}"'
     if row is None or found is None or name not in found.workspace_outputs:
-        why = found.withheld.get(name, "missing") if found else "missing"
-        raise _NotReady("OutputUnavailable", f"{subject} is {why.replace('_', ' ')}.")
+        why = found.withheld_reasons.get(name) if found else None
+        raise _NotReady("OutputUnavailable", f"{subject} {why.message if why else 'is missing'}.")
     try:
         value = _follow(found.workspace_outputs[name], source.pointer or "")
     except (JsonPointerException, ValueError):

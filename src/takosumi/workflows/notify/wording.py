@@ -41,8 +41,8 @@ def _facts(run: RunFacts) -> list[str]:
     lines = []
     if run.resolved_commit:
         lines.append(f"Commit: {_inert(run.resolved_commit[:10])}")
-    if plan := run.summary:
-        lines.append(f"Plan: {plan.add} to add, {plan.change} to change, {plan.destroy} to destroy")
+    if run.changes and run.changes.kinds:
+        lines.append(f"Plan: {run.changes.in_words()}")
     if run.review and run.status == "waiting_approval":
         lines.append(f"Approvals needed: {run.review.required}")
     if run.error_code:

@@ -22,7 +22,7 @@ _LISTED = 20
 def _marks(diff: PlanDiff) -> list[str]:
     """Where things differ, and not how: a value that keeps moving is one drift."""
     places = [["output", output.path] for output in diff.outputs]
-    for item in diff.resources:
+    for item in (item for item in diff.resources if item.action != "read"):
         paths = [value.path for value in item.attributes] if item.action == "update" else []
         places += [[item.address, item.action, path] for path in paths or [""]]
     return [hashlib.sha256(codec.dumps(place)).hexdigest()[:16] for place in places]

@@ -1,19 +1,24 @@
 """The job that makes a plan. It changes nothing, so after a crash it simply starts again."""
 
+from collections.abc import Iterator
+
 from takosumi.base.errors import Cancelled, Failure
 from takosumi.ledger import runs
 from takosumi.ledger.tables.capsules import CapsuleRow
 from takosumi.ledger.tables.runs import RunRow
 from takosumi.runner import archive
-from takosumi.runner.masking import Masker
+from takosumi.runner.diff.plans import build_diff
+from takosumi.runner.masking import Masker, marked
 from takosumi.runner.scan.graph import first_plan_notes
 from takosumi.runner.supervisor.folder import Step
-from takosumi.runner.tofu.diff import ShownPlan, build_diff, read_plan
 from takosumi.runner.tofu.lockfile import Pin, on_our_registry
+from takosumi.runner.tofu.plan import ShownPlan, read_plan
 from takosumi.runner.tofu.providers import Providers
 from takosumi.runner.tofu.unsettled import planned_steps
 from takosumi.runner.tofu.workdir import CARRIED, PLAN_FILE
 from takosumi.schemas.common import Diagnostic
+from takosumi.secrecy import net
+from takosumi.secrecy.net import Secret
 from takosumi.workflows.execution import follow, injection, working, workload_identity
 from takosumi.workflows.execution.checkout import READOPT, Checkout, check_out
 from takosumi.workflows.plans import judgement, registries, rules, saved_plan, source_build
@@ -41,7 +46,7 @@ def run_plan(s: Services, run_id: str) -> None:
     try:
         folder.abort()
         checkout = check_out(s, run)
-        masker = Masker(checkout.resolved.inputs.secrets, checkout.state.sensitive_values)
+        masker = checkout.known.masker()
         try:
             _plan(s, run, capsule, checkout, masker)
         except Failure as failure:
@@ -59,7 +64,7 @@ def _plan(
     facts = judgement.facts_of(s, run, checkout)
     judgement.require_allowed(s, run, facts)
     untouched = archive.listing(folder.work, CARRIED)
-    source_build.build(s, run, checkout)
+    source_build.build(s, run, checkout, masker)
     providers = _providers(s, run, capsule, checkout)
     workdir.give(given)
     workdir.configure(given, set(graph.root.outline.provider_blocks if graph.root.outline else ()))
@@ -76,7 +81,7 @@ def _plan(
     ]
     folder.describe(follow.describe(s, workdir.box.profile, steps, writes_state=False))
     folder.start()
-    result = follow.follow(s, run, folder, masker)
+    result = follow.follow(s, run, folder, follow.LogSecrets(masker))
     if result is None:
         raise Failure.of("interrupted", "OpenTofu was killed while planning. Plan again.")
     if result.stopped == "cancelled":
@@ -87,7 +92,10 @@ def _plan(
 
     workload_identity.require_absent(checkout.tokens, folder.path / _SHOWN)
     shown = read_plan((folder.path / _SHOWN).read_bytes())
-    masker = masker.plus([*shown.sensitive_values(), *_sensitive_variables(checkout, shown)])
+    first, in_plan = masker, marked.in_plan(shown, checkout.state.identifiers)
+    masker = masker.plus([*_committed_secrets(checkout, shown), *in_plan])
+    if masker is not first:
+        follow.mask_again(s, run, masker)
     diff = build_diff(shown, masker)
     if options.mode == "output" and any(item.action != "read" for item in diff.resources):
         advice = "The output operation changes no resource. Make an ordinary plan instead."
@@ -100,9 +108,12 @@ def _plan(
         + ([] if run.base_state_version_id else first_plan_notes(graph))
     )
     found = list(map(masker.diagnostic, [*notes, *found]))
-    verdict = rules.judge(s, run, shown, diff.summary, masker)
+    verdict = rules.judge(s, run, shown, diff, masker)
     planned = planned_steps(shown, masker)
-    saved_plan.save(s, run, checkout, untouched, providers, planned, diff, found, facts, verdict)
+    learned = masker.secrets[len(first.secrets) :]
+    saved_plan.save(
+        s, run, checkout, untouched, providers, planned, learned, diff, found, facts, verdict
+    )
 
 
 def _providers(s: Services, run: RunRow, capsule: CapsuleRow, checkout: Checkout) -> Providers:
@@ -118,12 +129,12 @@ def _providers(s: Services, run: RunRow, capsule: CapsuleRow, checkout: Checkout
     return s.providers.choose(wanted, committed, kept, cancelled)
 
 
-def _sensitive_variables(checkout: Checkout, shown: ShownPlan) -> list[object]:
+def _committed_secrets(checkout: Checkout, shown: ShownPlan) -> Iterator[Secret]:
     """Committed files and defaults give values that we have not seen before."""
-    names = [
-        item.name for item in checkout.graph.root.variables if item.sensitive or item.ephemeral
-    ]
-    return [shown.variables.get(name, {}).get("value") for name in names]
+    for item in checkout.graph.root.variables:
+        if item.name not in checkout.resolved.inputs.variables:
+            value = shown.variables.get(item.name, {}).get("value")
+            yield from net.of_variable(item.name, value, marked=item.is_marked, committed=True)
 
 
 def _explained(failure: Failure, checkout: Checkout) -> Failure:

@@ -19,8 +19,9 @@ from takosumi.ledger.workspaces import policy
 from takosumi.runner.masking import Masker
 from takosumi.runner.rules import evaluate
 from takosumi.runner.rules.subject import resources_of
-from takosumi.runner.tofu.diff import ShownPlan
+from takosumi.runner.tofu.plan import ShownPlan
 from takosumi.schemas import codec
+from takosumi.schemas.diff import PlanDiff
 from takosumi.schemas.policy import Policy
 from takosumi.schemas.rules import (
     ByEnvironment,
@@ -31,7 +32,6 @@ from takosumi.schemas.rules import (
     StockRules,
     status_of,
 )
-from takosumi.schemas.runs import Summary
 from takosumi.schemas.workspaces import Workspace, WorkspacePatch
 from takosumi.workflows.services import Services
 
@@ -89,7 +89,7 @@ def replace(
         workspaces.update(db, caller, id, WorkspacePatch(policy=changed))
 
 
-def judge(s: Services, run: RunRow, shown: ShownPlan, summary: Summary, masker: Masker) -> Verdict:
+def judge(s: Services, run: RunRow, shown: ShownPlan, diff: PlanDiff, masker: Masker) -> Verdict:
     with s.database.read() as db:
         capsule = db.get(CapsuleRow, run.capsule_id)
         settings = configs.settings_of(db.get(ConfigRow, run.install_config_id))
@@ -109,7 +109,7 @@ def judge(s: Services, run: RunRow, shown: ShownPlan, summary: Summary, masker: 
                 "sourceId": capsule.source_id,
                 "connectionIds": sorted(settings.connection_ids),
             },
-            "plan": about | dict(summary),
+            "plan": about | dict(diff.summary) | {"changes": diff.changes},
             "resources": resources_of(shown, masker),
         }
     )

@@ -7,6 +7,7 @@ from takosumi.base.errors import Conflict, Failure
 from takosumi.base.ids import digest, file_digest, now
 from takosumi.ledger import access, runs
 from takosumi.ledger.access import Action, Caller
+from takosumi.ledger.capsules import configs
 from takosumi.ledger.runs import logs, reviews
 from takosumi.ledger.runs.stages import Stage
 from takosumi.ledger.tables.capsules import CapsuleRow
@@ -23,6 +24,7 @@ from takosumi.schemas.common import Diagnostic
 from takosumi.schemas.diff import PlanDiff, PlanDiffEnvelope
 from takosumi.schemas.rules import Finding, status_of
 from takosumi.schemas.runs import ApplyExpected, PlanResource
+from takosumi.secrecy.net import Secret
 from takosumi.workflows.execution import working, workload_identity
 from takosumi.workflows.execution.checkout import Checkout
 from takosumi.workflows.execution.fences import what_moved
@@ -57,6 +59,7 @@ def save(
     untouched: archive.Listing,
     providers: Providers,
     steps: list[PlannedStep],
+    secrets: list[Secret],
     diff: PlanDiff,
     found: list[Diagnostic],
     facts: PolicyFacts,
@@ -90,6 +93,7 @@ def save(
         "diff_ref": s.blobs.put("plans", codec.dumps(diff)),
         "subject_ref": s.blobs.put("plans", verdict.subject),
         "steps_ref": s.blobs.put("plans", codec.dumps(steps)),
+        "secrets_ref": s.blobs.put("plans", codec.dumps(secrets)) if secrets else None,
     }
     drifted = options.mode == "refresh" and diff.drift
     with s.database.write() as db:
@@ -121,6 +125,9 @@ def save(
             report_id = compatibility.record(
                 db, checkout.snapshot, checkout.graph, run.created_by, run.capsule_id
             ).id
+        if run.kind == "plan":
+            marked = {item.name for item in checkout.graph.root.variables if item.is_marked}
+            configs.hide(db, s.vault, run.install_config_id or "", marked)
         review = None
         if run.kind == "plan" and status != "deny":
             review = reviews.demand(db, run.workspace_id, run.environment or "", reasons)
@@ -131,7 +138,8 @@ def save(
             planned_at=now(),
             plan_digest=expected.plan_digest,
             summary=diff.summary,
-            has_changes=bool(diff.resources or diff.outputs or drifted),
+            changes=diff.changes,
+            has_changes=bool(diff.changes.kinds or drifted),
             policy_status=status,
             review=review,
         )
@@ -174,7 +182,10 @@ def stored_diff(s: Services, caller: Caller, run_id: str) -> tuple[RunRow, dict[
     ref = plan.diff_ref if plan else run.options.get("diffRef")
     if ref is None:
         raise Conflict(f"Run {run.id} has no plan. See its status.", reason="plan_not_ready")
-    return run, s.blobs.read_json(ref)
+    diff = s.blobs.read_json(ref)
+    if "changes" not in diff:  # format 1
+        diff = codec.loads(codec.dumps(PlanDiff.model_validate(diff)))
+    return run, diff
 
 
 def read_diff(s: Services, caller: Caller, run_id: str) -> PlanDiffEnvelope:

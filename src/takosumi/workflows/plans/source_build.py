@@ -13,6 +13,7 @@ from takosumi.base.ids import now
 from takosumi.ledger.runs import logs
 from takosumi.ledger.tables.runs import RunRow
 from takosumi.runner import archive, sandbox
+from takosumi.runner.masking import Masker
 from takosumi.runner.sandbox import Sandbox
 from takosumi.runner.scan.graph import ModuleGraph
 from takosumi.runner.tofu.lockfile import LOCK_FILE
@@ -48,6 +49,7 @@ def _run(
     root: str,
     step: BuildCommand,
     seconds: float,
+    masker: Masker,
 ) -> None:
     shown, cwd = shlex.join(step.argv), posixpath.join(root, step.working_directory or ".")
     # An earlier command may have left a link, which only the sandbox may follow.
@@ -62,7 +64,7 @@ def _run(
     except (FileNotFoundError, PermissionError) as error:
         raise _failed(f"Cannot run {step.argv[0]}: {error.strerror}.", missing) from None
     output = [*result.stdout.decode(errors="replace").splitlines(), *result.stderr.splitlines()]
-    _log(s, run, output[-_KEPT_LINES:])
+    _log(s, run, list(map(masker.text, output[-_KEPT_LINES:])))
     if result.code:
         ending = missing if "bwrap: execvp" in result.stderr else "\n".join(output[-5:])
         raise _failed(f"The build command {shown} exited with {result.code}.", ending or None)
@@ -106,7 +108,7 @@ def _products(source: Path, outputs: list[str]) -> list[str]:
     return list(dict.fromkeys(names))
 
 
-def build(s: Services, run: RunRow, checkout: Checkout) -> None:
+def build(s: Services, run: RunRow, checkout: Checkout, masker: Masker) -> None:
     wanted, workdir = checkout.settings.source_build, checkout.workdir
     if wanted is None:
         return
@@ -120,7 +122,7 @@ def build(s: Services, run: RunRow, checkout: Checkout) -> None:
         work = folder.resolve() / "work"
         source = reader.unpack(work / workdir.source_name)
         for step in wanted.commands:
-            _run(s, run, box, work, workdir.source_name, step, deadline - time.monotonic())
+            _run(s, run, box, work, workdir.source_name, step, deadline - time.monotonic(), masker)
         names = _products(source, wanted.outputs)
         _refuse_code(checkout.graph, source, names)
         archive.pack(source, names, folder / "products.tar", s.settings.limits)

@@ -9,7 +9,7 @@ from takosumi.ledger.tables.pull_requests import PullRequestRow
 from takosumi.ledger.tables.runs import RunRow
 from takosumi.runner.forges.common import State
 from takosumi.schemas.pull_requests import HOLDS, PlannedCapsule, PullRequest
-from takosumi.schemas.runs import Run, Summary
+from takosumi.schemas.runs import ChangeCounts, Run
 from takosumi.workflows.pull_requests import views
 
 # GitHub takes 65,536 characters, and GitLab a million. A MySQL TEXT column takes 65,535 bytes.
@@ -39,9 +39,8 @@ def code(text: str) -> str:
     return f"`{shown[:200].strip() or '?'}{'…' if len(shown) > 200 else ''}`"
 
 
-def _counts(summaries: list[Summary]) -> str:
-    kinds = ("add", "change", "destroy")
-    return ", ".join(f"{sum(getattr(s, kind) for s in summaries)} to {kind}" for kind in kinds)
+def _counts(runs: list[Run]) -> str:
+    return ChangeCounts.total(run.changes for run in runs if run.changes).in_words() or "Changes"
 
 
 def _headline(pull: PullRequest) -> str:
@@ -59,7 +58,7 @@ def _headline(pull: PullRequest) -> str:
             "closed": "Closed",
         }[pull.status]
     if any(run.has_changes for run in runs):
-        return f"{capsules}: {_counts([run.summary for run in runs if run.summary])}"
+        return f"{capsules}: {_counts(runs)}"
     return f"{capsules}: no changes" if runs else "No Capsule's files are touched"
 
 
@@ -68,7 +67,7 @@ def _result(run: Run) -> str:
         return "Cancelled" if run.cancel_requested_at else "Planning"
     if run.summary is None:
         return "Cancelled" if run.status == "cancelled" else "The plan failed"
-    counts = _counts([run.summary]) if run.has_changes else "No changes"
+    counts = _counts([run]) if run.has_changes else "No changes"
     return f"Denied by policy. {counts}" if run.status == "failed" else counts
 
 
@@ -123,7 +122,8 @@ def comment(site: str, pull: PullRequest, url: str) -> str:
 
 
 def _is_alarming(run: Run) -> bool:
-    return run.status == "failed" or bool(run.summary and run.summary.destroy)
+    kinds = run.changes.kinds if run.changes else {}
+    return run.status == "failed" or not kinds.keys().isdisjoint({"destroy", "replace", "forget"})
 
 
 def write(db: Session, site: str, row: PullRequestRow) -> Report:

@@ -1,6 +1,5 @@
 """What applying an open plan would change beyond its own resources."""
 
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
@@ -15,7 +14,7 @@ from takosumi.ledger.tables.capsules import CapsuleRow, ConfigRow
 from takosumi.ledger.tables.interfaces import IntentRow, InterfaceRow
 from takosumi.ledger.tables.runs import RunRow
 from takosumi.schemas import codec
-from takosumi.schemas.diff import ValueChange
+from takosumi.schemas.diff import ValueChange, first_step
 from takosumi.schemas.interfaces import OutputInput
 
 
@@ -73,5 +72,5 @@ def _of_consumers(db: Session, run: RunRow, changed: set[str]) -> Iterator[Effec
 
 def read(db: Session, caller: Caller, run_id: str, outputs: list[ValueChange]) -> list[Effect]:
     run = access.load(db, caller, Action.READ, RunRow, run_id)
-    changed = {re.split(r"[.\[]", change.path)[0] for change in outputs}
+    changed = {first_step(change.path) for change in outputs}
     return [*_of_interfaces(db, run, changed), *_of_consumers(db, run, changed)]

@@ -82,6 +82,7 @@ def _prune_plan(s: Services, db: Session, run: RunRow) -> int:
     db.update(RunRow, run.id, plan_pruned=True)
     if plan := db.find(PlanRow, run.id):  # an edit of the state has none
         refs = [plan.plan_ref, plan.files_ref, plan.steps_ref, plan.subject_ref]
+        refs += filter(None, [plan.secrets_ref])
         # What was applied stays on show, and StateVersions are compared by it.
         for ref in refs if run.applied_by else [*refs, plan.diff_ref]:
             db.insert_new(DiscardRow, id=ref)

@@ -17,11 +17,14 @@ from takosumi.ledger.tables.capsules import CapsuleRow
 from takosumi.ledger.tables.runs import PlanRow, RunRow
 from takosumi.ledger.tables.sources import SnapshotRow
 from takosumi.ledger.tables.state import OutputRow, StateVersionRow
+from takosumi.runner.diff.states import resource_changes
+from takosumi.runner.diff.values import Comparison, Tolerance
+from takosumi.runner.masking import Masker
 from takosumi.runner.tofu.state import State, read_state
-from takosumi.runner.tofu.state_diff import resource_changes
 from takosumi.schemas import codec
 from takosumi.schemas.diff import PlanDiff, ResourceChange, ValueChange
 from takosumi.schemas.runs import Run
+from takosumi.workflows.execution.secrets import address_masker
 from takosumi.workflows.services import Services
 
 _MOST_PLANS = 20
@@ -92,8 +95,9 @@ def _output_changes(
             if (name in old and name not in was_shown) or (name in new and name not in is_shown):
                 yield ValueChange(path=name, action=action, sensitive=True)
             else:
-                sides = {"before": was_shown.get(name), "after": is_shown.get(name)}
-                yield ValueChange(path=name, action=action, **sides)
+                sides = was_shown.get(name), is_shown.get(name)
+                found = Comparison(Masker(), Tolerance.NOTHING).changes(*sides, (name,))
+                yield from (change for _, change in found)
 
 
 def _state(s: Services, entry: Entry | None) -> State:
@@ -111,9 +115,9 @@ def compare(s: Services, caller: Caller, capsule_id: str, first: int, second: in
         after = _generation(db, capsule_id, second)
         refs = _diff_refs(db, capsule_id, min(first, second) + 1, max(first, second))
         published = _published(db, s, before), _published(db, s, after)
+        masker = address_masker(db, s, before.version if before else None, after.version)
     old, new = _state(s, before), _state(s, after)
     diffs = (PlanDiff.model_validate(s.blobs.read_json(ref)) for ref in refs)
     planned = (change for diff in diffs for change in (*diff.resources, *diff.drift))
-    keys = [key for e in (before, after) if e for key in state.secret_keys(s.vault, e.version)]
-    changed = resource_changes(old, new, planned, keys)
+    changed = resource_changes(old, new, planned, masker)
     return Difference(before, after, changed, list(_output_changes(old, new, *published)))

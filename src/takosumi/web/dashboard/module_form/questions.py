@@ -1,18 +1,19 @@
 """A module's variables as the fields of a form, and a field's text as a value."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any
 
-from takosumi.base.errors import Refusal
+from takosumi.base.errors import Failure, Refusal
 from takosumi.schemas import codec
 from takosumi.schemas.capsules import InstallConfig
-from takosumi.schemas.common import REDACTED
 from takosumi.schemas.modules import BasicType, InstallModule, Variable
 from takosumi.schemas.proposals import Proposal, VariablePresentation
-from takosumi.schemas.secrets import is_secret_name
+from takosumi.schemas.variable_text import is_expression, read_expression, to_text
+from takosumi.secrecy import REDACTED
+from takosumi.secrecy.names import meaning
 from takosumi.web import bodies
 
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d{1,2})?", re.ASCII)
@@ -46,14 +47,18 @@ class Question:
     @property
     def default(self) -> str | None:
         is_shown = self.variable.has_default and not self.is_concealed
-        return text_of(self.variable.default) if is_shown else None
+        return text_of(self.variable.default, self.variable) if is_shown else None
 
     @property
     def is_long(self) -> bool:
         has_lines = re.search("[\r\n]", self.current + (self.default or ""))
-        return self.kind == "json" or bool(has_lines or _LONG.search(self.name))
+        is_structure = self.variable.any_type and (self.current or self.default or "")[:1] in (
+            "[",
+            "{",
+        )
+        return self.kind == "json" or bool(is_structure or has_lines or _LONG.search(self.name))
 
-    def parse(self, text: str) -> Any:
+    def parse(self, text: str, evaluate: Callable[[str], Any]) -> Any:
         if self.kind == "boolean":
             if text.strip() not in ("true", "false"):
                 raise Misfit("boolean")
@@ -62,20 +67,20 @@ class Question:
             if len(text) > 400 or not _NUMBER.fullmatch(text.strip()):
                 raise Misfit("number")
             return Decimal(text.strip())
-        if self.kind != "json":
+        if self.kind != "json" and not is_expression(text, self.variable):
             return "" if text == _EMPTY else text
         try:
-            bodies.check(value := bodies.loads(text))
-        except (ValueError, RecursionError, Refusal):
+            bodies.check(value := read_expression(text, evaluate))
+        except (ValueError, RecursionError, Refusal, Failure):
             raise Misfit("json") from None
-        if not isinstance(value, dict | list):
+        if not isinstance(value, dict | list) and not self.variable.any_type:
             raise Misfit("json")
         return value
 
 
-def text_of(value: Any) -> str:
+def text_of(value: Any, variable: Variable) -> str:
     if isinstance(value, str):
-        return value.replace("\r\n", "\n") or _EMPTY
+        return to_text(value, variable).replace("\r\n", "\n") or _EMPTY
     if value is None:
         return ""
     short = " ".join(line.strip() for line in codec.pretty(value).splitlines())
@@ -88,6 +93,8 @@ def _kind(variable: Variable, asked: VariablePresentation | None, current: Any) 
         return variable.type
     if asked and asked.type:
         return asked.type
+    if variable.any_type:
+        return "unknown"
     sample = variable.default if current is None else current
     if isinstance(sample, bool):
         return "boolean"
@@ -117,10 +124,10 @@ def questions(
     def question(variable: Variable) -> Question:
         asked, value = worded.get(variable.name), values.get(variable.name)
         is_kept = value == REDACTED
-        is_secret = variable.sensitive or variable.ephemeral or bool(asked and asked.secret)
+        is_secret = variable.is_marked or bool(asked and asked.secret)
         is_secret |= bool(config and variable.name in config.secret_names)
         kind = _kind(variable, asked, None if is_kept else value)
-        looks_secret = is_secret_name(variable.name) and kind in ("string", "unknown")
+        looks_secret = meaning(variable.name) == "credential" and kind in ("string", "unknown")
         return Question(
             variable=variable,
             kind=kind,
@@ -129,7 +136,7 @@ def questions(
             is_secret=is_secret,
             is_concealed=is_secret or looks_secret,
             is_kept=is_kept or (is_secret and value is not None),
-            current="" if is_kept or is_secret else text_of(value),
+            current="" if is_kept or is_secret else text_of(value, variable),
         )
 
     ordered = sorted(module.variables, key=lambda v: (order.get(v.name, len(order)), v.has_default))

@@ -12,7 +12,8 @@ from takosumi.schemas.connections import Connection
 from takosumi.schemas.installs import InstallOptions
 from takosumi.schemas.modules import DEFAULT_VERSION
 from takosumi.schemas.proposals import canonical_endpoint
-from takosumi.schemas.secrets import find_credential
+from takosumi.schemas.variable_text import to_text
+from takosumi.secrecy.credentials import find_credential
 from takosumi.web.dashboard import connection_form
 from takosumi.web.dashboard.frame import caught
 from takosumi.web.dashboard.module_form.questions import Misfit, Question
@@ -25,7 +26,7 @@ class Reading:
     """Only what differs from the Capsule's configuration, but all the bindings."""
 
     variables: dict[str, Any] = field(default_factory=dict)
-    secrets: dict[str, Any] = field(default_factory=dict, repr=False)
+    secrets: dict[str, str] = field(default_factory=dict, repr=False)
     removed: set[str] = field(default_factory=set)
     bindings: list[ProviderBinding] = field(default_factory=list)
     options: InstallOptions = field(default_factory=InstallOptions)
@@ -73,12 +74,12 @@ def _read_variable(sheet: Sheet, question: Question, into: Reading) -> bool:
         into.removed |= {name} if question.current else set()
         return False
     try:
-        value = question.parse(text)
+        value = question.parse(text, sheet.visit.s.evaluate)
     except Misfit as misfit:
         sheet.errors[question.field] = str(misfit)
         return True
     if value != "" and (question.is_secret or find_credential({name: value})):
-        into.secrets[name] = value
+        into.secrets[name] = to_text(value, question.variable)
         into.removed |= {name} if question.current or question.is_kept else set()
     else:
         into.variables[name] = value

@@ -14,13 +14,13 @@ from takosumi.schemas.builds import SourceBuild
 from takosumi.schemas.capsules import DEFAULT_RUNNER, InstallConfig, ProviderBinding
 from takosumi.schemas.common import RelativePath
 from takosumi.schemas.connections import Connection
+from takosumi.schemas.diff_text import visible
 from takosumi.schemas.manifest import Feature
 from takosumi.schemas.modules import ProviderRequirement
 from takosumi.schemas.proposals import Proposal, changed_grants
-from takosumi.schemas.secrets import is_credential
+from takosumi.secrecy.shapes import is_credential
 from takosumi.web.dashboard import connection_form
 from takosumi.web.dashboard.module_form.questions import Question, own_values, questions
-from takosumi.web.dashboard.run.values import visible
 from takosumi.web.pages.routing import Visit
 from takosumi.workflows.forms.survey import Survey
 

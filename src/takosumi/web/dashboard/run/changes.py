@@ -1,12 +1,11 @@
 """The part of a diff that one page shows. The counts are always of the whole plan."""
 
 import math
-from collections import Counter
 from dataclasses import dataclass
 from typing import Any
 from urllib.parse import urlencode
 
-from takosumi.schemas.diff import ResourceChange, ValueChange
+from takosumi.schemas.diff import ResourceChange, ValueChange, counted_as
 
 _PAGE = 100
 Stored = dict[str, Any]  # as JSON: making models of thousands of changes is most of a page's time
@@ -14,7 +13,7 @@ Stored = dict[str, Any]  # as JSON: making models of thousands of changes is mos
 
 @dataclass(frozen=True)
 class Changes:
-    counts: Counter[str]
+    counts: dict[str, int]
     total: int  # without the drift
     outputs: list[ValueChange]
     action: str
@@ -41,14 +40,19 @@ def _mentions(change: Stored, words: list[str]) -> bool:
     return all(word in text for word in words)
 
 
+def _kinds(change: Stored) -> set[str]:
+    importing, moved = "importing" in change, "previousAddress" in change
+    return counted_as(change["action"], importing=importing, moved=moved)
+
+
 def select(diff: Stored, action: str, text: str, page: int) -> Changes:
     """`drift` is filtered like an action, so that a long list of it is paged too."""
     resources, drift, words = diff["resources"], diff["drift"], text.casefold().split()
-    counts = Counter[str](change["action"] for change in resources)
-    counts["drift"] = len(drift)
+    counts = {kind.replace("destroy", "delete"): count for kind, count in diff["changes"].items()}
+    counts |= {"read": sum(c["action"] == "read" for c in resources), "drift": len(drift)}
     if not action and drift and not resources:
         action = "drift"
-    chosen = drift if action == "drift" else [c for c in resources if action in ("", c["action"])]
+    chosen = drift if action == "drift" else [c for c in resources if action in ("", *_kinds(c))]
     matching = [change for change in chosen if not words or _mentions(change, words)]
     page = max(min(page, math.ceil(len(matching) / _PAGE)), 1)
     return Changes(

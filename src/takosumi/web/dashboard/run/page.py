@@ -7,7 +7,7 @@ from fastapi import Response
 
 from takosumi.ledger.runs import logs, progress
 from takosumi.web.dashboard.frame import Problems, place_of, show
-from takosumi.web.dashboard.run import changes, timeline, values
+from takosumi.web.dashboard.run import changes, timeline
 from takosumi.web.pages.rendering import render
 from takosumi.web.pages.routing import Visit, router
 from takosumi.workflows import review
@@ -15,12 +15,6 @@ from takosumi.workflows.plans import saved_plan
 from takosumi.workflows.review import effects
 
 routes = router()
-_WRITERS = {
-    "shown": values.shown,
-    "inline": values.inline,
-    "visible": values.visible,
-    "command": shlex.join,
-}
 
 
 def _progress(visit: Visit, run_id: str) -> dict[str, Any]:
@@ -48,7 +42,7 @@ def run_page(
         is_only_unapplied=bool(diff and not diff.counts["drift"] and found.checks_unapplied),
         effects=visit.read(effects.read, id, diff.outputs) if diff and has_effects else [],
         **_progress(visit, id),
-        **_WRITERS,
+        command=shlex.join,
     )
 
 

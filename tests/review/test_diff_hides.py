@@ -5,8 +5,9 @@ import json
 from hypothesis import given
 from hypothesis import strategies as st
 
+from takosumi.runner.diff.plans import build_diff
 from takosumi.runner.masking import Masker
-from takosumi.runner.tofu.diff import build_diff, read_plan
+from takosumi.runner.tofu.plan import read_plan
 from takosumi.schemas import codec
 
 keys = st.sampled_from("abc")
@@ -40,7 +41,7 @@ def shown(change, masker=None, address="a.b"):
         "resource_drift": [resource],
         "output_changes": {"out": change},
     }
-    return build_diff(read_plan(json.dumps(plan).encode()), masker or Masker([]))
+    return build_diff(read_plan(json.dumps(plan).encode()), masker or Masker())
 
 
 @given(sides, sides, unknowns, st.sampled_from([["update"], ["delete", "create"]]))
@@ -68,4 +69,4 @@ def test_what_lies_beside_a_sensitive_value_is_shown():
 def test_a_known_secret_is_hidden_where_nothing_marks_it():
     change = {"actions": ["create"], "after": {"url": "x/HIDE-1", "tags": {"HIDE-1": ["HIDE-1"]}}}
 
-    assert b"HIDE" not in codec.dumps(shown(change, Masker(["HIDE-1"]), 'a.b["HIDE-1"]'))
+    assert b"HIDE" not in codec.dumps(shown(change, Masker.of_texts(["HIDE-1"]), 'a.b["HIDE-1"]'))

@@ -11,10 +11,6 @@ from takosumi.schemas.runs import Summary
 _Entry = tuple[Resource, Instance]
 
 
-def _entries(state: State) -> dict[tuple[str, str], _Entry]:
-    return {(r.address(i), i.deposed or ""): (r, i) for r, i in state.managed()}
-
-
 def _content(entry: _Entry) -> dict[str, Any]:
     resource, instance = entry
     attributes = codec.loads(bytes(instance.attributes))
@@ -34,9 +30,8 @@ def _differences(old: dict[str, Any], new: dict[str, Any]) -> list[ValueChange]:
     ]
 
 
-def edit_diff(before: State, after: State, secret_keys: list[str]) -> PlanDiff:
-    old, new = _entries(before), _entries(after)
-    masker = Masker([*secret_keys, *before.sensitive_values()], after.sensitive_values())
+def edit_diff(before: State, after: State, masker: Masker) -> PlanDiff:
+    old, new = before.objects(), after.objects()
     changes = []
 
     def note(key: tuple[str, str], action: Action, **rest: Any) -> None:

@@ -1,0 +1,42 @@
+"""The secrets that a state holds without a mark, kept with it.
+
+Nothing else would know them once a variable has been rotated or a Connection revoked.
+"""
+
+import sqlalchemy as sa
+from pydantic import Field
+
+from takosumi.base.database import Session
+from takosumi.base.vault import Vault
+from takosumi.ledger.tables.state import StateVersionRow
+from takosumi.schemas.common import Wire
+from takosumi.secrecy.net import Secret
+
+_MOST_VERSIONS = 200
+
+
+class Remembered(Wire):
+    secrets: list[Secret] = Field(default_factory=list, repr=False)
+    # Marked values that stood in clear in the commit, and that a later commit need not have.
+    public: list[str] = Field(default_factory=list)
+
+
+def remember(db: Session, vault: Vault, version: StateVersionRow, found: Remembered) -> None:
+    db.update(StateVersionRow, version.id, sealed_secrets=vault.seal(found, _context(version)))
+
+
+def of_version(vault: Vault, version: StateVersionRow) -> Remembered | None:
+    """None unless an apply made it, and saw what it holds."""
+    sealed = version.sealed_secrets
+    return Remembered.model_validate(vault.open(sealed, _context(version))) if sealed else None
+
+
+def of_history(db: Session, vault: Vault, capsule_id: str) -> list[Secret]:
+    query = sa.select(StateVersionRow).filter_by(capsule_id=capsule_id)
+    newest = query.order_by(StateVersionRow.generation.desc()).limit(_MOST_VERSIONS)
+    records = filter(None, (of_version(vault, version) for version in db.all(newest)))
+    return list(dict.fromkeys(secret for record in records for secret in record.secrets))
+
+
+def _context(version: StateVersionRow) -> str:
+    return f"{version.id} secrets"
