@@ -1,4 +1,4 @@
-"""Two corpora through a Capsule's whole life: secrets that never show, and values that always do."""
+"""Two corpora through a whole life cycle: secrets that never show, and values that always do."""
 
 import html
 import json
