@@ -11,8 +11,8 @@ from takosumi.base.ids import new_id, now
 from takosumi.base.settings import RunnerProfile
 from takosumi.ledger.tables.capsules import CapsuleRow
 from takosumi.ledger.tables.drift import ScheduleRow
-from takosumi.workflows.execution import working
-from takosumi.workflows.plans import drift
+from takosumi.workflows import run_lifecycle
+from takosumi.workflows.updates import drift_schedule
 from tests.support.ledger import race
 from tests.support.repository import echo
 
@@ -28,12 +28,12 @@ def test_overdue_checks_start_a_few_at_a_time_once_each_and_a_lasting_failure_is
 
     def look():
         workers = [replace(inside.services, node_id=f"node-{n}") for n in range(3)]
-        race(*(lambda s=s: drift.check_due(s) for s in workers))
+        race(*(lambda s=s: drift_schedule.check_due(s) for s in workers))
         return inside.waiting(api)
 
     def fail(runs):
         for run in runs:
-            working.give_up(inside.services, run.id, Failure.of("plan_failed", "It failed."))
+            run_lifecycle.give_up(inside.services, run.id, Failure.of("plan_failed", "It failed."))
         return [run.capsule_id for run in runs]
 
     api = inside.api()
@@ -69,17 +69,17 @@ def test_overdue_checks_start_a_few_at_a_time_once_each_and_a_lasting_failure_is
     settings = inside.services.settings.model_copy(update={"runner_profiles": far})
     fall_behind()
     for _ in range(2):
-        drift.check_due(replace(inside.services, settings=settings))
+        drift_schedule.check_due(replace(inside.services, settings=settings))
     assert len(inside.waiting(api)) == 2
     fall_behind()
-    drift.check_due(inside.services)
+    drift_schedule.check_due(inside.services)
     assert len(inside.waiting(api)) == 4
     fail(inside.waiting(api))
     while waiting := look():
         fail(waiting)
 
     with inside.statements() as statements:
-        drift.check_due(inside.services)
+        drift_schedule.check_due(inside.services)
     assert len(statements) == 1
     api.set_policy()
     assert inside.rows(ScheduleRow, workspace_id=api.workspace.id) == []

@@ -12,9 +12,9 @@ from takosumi.ledger import runs
 from takosumi.ledger.runs.stages import Stage
 from takosumi.ledger.tables.runs import RunRow
 from takosumi.runner.supervisor.folder import Job
-from takosumi.workflows.execution import working
+from takosumi.workflows import run_lifecycle
 from takosumi.workflows.jobs import JOBS, see_through
-from takosumi.workflows.upkeep.sweep import sweep
+from takosumi.workflows.maintenance.sweep import sweep
 from tests.support.repository import echo, variable
 
 pytestmark = pytest.mark.slow
@@ -38,7 +38,7 @@ def test_a_lost_workers_plan_that_can_no_longer_begin_still_ends(inside, reposit
         db.delete(JobRow, JobRow.key == consumer)  # the install's, which no worker has ended
     run = api.post(f"/capsules/{consumer}/plan").run
     with inside.database.write() as db:
-        working.claim(replace(s, node_id="node_lost"), db, run.id)
+        run_lifecycle.claim(replace(s, node_id="node_lost"), db, run.id)
     takes = {"producerCapsuleId": producer, "outputs": {"given": {"from": "it", "to": "given"}}}
     api.post(f"/capsules/{consumer}/dependencies", takes)
 

@@ -7,9 +7,9 @@ from takosumi.base.ids import now
 from takosumi.ledger import runs
 from takosumi.ledger.notifications import log
 from takosumi.ledger.tables.notifications import NotificationRow
-from takosumi.workflows.execution import working
+from takosumi.workflows import run_lifecycle
 from takosumi.workflows.jobs import run_job
-from takosumi.workflows.upkeep.sweep import sweep
+from takosumi.workflows.maintenance.sweep import sweep
 from tests.support.repository import echo
 
 
@@ -34,7 +34,9 @@ def test_attempts_keep_their_pause_and_come_to_an_end_and_old_entries_are_pruned
         of_a_pull_request = runs.create(
             db, "pull_request_plan", api.workspace.id, runs.SYSTEM, capsule_id=plan.capsuleId
         )
-    working.give_up(inside.services, of_a_pull_request.id, Failure.of("plan_failed", "It failed."))
+    run_lifecycle.give_up(
+        inside.services, of_a_pull_request.id, Failure.of("plan_failed", "It failed.")
+    )
     assert api.events("run.failed") and entries() == []
     api.set_policy(approvalRules=[{"alwaysRequire": True}])
     route = f"/capsules/{plan.capsuleId}/state-versions?generation=1"

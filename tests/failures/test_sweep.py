@@ -4,7 +4,7 @@ from takosumi.base import files
 from takosumi.base.settings import Settings
 from takosumi.runner.supervisor.folder import Job
 from takosumi.server.compose import build_services
-from takosumi.workflows.upkeep.sweep import sweep
+from takosumi.workflows.maintenance.sweep import sweep
 from tests.support import programs
 
 

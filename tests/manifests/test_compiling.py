@@ -14,8 +14,12 @@ from takosumi.runner.manifest.read import read_manifest
 from takosumi.schemas.capsules import CapsuleSettings
 from takosumi.schemas.policy import Policy
 from takosumi.schemas.proposals import canonical_endpoint
-from takosumi.workflows.manifests import proposals
-from takosumi.workflows.manifests.compile import Target, compile_proposal, installers_part
+from takosumi.workflows.configuration.manifests import proposals
+from takosumi.workflows.configuration.manifests.compile import (
+    Target,
+    compile_proposal,
+    installers_part,
+)
 from tests.support.manifests import (
     CONSUME,
     ENDPOINT,

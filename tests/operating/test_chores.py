@@ -7,7 +7,7 @@ from takosumi.ledger.tables.runs import RunRow
 from takosumi.ledger.tables.workspaces import WorkspaceRow
 from takosumi.schemas.sources import SourceCreate
 from takosumi.server.lease import Lease
-from takosumi.workflows.sources import observe
+from takosumi.workflows.updates import observe
 from tests.operating.services import services
 from tests.support.ledger import Team
 

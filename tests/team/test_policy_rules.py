@@ -9,7 +9,7 @@ from takosumi.runner.rules.subject import resources_of
 from takosumi.runner.tofu.plan import read_plan
 from takosumi.schemas import codec
 from takosumi.schemas.rules import ApprovalRule, PolicyRule
-from takosumi.workflows.plans.rules import stock
+from takosumi.workflows.policy_rules import stock
 from tests.support.repository import thing, variable
 
 

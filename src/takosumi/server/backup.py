@@ -27,7 +27,7 @@ from takosumi.ledger.tables.runs import RunRow
 from takosumi.ledger.tables.state import StateVersionRow
 from takosumi.server.admin import open_existing
 from takosumi.server.compose import open_database
-from takosumi.workflows.upkeep.restore import resume
+from takosumi.workflows.maintenance.restore import resume
 
 _LEDGER, _BLOBS, _END = "takosumi-backup-1.db", "blobs/", "end"
 

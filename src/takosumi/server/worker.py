@@ -20,13 +20,13 @@ from takosumi.server.at_work import AtWork
 from takosumi.server.cluster import require_known_pools
 from takosumi.server.lease import Lease
 from takosumi.workflows.apply.job import applying_here
-from takosumi.workflows.execution import pools
 from takosumi.workflows.interfaces import proofs
 from takosumi.workflows.jobs import JOBS, see_through
-from takosumi.workflows.plans import drift
+from takosumi.workflows.maintenance.sweep import sweep
+from takosumi.workflows.run_requests import pools
 from takosumi.workflows.services import Services
-from takosumi.workflows.sources.observe import sync_due_sources
-from takosumi.workflows.upkeep.sweep import sweep
+from takosumi.workflows.updates import drift_schedule
+from takosumi.workflows.updates.observe import sync_due_sources
 
 log = structlog.get_logger()
 _SWEEP_EVERY = 60
@@ -99,7 +99,7 @@ class Worker:
         self._repeat(self._unless_draining(self._lease.take_over_lost_jobs), min(renewal, 10))
         self._repeat(self._unless_draining(self._pick_up_dropped_work), _LOOK_EVERY)
         self._repeat(lambda: sweep(s, records=self._lease.leads), _SWEEP_EVERY)
-        self._repeat(lambda: drift.check_due(s), _LOOK_EVERY / 2)
+        self._repeat(lambda: drift_schedule.check_due(s), _LOOK_EVERY / 2)
         self._repeat(self._if_leading(self._free_stuck_jobs), min(renewal, _LOOK_EVERY / 2))
         self._repeat(self._if_leading(lambda: proofs.check_due(s)), _LOOK_EVERY)
         observe_every = min(s.settings.auto_sync_seconds / 4, 15)

@@ -19,7 +19,7 @@ from takosumi.web.api.parameters import SourceId
 from takosumi.web.errors import NO_STORE
 from takosumi.web.routing import PublicRoute, bearer, services_of
 from takosumi.workflows.pull_requests import requests
-from takosumi.workflows.sources import observe
+from takosumi.workflows.updates import observe
 
 routes = APIRouter(
     tags=["hooks"], route_class=PublicRoute, dependencies=[throttle.limit("hooks", throttle.READS)]

@@ -21,8 +21,8 @@ from takosumi.base.retry import TRANSIENT, brief
 from takosumi.web import throttle
 from takosumi.web.errors import NO_STORE
 from takosumi.web.routing import bearer
+from takosumi.workflows.maintenance import census
 from takosumi.workflows.services import Services
-from takosumi.workflows.upkeep import census
 
 log = structlog.get_logger()
 _REQUEST_SECONDS = (0.005, 0.025, 0.1, 0.5, 2.5, 10)

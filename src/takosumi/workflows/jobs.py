@@ -11,13 +11,13 @@ from takosumi.base.errors import Cancelled, Failure, Refusal
 from takosumi.base.retry import TRANSIENT, brief, will_pass
 from takosumi.ledger.runs.stages import Stage
 from takosumi.ledger.tables.runs import RunRow
+from takosumi.workflows import run_lifecycle
 from takosumi.workflows.apply.job import run_apply
-from takosumi.workflows.execution import working
-from takosumi.workflows.notify import deliver
+from takosumi.workflows.notifications import deliver
 from takosumi.workflows.plans.planning import run_plan
 from takosumi.workflows.pull_requests import preparing, talking
 from takosumi.workflows.services import Services
-from takosumi.workflows.sources.sync import run_sync
+from takosumi.workflows.updates.sync import run_sync
 
 log = structlog.get_logger()
 _PATIENCE_SECONDS = 600
@@ -35,11 +35,11 @@ class Job:
 
 
 def _is_not_cancelled(s: Services, run_id: str) -> bool:
-    return not working.CancelWatch(s, run_id)()
+    return not run_lifecycle.CancelWatch(s, run_id)()
 
 
 def _expected(error: Exception, run_id: str) -> Failure | Refusal | Cancelled:
-    if isinstance(error, working.EXPECTED):
+    if isinstance(error, run_lifecycle.EXPECTED):
         return error
     log.exception("A job failed")
     message = f"The server failed ({brief(error)}). Its log has more on Run {run_id}."
@@ -47,7 +47,7 @@ def _expected(error: Exception, run_id: str) -> Failure | Refusal | Cancelled:
 
 
 def _fail_run(s: Services, run_id: str, error: Exception) -> None:
-    working.give_up(s, run_id, _expected(error, run_id), planning=True)
+    run_lifecycle.give_up(s, run_id, _expected(error, run_id), planning=True)
 
 
 def _has_begun(s: Services, run_id: str) -> bool:
@@ -57,7 +57,7 @@ def _has_begun(s: Services, run_id: str) -> bool:
 
 def _fail_apply(s: Services, run_id: str, error: Exception) -> None:
     if not _has_begun(s, run_id):
-        working.give_up(s, run_id, _expected(error, run_id))
+        run_lifecycle.give_up(s, run_id, _expected(error, run_id))
     if _has_begun(s, run_id):  # read again: a worker that stalled may just have begun
         raise error  # there may be state to collect, so this is never given up
 
@@ -100,7 +100,7 @@ def _leave(s: Services, job_id: str, subject_id: str) -> bool:
         if run and run.stage == Stage.RUNNING and run.node_id != s.node_id:
             # Our claim failed, or a worker that stalled took the Run back. Left to that node,
             # it would have no job, and nobody would end it if the node is lost.
-            working.claim(s, db, run.id)
+            run_lifecycle.claim(s, db, run.id)
             return False
         s.jobs.end(db, job_id)
         return True

@@ -27,10 +27,10 @@ from takosumi.schemas.state import (
     StateImport,
     StateVersion,
 )
-from takosumi.workflows import held_edits
 from takosumi.workflows.execution.secrets import address_masker
-from takosumi.workflows.held_edits import HeldEdit
-from takosumi.workflows.notify import events
+from takosumi.workflows.notifications import events
+from takosumi.workflows.run_requests import pending_state_edits
+from takosumi.workflows.run_requests.pending_state_edits import HeldEdit
 from takosumi.workflows.services import Services
 
 _IMPORT_LIFE = timedelta(days=1)
@@ -90,8 +90,8 @@ def find_import(db: Session, workspace_id: str, import_id: str) -> StoredState:
 def replace_state(
     db: Session, capsule: CapsuleRow, actor: str, stored: StoredState, origin: Origin
 ) -> StateVersionRow:
-    run = held_edits.begin(db, capsule, actor)
-    return held_edits.make_current(db, run, actor, stored, origin)
+    run = pending_state_edits.begin(db, capsule, actor)
+    return pending_state_edits.make_current(db, run, actor, stored, origin)
 
 
 def _change(
@@ -107,7 +107,7 @@ def _change(
     """A Run, if approval rules hold the change back."""
     with s.database.read() as db:
         capsule = writable(db, caller, capsule_id, generation)
-        current, is_held = state.current(db, capsule), held_edits.demand(db, capsule)
+        current, is_held = state.current(db, capsule), pending_state_edits.demand(db, capsule)
         masker = address_masker(db, s, current)
     held, stored = None, store(s, document, parsed)
     if is_held:
@@ -117,10 +117,10 @@ def _change(
         held = HeldEdit(stored=stored, origin=origin, diff_ref=diff_ref, changes=diff.changes)
     with s.database.write() as db:
         capsule, actor = writable(db, caller, capsule_id, generation), caller.account_id
-        if review := held_edits.demand(db, capsule):
+        if review := pending_state_edits.demand(db, capsule):
             if held is None:
                 raise Conflict("The approval rules have just changed. Try again.")
-            run = held_edits.hold(db, capsule, actor, held, review)
+            run = pending_state_edits.hold(db, capsule, actor, held, review)
             events.offered(db, s, run)
             return views.view(db, run)
         version = replace_state(db, capsule, actor, stored, origin)

@@ -16,7 +16,7 @@ from takosumi.runner.git.command import Remote, checked_addresses
 from takosumi.runner.git.mirror import list_refs
 from takosumi.schemas.connections import ConnectionTest
 from takosumi.workflows.services import Services
-from takosumi.workflows.sources.sync import git_credential
+from takosumi.workflows.updates.sync import git_credential
 
 
 def verify(s: Services, caller: Caller, connection_id: str) -> ConnectionTest:

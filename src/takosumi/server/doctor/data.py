@@ -23,7 +23,7 @@ from takosumi.ledger.tables.state import StateVersionRow
 from takosumi.server import embedded
 from takosumi.server.doctor.findings import Finding, Skipped, failed, ok, warning
 from takosumi.server.doctor.machine import nearest
-from takosumi.workflows.upkeep import census
+from takosumi.workflows.maintenance import census
 
 _LONG_WAIT_SECONDS = 600
 

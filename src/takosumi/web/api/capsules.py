@@ -21,9 +21,9 @@ from takosumi.schemas.runs import RunEnvelope
 from takosumi.web.api.parameters import CapsuleId, WorkspaceId
 from takosumi.web.routing import Call, Paged, router
 from takosumi.workflows.capsules import delete
-from takosumi.workflows.execution import workload_identity
+from takosumi.workflows.configuration import workload_identity
 from takosumi.workflows.interfaces import resolve
-from takosumi.workflows.plans import plan
+from takosumi.workflows.run_requests import plan
 
 routes = router("capsules")
 ConfigId = Annotated[str, Path(alias="capsuleConfigId")]

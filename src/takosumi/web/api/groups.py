@@ -8,7 +8,7 @@ from takosumi.schemas.drift import DriftSchedule
 from takosumi.schemas.groups import DriftCheckRequest, GroupApproval, RunGroupEnvelope
 from takosumi.web.api.parameters import WorkspaceId
 from takosumi.web.routing import Call, Paged, router
-from takosumi.workflows.plans import groups
+from takosumi.workflows.run_requests import groups
 
 routes = router("run groups")
 GroupId = Annotated[str, Path(alias="runGroupId")]

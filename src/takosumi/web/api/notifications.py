@@ -9,7 +9,7 @@ from takosumi.schemas import notifications as wire
 from takosumi.web.api.parameters import WorkspaceId
 from takosumi.web.routing import Call, Paged, router
 from takosumi.web.waiting import Prefer, hold
-from takosumi.workflows.notify import channels
+from takosumi.workflows.notifications import channels
 
 routes = router("notifications")
 ChannelId = Annotated[str, Path(alias="channelId")]

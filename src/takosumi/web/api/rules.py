@@ -2,7 +2,7 @@ from takosumi.ledger import access
 from takosumi.schemas.rules import PolicyTest, PolicyTestRequest, StockRules
 from takosumi.web.api.parameters import RunId
 from takosumi.web.routing import Call, router
-from takosumi.workflows.plans import rules
+from takosumi.workflows import policy_rules
 
 routes = router("policy")
 
@@ -11,10 +11,10 @@ routes = router("policy")
 def list_stock_rules(call: Call) -> StockRules:
     """Rules to copy into a Workspace's policy."""
     access.require_scope(call.caller, "read")
-    return rules.stock()
+    return policy_rules.stock()
 
 
 @routes.post("/runs/{runId}/policy-tests")
 def test_policy(call: Call, id: RunId, body: PolicyTestRequest | None = None) -> PolicyTest:
     """What rules would have said of the Run's plan. It changes nothing."""
-    return rules.test(call.s, call.caller, id, body or PolicyTestRequest())
+    return policy_rules.test(call.s, call.caller, id, body or PolicyTestRequest())

@@ -29,8 +29,8 @@ from takosumi.web.api.parameters import RunId, WorkspaceId
 from takosumi.web.errors import NO_STORE
 from takosumi.web.routing import Call, LongPaged, glance, router
 from takosumi.web.waiting import Prefer, hold
-from takosumi.workflows.apply import request as applies
 from takosumi.workflows.plans import saved_plan
+from takosumi.workflows.run_requests import apply as applies
 
 routes = router("runs")
 _KEEP_ALIVE = 15

@@ -22,7 +22,9 @@ from takosumi.schemas.sources import (
 )
 from takosumi.web.api.parameters import InWorkspace, SourceId, WorkspaceId
 from takosumi.web.routing import Call, Paged, router
-from takosumi.workflows.sources import compatibility, lookups, scan, sync
+from takosumi.workflows import source_lookups
+from takosumi.workflows.configuration import compatibility, install_modules
+from takosumi.workflows.updates import sync
 
 routes = router("sources")
 SnapshotId = Annotated[str, Path(alias="sourceSnapshotId")]
@@ -63,7 +65,7 @@ def list_install_modules(
     call: Call, id: SourceId, snapshot_id: SnapshotId, path: RelativePath | None = None
 ) -> InstallModules:
     """With `path`, only that module is scanned."""
-    return scan.install_modules(call.s, call.caller, id, snapshot_id, path)
+    return install_modules.list_modules(call.s, call.caller, id, snapshot_id, path)
 
 
 @routes.post("/sources/{sourceId}/compatibility-check", status_code=201)
@@ -92,9 +94,9 @@ def get_snapshot_file(
     call: Call, id: SourceId, snapshot_id: SnapshotId, path: RelativePath
 ) -> SnapshotFile:
     """A JSON file of a Source that needs no credentials."""
-    return lookups.snapshot_file(call.s, call.caller, id, snapshot_id, path)
+    return source_lookups.snapshot_file(call.s, call.caller, id, snapshot_id, path)
 
 
 @routes.post("/workspaces/{workspaceId}/source-ref-resolutions/stable-semver")
 def resolve_stable_tag(call: Call, id: WorkspaceId, body: StableTagRequest) -> StableTag:
-    return lookups.stable_tag(call.s, call.caller, id, body.url)
+    return source_lookups.stable_tag(call.s, call.caller, id, body.url)

@@ -22,7 +22,7 @@ from takosumi.schemas.workspaces import (
 )
 from takosumi.web.api.parameters import WorkspaceId
 from takosumi.web.routing import Call, LongPaged, Paged, router
-from takosumi.workflows.plans import rules
+from takosumi.workflows import policy_rules
 
 routes = router("workspaces")
 
@@ -61,7 +61,7 @@ async def get_workspace(call: Call, id: WorkspaceId) -> WorkspaceEnvelope:
 
 @routes.patch("/workspaces/{workspaceId}")
 def update_workspace(call: Call, id: WorkspaceId, body: WorkspacePatch) -> WorkspaceEnvelope:
-    return WorkspaceEnvelope(workspace=rules.update_workspace(call.s, call.caller, id, body))
+    return WorkspaceEnvelope(workspace=policy_rules.update_workspace(call.s, call.caller, id, body))
 
 
 @routes.get("/workspaces/{workspaceId}/activity", response_model=ActivityPage)

@@ -14,8 +14,8 @@ from takosumi.web.dashboard.frame import Problems, place_of, show
 from takosumi.web.dashboard.interfaces import listed
 from takosumi.web.pages.routing import Visit, router
 from takosumi.workflows import state
-from takosumi.workflows.execution import workload_identity
-from takosumi.workflows.views import directory, history, standing
+from takosumi.workflows.configuration import workload_identity
+from takosumi.workflows.dashboard.views import directory, history, standing
 
 routes = router()
 Number = Annotated[int, Query(ge=0, lt=2**31)]

@@ -18,9 +18,9 @@ from takosumi.web.pages.rendering import redirect
 from takosumi.web.pages.routing import Visit, router
 from takosumi.web.waiting import hold
 from takosumi.workflows.capsules import delete, depend, rollback
-from takosumi.workflows.plans import plan
-from takosumi.workflows.sources import sync
-from takosumi.workflows.views import directory
+from takosumi.workflows.dashboard.views import directory
+from takosumi.workflows.run_requests import plan
+from takosumi.workflows.updates import sync
 
 routes = router()
 _PATIENCE = "wait=25"  # under the time after which proxies give up

@@ -11,7 +11,7 @@ from takosumi.schemas.capsules import CapsuleStatus
 from takosumi.web.dashboard.frame import place_named, show
 from takosumi.web.pages.rendering import redirect
 from takosumi.web.pages.routing import Visit, router
-from takosumi.workflows.views import directory, overview
+from takosumi.workflows.dashboard.views import directory, overview
 
 routes = router()
 _OF_EACH_NEED = 3

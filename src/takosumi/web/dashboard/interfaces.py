@@ -13,8 +13,8 @@ from takosumi.schemas.profiles import PROFILES
 from takosumi.web.dashboard.frame import Problems, caught, place_named, place_of, show
 from takosumi.web.pages.rendering import local_path, redirect
 from takosumi.web.pages.routing import Visit, router
+from takosumi.workflows.dashboard.views import directory
 from takosumi.workflows.interfaces import blueprints, declare, proofs
-from takosumi.workflows.views import directory
 
 routes = router()
 _PAGE = 30

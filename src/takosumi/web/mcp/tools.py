@@ -24,11 +24,12 @@ from takosumi.web import bodies
 from takosumi.web.api.installs import reconcile
 from takosumi.web.routing import Call
 from takosumi.web.waiting import hold
-from takosumi.workflows.apply import request as applies
 from takosumi.workflows.capsules import coordinator, install
-from takosumi.workflows.plans import plan, saved_plan
+from takosumi.workflows.plans import saved_plan
+from takosumi.workflows.run_requests import apply as applies
+from takosumi.workflows.run_requests import plan
 from takosumi.workflows.services import Services
-from takosumi.workflows.sources import sync
+from takosumi.workflows.updates import sync
 
 _READS = ToolAnnotations(read_only_hint=True)
 _PLANS = ToolAnnotations(read_only_hint=False, destructive_hint=False)

@@ -1,1 +1,1 @@
-"""Applying a reviewed plan: `request` asks, `job` runs it, `outcome` reads it, `commit` records."""
+"""Applying a reviewed plan: `job` runs it, `outcome` reads it, `commit` records."""

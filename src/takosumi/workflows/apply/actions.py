@@ -28,7 +28,8 @@ from takosumi.runner.tofu.workdir import TOKENS
 from takosumi.schemas import codec
 from takosumi.schemas.builds import LifecycleAction
 from takosumi.schemas.runs import LogLine
-from takosumi.workflows.execution import follow, working
+from takosumi.workflows import run_lifecycle
+from takosumi.workflows.execution import follow
 from takosumi.workflows.execution.checkout import Checkout
 from takosumi.workflows.services import Services
 
@@ -136,7 +137,7 @@ def _start(
 def _wait(
     s: Services, run: RunRow, folder: JobFolder, meanwhile: Callable[[], None]
 ) -> Exit | None:
-    cancelled = working.CancelWatch(s, run.id)
+    cancelled = run_lifecycle.CancelWatch(s, run.id)
     while folder.supervised and not folder.exit_file.exists():
         if cancelled() or s.interrupting.is_set():
             folder.request_stop("cancelled" if cancelled() else "shutdown")
@@ -206,7 +207,7 @@ def run_phase(
         ):
             continue
         if not folder.started:
-            if not working.may_start(s, run.id):
+            if not run_lifecycle.may_start(s, run.id):
                 return Failure.of("cancelled", "The Run was cancelled.")
             _start(s, run, action, folder, values)
         result = _wait(s, run, folder, meanwhile)

@@ -17,12 +17,12 @@ from takosumi.ledger.tables.sources import SnapshotRow
 from takosumi.ledger.tables.state import StateVersionRow
 from takosumi.runner.tofu.state import State, empty_state
 from takosumi.schemas.common import Diagnostic
+from takosumi.workflows import staleness
 from takosumi.workflows.apply.outcome import Outcome
 from takosumi.workflows.interfaces import blueprints, consumers, resolve
-from takosumi.workflows.notify import events
-from takosumi.workflows.plans import groups
+from takosumi.workflows.notifications import events
+from takosumi.workflows.run_requests import groups
 from takosumi.workflows.services import Services
-from takosumi.workflows.sources import staleness
 from takosumi.workflows.state import store
 
 

@@ -25,14 +25,15 @@ from takosumi.runner.tofu.lockfile import Pin
 from takosumi.runner.tofu.workdir import PLAN_FILE
 from takosumi.schemas import codec
 from takosumi.schemas.runs import ApplyExpected
-from takosumi.workflows.apply import actions, commit, oidc_client, outcome
+from takosumi.workflows import run_lifecycle
+from takosumi.workflows.apply import actions, commit, outcome
 from takosumi.workflows.apply.new_secrets import NewSecrets
-from takosumi.workflows.apply.request import require_applicable
-from takosumi.workflows.execution import follow, working
+from takosumi.workflows.configuration import oidc_client
+from takosumi.workflows.execution import follow, registries
 from takosumi.workflows.execution.checkout import Checkout, check_out
 from takosumi.workflows.execution.secrets import KnownSecrets
-from takosumi.workflows.plans import registries
 from takosumi.workflows.plans.saved_plan import plan_digest
+from takosumi.workflows.run_requests.apply import require_applicable
 from takosumi.workflows.services import Services
 
 # An interval this large overflows, and state is then saved after every resource. That is an
@@ -50,7 +51,7 @@ def run_apply(s: Services, run_id: str) -> None:
         try:
             _prepare(s, run)
             run = _claim(s, run_id)
-        except working.EXPECTED:
+        except run_lifecycle.EXPECTED:
             folder.remove()
             raise
     if run.apply_started_at is None:
@@ -78,7 +79,7 @@ def _prepare(s: Services, run: RunRow) -> None:
     lock = {source: Pin.model_validate(pin) for source, pin in plan.provider_lock.items()}
     wanted = {source: pin.constraints or "" for source, pin in lock.items()}
     registries.check(s, run, wanted)
-    workdir.link(s.providers.install(wanted, lock, working.CancelWatch(s, run.id)))
+    workdir.link(s.providers.install(wanted, lock, run_lifecycle.CancelWatch(s, run.id)))
     workdir.give(checkout.resolved.inputs)
     workdir.write(PLAN_FILE, plan_file)
     actions.prepare(s, run, checkout)
@@ -154,7 +155,7 @@ def _carry_out(s: Services, run: RunRow, folder: JobFolder) -> outcome.Outcome:
         before = actions.last_outputs(s, run)
         if failure := actions.run_phase(s, run, folder, masker, "pre_destroy", before):
             return outcome.Outcome(failure=failure)
-        if working.may_start(s, run.id):
+        if run_lifecycle.may_start(s, run.id):
             folder.start()
     secrets = NewSecrets(masker, folder, outcome.planned_steps(s, run))
     follow.follow(s, run, folder, secrets, checkpoints.store)

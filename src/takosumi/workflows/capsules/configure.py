@@ -25,15 +25,19 @@ from takosumi.schemas.changes import (
     ConfigurationTarget,
     ReadoptionRequest,
 )
-from takosumi.workflows.capsules import coordinator, fit, revise, tofu_version, variables
-from takosumi.workflows.execution.checkout import READOPT
+from takosumi.workflows.capsules import coordinator, revise
+from takosumi.workflows.configuration import compatibility, fit, tofu_version, variables
+from takosumi.workflows.configuration.fit import READOPT
+from takosumi.workflows.configuration.manifests import proposals
+from takosumi.workflows.configuration.manifests.compile import (
+    Target,
+    compile_proposal,
+    installers_part,
+)
 from takosumi.workflows.interfaces import blueprints
-from takosumi.workflows.manifests import proposals
-from takosumi.workflows.manifests.compile import Target, compile_proposal, installers_part
-from takosumi.workflows.plans import plan
+from takosumi.workflows.run_requests import plan
 from takosumi.workflows.services import Services
-from takosumi.workflows.sources import compatibility
-from takosumi.workflows.sources.scan import read_module
+from takosumi.workflows.snapshot_reader import read_module
 
 
 def _answer(row: InstallPlanRow, *, replayed: bool) -> ConfigurationPlan:

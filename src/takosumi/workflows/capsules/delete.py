@@ -7,9 +7,9 @@ from takosumi.ledger.runs import alerts
 from takosumi.ledger.runs.stages import REVIEWABLE, WORKING
 from takosumi.ledger.tables.capsules import CapsuleRow
 from takosumi.schemas.capsules import Deletion, DestroyRequest
-from takosumi.workflows.apply.request import require_acknowledged
 from takosumi.workflows.interfaces import resolve
-from takosumi.workflows.plans import plan
+from takosumi.workflows.run_requests import plan
+from takosumi.workflows.run_requests.apply import require_acknowledged
 from takosumi.workflows.services import Services
 
 

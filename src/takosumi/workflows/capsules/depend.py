@@ -5,7 +5,7 @@ from takosumi.ledger import access, activity, capsules, dependencies
 from takosumi.ledger.access import Action, Caller
 from takosumi.ledger.tables.dependencies import DependencyRow
 from takosumi.schemas.dependencies import Dependency, DependencyCreate
-from takosumi.workflows.sources import staleness
+from takosumi.workflows import staleness
 
 
 def add(db: Session, caller: Caller, capsule_id: str, request: DependencyCreate) -> Dependency:

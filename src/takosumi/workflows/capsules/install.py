@@ -33,15 +33,16 @@ from takosumi.schemas.installs import (
     Preflight,
 )
 from takosumi.schemas.sources import SourceCreate, bare_url
-from takosumi.workflows.capsules import coordinator, delete, fit, tofu_version, variables
+from takosumi.workflows.capsules import coordinator, delete
 from takosumi.workflows.capsules.coordinator import Commit, Step
-from takosumi.workflows.manifests import proposals
-from takosumi.workflows.manifests.compile import Target, compile_proposal
-from takosumi.workflows.plans import plan
+from takosumi.workflows.configuration import compatibility, fit, tofu_version, variables
+from takosumi.workflows.configuration.manifests import proposals
+from takosumi.workflows.configuration.manifests.compile import Target, compile_proposal
+from takosumi.workflows.run_requests import plan
 from takosumi.workflows.services import Services
-from takosumi.workflows.sources import compatibility, sync
-from takosumi.workflows.sources.scan import read_module
+from takosumi.workflows.snapshot_reader import read_module
 from takosumi.workflows.state import find_import, replace_state
+from takosumi.workflows.updates import sync
 
 
 def envelope(row: InstallPlanRow) -> InstallPlanEnvelope:

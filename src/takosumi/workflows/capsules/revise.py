@@ -25,13 +25,14 @@ from takosumi.schemas.changes import (
 )
 from takosumi.schemas.installs import InstallCapsule, InstallOptions, InstallPhase, InstallSource
 from takosumi.schemas.sources import bare_url
-from takosumi.workflows.capsules import coordinator, fit
+from takosumi.workflows.capsules import coordinator
 from takosumi.workflows.capsules.coordinator import Commit, Step
-from takosumi.workflows.execution.checkout import READOPT
-from takosumi.workflows.plans import plan
+from takosumi.workflows.configuration import compatibility, fit
+from takosumi.workflows.configuration.fit import READOPT
+from takosumi.workflows.run_requests import plan
 from takosumi.workflows.services import Services
-from takosumi.workflows.sources import compatibility, sync
-from takosumi.workflows.sources.scan import read_module
+from takosumi.workflows.snapshot_reader import read_module
+from takosumi.workflows.updates import sync
 
 # Nothing moves a plan but its client, so one that is left alone must not block for ever.
 _ABANDONED_AFTER = timedelta(minutes=10)

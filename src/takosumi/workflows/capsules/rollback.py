@@ -10,10 +10,10 @@ from takosumi.ledger.tables.sources import SnapshotRow
 from takosumi.ledger.tables.state import StateVersionRow
 from takosumi.schemas.runs import Run
 from takosumi.workflows.capsules import revise
-from takosumi.workflows.plans import plan
+from takosumi.workflows.configuration import compatibility
+from takosumi.workflows.run_requests import plan
 from takosumi.workflows.services import Services
-from takosumi.workflows.sources import compatibility
-from takosumi.workflows.sources.scan import read_module
+from takosumi.workflows.snapshot_reader import read_module
 
 
 def request_rollback(s: Services, caller: Caller, version_id: str) -> Run:

@@ -20,16 +20,12 @@ from takosumi.schemas.capsules import CapsuleSettings
 from takosumi.schemas.runs import Phase
 from takosumi.schemas.sources import repository_name
 from takosumi.secrecy.net import Secret
-from takosumi.workflows.capsules import tofu_version
-from takosumi.workflows.execution import injection, inputs, secrets, workload_identity
-from takosumi.workflows.manifests import proposals
+from takosumi.workflows.configuration import inputs, tofu_version, workload_identity
+from takosumi.workflows.configuration.fit import READOPT
+from takosumi.workflows.configuration.manifests import proposals
+from takosumi.workflows.execution import injection, secrets
 from takosumi.workflows.services import Services
-from takosumi.workflows.sources.scan import SnapshotReader
-
-READOPT = (
-    "If the commit has changed what the module needs, take it with a re-adoption plan: "
-    "`takosumi plan` with --var, --unset, --connection or --readopt makes one."
-)
+from takosumi.workflows.snapshot_reader import SnapshotReader
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,7 @@ from takosumi.runner.supervisor.folder import Exit, Job, JobFolder, Step
 from takosumi.runner.tofu import events
 from takosumi.schemas.common import Diagnostic
 from takosumi.schemas.runs import LogLine, Phase
-from takosumi.workflows.execution.working import CancelWatch
+from takosumi.workflows.run_lifecycle import CancelWatch
 from takosumi.workflows.services import Services
 
 _TICKS = 0.005, 0.05  # between these, a hundredth of the time so far

@@ -1,1 +1,1 @@
-"""Asking for a plan, making it, judging it and storing it. Drift checks are plans too."""
+"""Making a plan, judging it and storing it. Drift checks are plans too."""

@@ -13,7 +13,7 @@ from takosumi.schemas import codec
 from takosumi.schemas.diff import PlanDiff
 from takosumi.schemas.notifications import ChangedOutside
 from takosumi.schemas.runs import PlanResource
-from takosumi.workflows.notify import events
+from takosumi.workflows.notifications import events
 from takosumi.workflows.services import Services
 
 _LISTED = 20

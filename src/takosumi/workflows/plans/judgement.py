@@ -8,8 +8,7 @@ from takosumi.ledger.workspaces import policy
 from takosumi.ledger.workspaces.policy import PolicyFacts
 from takosumi.schemas.common import Diagnostic
 from takosumi.schemas.diff import PlanDiff
-from takosumi.workflows.capsules import fit
-from takosumi.workflows.execution import credentials
+from takosumi.workflows.configuration import credentials, fit
 from takosumi.workflows.execution.checkout import Checkout
 from takosumi.workflows.services import Services
 

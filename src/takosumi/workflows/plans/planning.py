@@ -19,9 +19,12 @@ from takosumi.runner.tofu.workdir import CARRIED, PLAN_FILE
 from takosumi.schemas.common import Diagnostic
 from takosumi.secrecy import net
 from takosumi.secrecy.net import Secret
-from takosumi.workflows.execution import follow, injection, working, workload_identity
-from takosumi.workflows.execution.checkout import READOPT, Checkout, check_out
-from takosumi.workflows.plans import judgement, registries, rules, saved_plan, source_build
+from takosumi.workflows import run_lifecycle
+from takosumi.workflows.configuration import workload_identity
+from takosumi.workflows.configuration.fit import READOPT
+from takosumi.workflows.execution import follow, injection, registries
+from takosumi.workflows.execution.checkout import Checkout, check_out
+from takosumi.workflows.plans import judgement, rules, saved_plan, source_build
 from takosumi.workflows.services import Services
 
 _SHOWN = "plan.json"
@@ -30,7 +33,7 @@ _MODE_FLAGS = {"destroy": ["-destroy"], "refresh": ["-refresh-only"], "output": 
 
 def run_plan(s: Services, run_id: str) -> None:
     with s.database.write() as db:
-        if working.claim(s, db, run_id) is None:
+        if run_lifecycle.claim(s, db, run_id) is None:
             return
         run = db.get(RunRow, run_id)
         capsule = db.get(CapsuleRow, run.capsule_id)
@@ -41,7 +44,7 @@ def run_plan(s: Services, run_id: str) -> None:
             base_state_generation=capsule.current_state_generation,
             base_state_version_id=capsule.current_state_version_id,
         )
-        working.say(s, db, run, f"Preparing {run.ref} at {(run.resolved_commit or '')[:10]}")
+        run_lifecycle.say(s, db, run, f"Preparing {run.ref} at {(run.resolved_commit or '')[:10]}")
     folder = s.job_folder(run_id)
     try:
         folder.abort()
@@ -50,7 +53,7 @@ def run_plan(s: Services, run_id: str) -> None:
         try:
             _plan(s, run, capsule, checkout, masker)
         except Failure as failure:
-            working.give_up(s, run_id, _explained(failure, checkout), masker, planning=True)
+            run_lifecycle.give_up(s, run_id, _explained(failure, checkout), masker, planning=True)
     finally:
         folder.abort()
         folder.remove()
@@ -122,7 +125,7 @@ def _providers(s: Services, run: RunRow, capsule: CapsuleRow, checkout: Checkout
     in_state = map(on_our_registry, checkout.state.providers - required.keys())
     wanted = dict.fromkeys(sorted(in_state), "") | required
     registries.check(s, run, wanted)
-    cancelled = working.CancelWatch(s, run.id)
+    cancelled = run_lifecycle.CancelWatch(s, run.id)
     if runs.plan_options(run).upgrade_providers:
         return s.providers.upgrade(wanted, committed, cancelled)
     kept = {source: Pin.model_validate(pin) for source, pin in capsule.provider_lock.items()}

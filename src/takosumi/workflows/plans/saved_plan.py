@@ -25,14 +25,15 @@ from takosumi.schemas.diff import PlanDiff, PlanDiffEnvelope
 from takosumi.schemas.rules import Finding, status_of
 from takosumi.schemas.runs import ApplyExpected, PlanResource
 from takosumi.secrecy.net import Secret
-from takosumi.workflows.execution import working, workload_identity
+from takosumi.workflows import run_lifecycle
+from takosumi.workflows.configuration import compatibility, workload_identity
 from takosumi.workflows.execution.checkout import Checkout
-from takosumi.workflows.execution.fences import what_moved
-from takosumi.workflows.notify import events
+from takosumi.workflows.notifications import events
 from takosumi.workflows.plans import drift_findings
 from takosumi.workflows.plans.rules import Verdict
+from takosumi.workflows.run_requests import auto_apply
+from takosumi.workflows.run_requests.fences import what_moved
 from takosumi.workflows.services import Services
-from takosumi.workflows.sources import auto_update, compatibility
 
 _HARMLESS = {"create", "update", "read", "no-op"}
 
@@ -97,7 +98,7 @@ def save(
     }
     drifted = options.mode == "refresh" and diff.drift
     with s.database.write() as db:
-        run = working.still_ours(s, db, run.id)
+        run = run_lifecycle.still_ours(s, db, run.id)
         db.insert(
             PlanRow,
             id=run.id,
@@ -150,7 +151,7 @@ def save(
             return
         runs.audit(db, run, "policy_evaluated", status=run.policy_status)
         _offer(db, run, providers)
-        auto_update.apply_if_harmless(db, s, db.get(RunRow, run.id))
+        auto_apply.apply_if_harmless(db, s, db.get(RunRow, run.id))
         if run.kind == "drift_check":
             drift_findings.record(db, s, db.get(RunRow, run.id), diff)
         else:

@@ -20,10 +20,10 @@ from takosumi.runner.tofu.lockfile import LOCK_FILE
 from takosumi.runner.tree import is_configuration
 from takosumi.schemas.builds import BuildCommand
 from takosumi.schemas.runs import LogLine
-from takosumi.workflows.execution import working
+from takosumi.workflows import run_lifecycle
 from takosumi.workflows.execution.checkout import Checkout
 from takosumi.workflows.services import Services
-from takosumi.workflows.sources.scan import SnapshotReader
+from takosumi.workflows.snapshot_reader import SnapshotReader
 
 _KEPT_LINES = 2000
 
@@ -59,7 +59,7 @@ def _run(
     command = box.command(work, step.argv, cwd=cwd, network=True)
     missing = "Use a program that the runner has, or have an operator add it to the profile."
     try:
-        cancelled = working.CancelWatch(s, run.id)
+        cancelled = run_lifecycle.CancelWatch(s, run.id)
         result = sandbox.run(command, s.settings.scratch_dir, seconds=seconds, cancelled=cancelled)
     except (FileNotFoundError, PermissionError) as error:
         raise _failed(f"Cannot run {step.argv[0]}: {error.strerror}.", missing) from None

@@ -19,11 +19,11 @@ from takosumi.runner.scan.touched import is_touched
 from takosumi.schemas.capsules import CapsuleSettings
 from takosumi.schemas.manifest import MANIFEST
 from takosumi.schemas.runs import PullRequestRef
-from takosumi.workflows.plans import plan
 from takosumi.workflows.pull_requests import links, rounds
+from takosumi.workflows.run_requests import plan
 from takosumi.workflows.services import Services
-from takosumi.workflows.sources import sync
-from takosumi.workflows.sources.scan import SnapshotReader
+from takosumi.workflows.snapshot_reader import SnapshotReader
+from takosumi.workflows.updates import sync
 
 log = structlog.get_logger()
 _FETCHES = 5

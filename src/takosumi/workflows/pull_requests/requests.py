@@ -18,7 +18,7 @@ from takosumi.schemas.pull_requests import GoAhead, PullRequest
 from takosumi.schemas.sources import WebhookDelivery
 from takosumi.workflows.pull_requests import links, rounds, views
 from takosumi.workflows.services import Services
-from takosumi.workflows.sources import observe
+from takosumi.workflows.updates import observe
 
 _KEPT_PUSHES = 50
 

@@ -26,10 +26,10 @@ from takosumi.web.dashboard.module_form.reading import Reading, read
 from takosumi.web.dashboard.module_form.sheet import Sheet, module_path
 from takosumi.web.pages.rendering import redirect, translate
 from takosumi.web.pages.routing import LargePage, Visit, router
-from takosumi.workflows.forms import amend
-from takosumi.workflows.forms.amend import Standing
-from takosumi.workflows.forms.survey import survey
-from takosumi.workflows.sources import sync
+from takosumi.workflows.dashboard.forms import amend
+from takosumi.workflows.dashboard.forms.amend import Standing
+from takosumi.workflows.dashboard.forms.survey import survey
+from takosumi.workflows.updates import sync
 
 routes = router(LargePage)
 

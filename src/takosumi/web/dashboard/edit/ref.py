@@ -12,8 +12,8 @@ from takosumi.web.dashboard.frame import Problems, caught, place_of, show
 from takosumi.web.pages.rendering import redirect
 from takosumi.web.pages.routing import Visit, router
 from takosumi.workflows.capsules import coordinator, revise
-from takosumi.workflows.forms import amend
-from takosumi.workflows.forms.amend import Standing
+from takosumi.workflows.dashboard.forms import amend
+from takosumi.workflows.dashboard.forms.amend import Standing
 
 routes = router()
 

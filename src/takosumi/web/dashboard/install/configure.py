@@ -17,9 +17,9 @@ from takosumi.web.dashboard.module_form.sheet import Sheet, module_path
 from takosumi.web.pages.rendering import redirect, translate
 from takosumi.web.pages.routing import UploadPage, Visit, router
 from takosumi.workflows import state
-from takosumi.workflows.forms import drafts
-from takosumi.workflows.forms.drafts import Draft
-from takosumi.workflows.forms.survey import survey
+from takosumi.workflows.dashboard.forms import drafts
+from takosumi.workflows.dashboard.forms.drafts import Draft
+from takosumi.workflows.dashboard.forms.survey import survey
 
 routes = router(UploadPage)
 

@@ -19,8 +19,8 @@ from takosumi.web.dashboard.frame import Place, Problems, caught, place_named, p
 from takosumi.web.dashboard.module_form.reading import connect
 from takosumi.web.pages.rendering import redirect
 from takosumi.web.pages.routing import LargePage, Visit, router
-from takosumi.workflows.forms import drafts, survey
-from takosumi.workflows.forms.drafts import Draft
+from takosumi.workflows.dashboard.forms import drafts, survey
+from takosumi.workflows.dashboard.forms.drafts import Draft
 
 routes = router(LargePage)
 _FIELDS = {"url": "git", "default_ref": "ref", "default_path": "path"}

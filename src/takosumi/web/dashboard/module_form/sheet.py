@@ -22,7 +22,7 @@ from takosumi.secrecy.shapes import is_credential
 from takosumi.web.dashboard import connection_form
 from takosumi.web.dashboard.module_form.questions import Question, own_values, questions
 from takosumi.web.pages.routing import Visit
-from takosumi.workflows.forms.survey import Survey
+from takosumi.workflows.dashboard.forms.survey import Survey
 
 NEW = "new"
 _PATH: TypeAdapter[str] = TypeAdapter(RelativePath)

@@ -10,8 +10,8 @@ from takosumi.web.dashboard.frame import caught
 from takosumi.web.dashboard.run.page import run_page
 from takosumi.web.pages.rendering import redirect
 from takosumi.web.pages.routing import Visit, router
-from takosumi.workflows.apply import request as applies
-from takosumi.workflows.review.again import plan_again
+from takosumi.workflows.run_requests import apply as applies
+from takosumi.workflows.run_requests.replan import plan_again
 
 routes = router()
 

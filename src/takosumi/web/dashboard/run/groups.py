@@ -9,8 +9,8 @@ from takosumi.schemas.groups import DriftCheckRequest
 from takosumi.web.dashboard.frame import Problems, caught, place_named, place_of, show
 from takosumi.web.pages.rendering import redirect
 from takosumi.web.pages.routing import Visit, router
-from takosumi.workflows.plans import groups
-from takosumi.workflows.review import group as reviews
+from takosumi.workflows.dashboard.review import group as reviews
+from takosumi.workflows.run_requests import groups
 
 routes = router()
 

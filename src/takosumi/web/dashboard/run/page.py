@@ -10,9 +10,9 @@ from takosumi.web.dashboard.frame import Problems, place_of, show
 from takosumi.web.dashboard.run import changes, timeline
 from takosumi.web.pages.rendering import render
 from takosumi.web.pages.routing import Visit, router
-from takosumi.workflows import review
+from takosumi.workflows.dashboard import review
+from takosumi.workflows.dashboard.review import effects
 from takosumi.workflows.plans import saved_plan
-from takosumi.workflows.review import effects
 
 routes = router()
 

@@ -9,7 +9,7 @@ from takosumi.web.dashboard.workspace.forms import environments, window
 from takosumi.web.dashboard.workspace.rules import Index, number, policy_of, replaced, tab
 from takosumi.web.pages.rendering import redirect
 from takosumi.web.pages.routing import Visit, router
-from takosumi.workflows.plans import rules
+from takosumi.workflows import policy_rules
 
 routes = router()
 
@@ -32,6 +32,8 @@ def save_drift_rule(visit: Visit, handle: str, index: Index) -> Response:
     with caught(visit) as problems:
         rule = None if visit.field("remove") else DriftRule.model_validate(typed)
         changed = replaced(policy_of(place).drift_checks or [], index, rule)
-        rules.replace(visit.s, visit.caller, place.workspace.id, "drift_checks", changed, seen)
+        policy_rules.replace(
+            visit.s, visit.caller, place.workspace.id, "drift_checks", changed, seen
+        )
         return redirect(f"{place.url}/settings/drift?done=saved")
     return _tab(visit, place, problems)

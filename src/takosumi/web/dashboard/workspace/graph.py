@@ -11,7 +11,7 @@ from takosumi.web.dashboard.workspace.forms import page, window
 from takosumi.web.pages.rendering import redirect
 from takosumi.web.pages.routing import Visit, router
 from takosumi.workflows.capsules import depend
-from takosumi.workflows.views import wiring
+from takosumi.workflows.dashboard.views import wiring
 
 routes = router()
 

@@ -15,7 +15,7 @@ from takosumi.web.dashboard.workspace.forms import environments, page, window
 from takosumi.web.pages.rendering import redirect
 from takosumi.web.pages.routing import Visit, router
 from takosumi.web.waiting import hold
-from takosumi.workflows.notify import channels
+from takosumi.workflows.notifications import channels
 
 routes = router()
 _TAB = "/w/{handle}/settings/notifications"

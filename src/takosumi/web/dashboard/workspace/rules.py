@@ -19,7 +19,7 @@ from takosumi.web.dashboard.frame import Place, Problems, caught, place_named
 from takosumi.web.dashboard.workspace.forms import environments, page
 from takosumi.web.pages.rendering import redirect
 from takosumi.web.pages.routing import Visit, router
-from takosumi.workflows.plans import rules
+from takosumi.workflows import policy_rules
 
 routes = router()
 Rule = TypeVar("Rule", bound=ByEnvironment)
@@ -47,7 +47,7 @@ def tab(
     problems: Problems | None,
     **context: Any,
 ) -> Response:
-    context |= {"rules": held, "version": rules.version(held), "posted": visit.form}
+    context |= {"rules": held, "version": policy_rules.version(held), "posted": visit.form}
     return page(visit, place, f"settings_{name}", problems, **context)
 
 
@@ -75,7 +75,9 @@ def save_approval_rule(visit: Visit, handle: str, index: Index) -> Response:
     held, seen = policy_of(place).approval_rules or [], visit.field("version")
     with caught(visit) as problems:
         changed = replaced(held, index, None if visit.field("remove") else _approval_rule(visit))
-        rules.replace(visit.s, visit.caller, place.workspace.id, "approval_rules", changed, seen)
+        policy_rules.replace(
+            visit.s, visit.caller, place.workspace.id, "approval_rules", changed, seen
+        )
         return redirect(f"{place.url}/settings/approvals?done=saved")
     return tab(visit, place, "approvals", held, problems)
 
@@ -91,7 +93,9 @@ def _rules_tab(
         "rules",
         held,
         problems,
-        stock=[one for one in rules.stock().rules if all(one.name != own.name for own in held)],
+        stock=[
+            one for one in policy_rules.stock().rules if all(one.name != own.name for own in held)
+        ],
         plans=[entry for entry in recent if entry.run.plan_digest],
         tried=tried,
     )
@@ -115,9 +119,9 @@ def save_policy_rule(visit: Visit, handle: str, index: Index) -> Response:
     with caught(visit) as problems:
         if visit.field("try"):
             request = PolicyTestRequest(rules=[_policy_rule(visit)])
-            tried = rules.test(visit.s, visit.caller, visit.field("run"), request)
+            tried = policy_rules.test(visit.s, visit.caller, visit.field("run"), request)
             return _rules_tab(visit, place, tried=tried)
         changed = replaced(held, index, None if visit.field("remove") else _policy_rule(visit))
-        rules.replace(visit.s, visit.caller, place.workspace.id, "rules", changed, seen)
+        policy_rules.replace(visit.s, visit.caller, place.workspace.id, "rules", changed, seen)
         return redirect(f"{place.url}/settings/rules?done=saved")
     return _rules_tab(visit, place, problems)

@@ -10,7 +10,7 @@ from takosumi.web.dashboard.frame import Place, Problems, caught, place_named
 from takosumi.web.dashboard.workspace.forms import page, window
 from takosumi.web.pages.rendering import redirect
 from takosumi.web.pages.routing import Visit, router
-from takosumi.workflows.views import wiring
+from takosumi.workflows.dashboard.views import wiring
 
 routes = router()
 

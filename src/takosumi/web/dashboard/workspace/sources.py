@@ -12,9 +12,9 @@ from takosumi.web.dashboard.frame import Problems, caught, place_named, place_of
 from takosumi.web.dashboard.workspace.forms import page, window
 from takosumi.web.pages.rendering import redirect
 from takosumi.web.pages.routing import Visit, router
+from takosumi.workflows.dashboard.views import source_standing
 from takosumi.workflows.pull_requests import links, requests
-from takosumi.workflows.sources import sync
-from takosumi.workflows.views import source_standing
+from takosumi.workflows.updates import sync
 
 routes = router()
 

@@ -1,0 +1,91 @@
+"""Changing a Capsule from a form: what it has now, and the plan of what was typed."""
+
+from dataclasses import dataclass
+
+import sqlalchemy as sa
+
+from takosumi.base.database import Session
+from takosumi.base.errors import Failure, Refusal
+from takosumi.ledger import access, capsules
+from takosumi.ledger.access import Action, Caller
+from takosumi.ledger.capsules import configs
+from takosumi.ledger.sources import snapshots
+from takosumi.ledger.tables.capsules import CapsuleRow, InstallPlanRow
+from takosumi.ledger.tables.runs import RunRow
+from takosumi.ledger.tables.sources import SnapshotRow, SourceRow
+from takosumi.schemas.capsules import InstallConfig
+from takosumi.schemas.changes import ConfigurationRequest, ReadoptionRequest
+from takosumi.workflows.capsules import configure, revise
+from takosumi.workflows.configuration import fit
+from takosumi.workflows.dashboard.forms import secret_variables
+from takosumi.workflows.run_requests import plan
+from takosumi.workflows.services import Services
+
+
+@dataclass(frozen=True)
+class Standing:
+    capsule: CapsuleRow
+    source: SourceRow
+    config: InstallConfig
+    deployed: SnapshotRow
+    newest: SnapshotRow
+    supplied: list[str]  # the variables that Dependencies set
+    revision: InstallPlanRow | None  # one that is under way
+
+
+def standing(db: Session, caller: Caller, s: Services, capsule_id: str) -> Standing:
+    capsule = access.load(db, caller, Action.READ, CapsuleRow, capsule_id)
+    capsules.require_live(capsule)
+    deployed = plan.deployed_snapshot(db, capsule)
+    return Standing(
+        capsule=capsule,
+        source=db.get(SourceRow, capsule.source_id),
+        config=configs.get(db, caller, s.vault, capsule.install_config_id),
+        deployed=deployed,
+        newest=snapshots.latest(db, capsule.source_id, capsule.lane_ref, capsule.lane_path)
+        or deployed,
+        supplied=fit.supplied_to(db, capsule.id),
+        revision=revise.in_flight(db, capsule.id),
+    )
+
+
+def run_of_source(db: Session, caller: Caller, source: SourceRow, run_id: str) -> RunRow:
+    access.require(db, caller, Action.READ, source.workspace_id)
+    run = access.load_within(db, source.workspace_id, RunRow, run_id)
+    if run.source_snapshot_id:
+        snapshots.of_source(db, source, run.source_snapshot_id)
+    return run
+
+
+def planned_before(db: Session, caller: Caller, capsule: CapsuleRow, key: str) -> str | None:
+    """The Run of an earlier submission with this key."""
+    query = sa.select(InstallPlanRow).filter_by(
+        capsule_id=capsule.id, created_by=caller.account_id, idempotency_key=key
+    )
+    row = db.first(query)
+    return row.plan_run_id if row else None
+
+
+def submit(
+    s: Services,
+    caller: Caller,
+    capsule: CapsuleRow,
+    key: str,
+    request: ConfigurationRequest,
+    secrets: dict[str, str],
+) -> str:
+    """The plan's Run. Only a re-adoption can name new secrets."""
+    new: secret_variables.References = {}
+    if isinstance(request, ReadoptionRequest) and secrets:
+        with s.database.write() as db:
+            new = secret_variables.keep(db, caller, s, capsule.workspace_id, capsule.name, secrets)
+        request.options.secret_variables = (request.options.secret_variables or {}) | new
+    try:
+        return configure.create(s, caller, capsule.id, key, request).plan_run_id
+    except (Refusal, Failure):
+        with s.database.write() as db:
+            secret_variables.drop(db, caller, new)
+            run_id = planned_before(db, caller, capsule, key)
+        if run_id is None:
+            raise
+        return run_id

@@ -1,0 +1,47 @@
+"""Making a restored ledger safe to start: the world has moved on since its backup."""
+
+import sqlalchemy as sa
+
+from takosumi.base.database import Session
+from takosumi.base.errors import Conflict
+from takosumi.base.jobs import Jobs
+from takosumi.base.settings import Settings
+from takosumi.base.turns import JobRow
+from takosumi.ledger import capsules, nodes, runs
+from takosumi.ledger.notifications.log import drop_pending
+from takosumi.ledger.runs.stages import REVIEWABLE, WORKING, Stage
+from takosumi.ledger.tables.capsules import CapsuleRow
+from takosumi.ledger.tables.pull_requests import PullRequestRow
+from takosumi.ledger.tables.runs import RunRow
+from takosumi.workflows.run_requests import auto_apply, pools
+
+
+def resume(db: Session, jobs: Jobs, settings: Settings) -> None:
+    nodes.forget_all(db)
+    db.delete(JobRow)
+    drop_pending(db, "It comes from a backup, and may have been sent since that was made.")
+    behind = Conflict(
+        "The state comes from a backup, and may lack what was applied since. "
+        "Review a plan, then turn auto-update on again.",
+        reason="restored_from_backup",
+    )
+    for capsule in capsules.live(db, CapsuleRow.auto_update_by.is_not(None)):
+        auto_apply.turn_off(db, capsule, behind)
+    why = "It comes from a backup, and may have been applied since that was made."
+    for run in db.all(sa.select(RunRow).where(RunRow.stage.in_(REVIEWABLE))):
+        runs.move(db, run, Stage.EXPIRED, error_code="plan_expired", error=why)
+    # Planning it again would replace its job folder, which may hold the state of that apply.
+    unfinished = sa.select(RunRow).where(RunRow.stage.in_([Stage.QUEUED, Stage.RUNNING]))
+    for run in db.all(unfinished.where(RunRow.kind == "plan")):
+        runs.move(db, run, Stage.CANCELLED, error_code=behind.reason, error=why)
+    for run in db.all(sa.select(RunRow).where(RunRow.stage.in_(WORKING)).order_by(RunRow.id)):
+        if run.stage == Stage.APPLY_QUEUED:
+            # It has probably run since. As another node's, it ends as interrupted, not twice.
+            runs.move(db, run, Stage.APPLYING, node_id="before-the-restore")
+        if run.kind == "source_sync":
+            key = run.source_id or run.id
+            jobs.line_up(db, "sources", "sync", run.id, key=key, workspace_id=run.workspace_id)
+        else:
+            pools.line_up(db, jobs, settings, run)
+    # Their jobs are gone. The next webhook, or `takosumi pr plan`, starts them afresh.
+    db.execute(sa.update(PullRequestRow).filter_by(stage="preparing").values(stage="checking"))

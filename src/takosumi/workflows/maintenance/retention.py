@@ -1,0 +1,121 @@
+"""Removing old logs, plans and jobs, and routine Runs that found nothing. State always stays."""
+
+from collections.abc import Callable
+from datetime import timedelta
+
+import sqlalchemy as sa
+
+from takosumi.base.database import Session
+from takosumi.base.ids import now
+from takosumi.base.settings import MiB
+from takosumi.ledger.runs import logs
+from takosumi.ledger.runs.stages import PLAN_LIFE, REVIEWABLE, WORKING
+from takosumi.ledger.tables.discards import DiscardRow
+from takosumi.ledger.tables.runs import (
+    HOLDS_LOG,
+    HOLDS_PLAN,
+    DiagnosticsRow,
+    LogChunkRow,
+    PlanRow,
+    RunRow,
+)
+from takosumi.workflows import run_lifecycle
+from takosumi.workflows.maintenance import routine
+from takosumi.workflows.services import Services
+
+# One transaction must be short, since on SQLite all other writes wait for it.
+_BATCH, _BATCH_BYTES, _BATCHES = 20, 16 * MiB, 25
+# A backup copies the rows first and the blobs later, and must find those that its rows name.
+BLOB_GRACE = timedelta(days=1)
+
+
+def _done_with(days: int) -> sa.Select[RunRow]:
+    """Runs that ended that long ago, and that neither a person nor a lost node can come back to."""
+    return (
+        sa.select(RunRow)
+        .where(
+            RunRow.finished_at < now() - timedelta(days=days),
+            RunRow.stage.not_in(WORKING),
+            RunRow.stage.not_in(REVIEWABLE) | (RunRow.planned_at <= now() - PLAN_LIFE),
+            RunRow.apply_started_at.is_(None) | RunRow.collected | (RunRow.kind == "restore"),
+            ~RunRow.needs_acknowledgement,
+            RunRow.alert.is_(None),
+        )
+        .order_by(RunRow.finished_at)
+        .limit(_BATCH)
+        # Workers take different Runs, and none waits for a lock.
+        .with_for_update(key_share=True, skip_locked=True)
+    )
+
+
+def _in_batches(
+    s: Services, days: int, holds: sa.TextClause, prune: Callable[[Services, Session, RunRow], int]
+) -> None:
+    for _ in range(_BATCHES if days else 0):
+        with s.database.write() as db:
+            due, freed = db.all(_done_with(days).where(holds)), 0
+            if not due:
+                return
+            for run in due:
+                if freed < _BATCH_BYTES:
+                    freed += prune(s, db, run)
+
+
+def _prune_log(s: Services, db: Session, run: RunRow) -> int:
+    if routine.found_nothing(db, run):
+        if not run.plan_pruned:
+            _prune_plan(s, db, run)
+        routine.forget(db, run)
+        return 0
+    db.update(RunRow, run.id, log_pruned=True)
+    if run.apply_started_at is None:  # an apply's may say what became of its state
+        db.delete(DiagnosticsRow, DiagnosticsRow.run_id == run.id)
+    if (last := logs.last_chunk(db, run.id)) is None:
+        return 0
+    db.delete(LogChunkRow, LogChunkRow.run_id == run.id)
+    days = s.settings.retention.log_days
+    run_lifecycle.say(s, db, run, f"This log was removed: the server keeps logs for {days} day(s).")
+    return last.end_byte
+
+
+def _prune_plan(s: Services, db: Session, run: RunRow) -> int:
+    db.update(RunRow, run.id, plan_pruned=True)
+    if plan := db.find(PlanRow, run.id):  # an edit of the state has none
+        refs = [plan.plan_ref, plan.files_ref, plan.steps_ref, plan.subject_ref]
+        refs += filter(None, [plan.secrets_ref])
+        # What was applied stays on show, and StateVersions are compared by it.
+        for ref in refs if run.applied_by else [*refs, plan.diff_ref]:
+            db.insert_new(DiscardRow, id=ref)
+    return 0
+
+
+def prune_logs(s: Services) -> None:
+    _in_batches(s, s.settings.retention.log_days, HOLDS_LOG, _prune_log)
+
+
+def prune_plans(s: Services) -> None:
+    _in_batches(s, s.settings.retention.plan_days, HOLDS_PLAN, _prune_plan)
+
+
+def prune_jobs(s: Services) -> None:
+    days = s.settings.retention.job_days
+    for _ in range(_BATCHES if days else 0):
+        if not s.jobs.forget(now() - timedelta(days=days), 5 * _BATCH):
+            return
+
+
+def delete_discarded(s: Services) -> None:
+    """The row goes after its blob, so a crash or a second worker only repeats a deletion."""
+    due = sa.select(DiscardRow).where(DiscardRow.created_at < now() - BLOB_GRACE)
+    for _ in range(_BATCHES):
+        with s.database.read() as db:
+            refs = [row.id for row in db.all(due.order_by(DiscardRow.created_at).limit(5 * _BATCH))]
+        if not refs:
+            return
+        for ref in refs:
+            s.blobs.delete(ref)
+        with s.database.write() as db:
+            db.delete(DiscardRow, DiscardRow.id.in_(refs))
+
+
+CHORES = (prune_logs, prune_plans, prune_jobs, delete_discarded)

@@ -1,0 +1,91 @@
+"""Policy rules: checking them when they are set, and trying them on a past plan."""
+
+import tomllib
+from collections.abc import Sequence
+from functools import cache
+from importlib.resources import files
+from typing import Literal
+
+from takosumi.base.errors import Conflict, Invalid
+from takosumi.base.ids import digest
+from takosumi.ledger import access, runs, workspaces
+from takosumi.ledger.access import Action, Caller
+from takosumi.ledger.tables.runs import PlanRow, RunRow
+from takosumi.ledger.tables.workspaces import WorkspaceRow
+from takosumi.ledger.workspaces import policy
+from takosumi.runner.rules import evaluate
+from takosumi.schemas import codec
+from takosumi.schemas.policy import Policy
+from takosumi.schemas.rules import (
+    ByEnvironment,
+    PolicyRule,
+    PolicyTest,
+    PolicyTestRequest,
+    StockRules,
+    status_of,
+)
+from takosumi.schemas.workspaces import Workspace, WorkspacePatch
+from takosumi.workflows.services import Services
+
+
+@cache
+def stock() -> StockRules:
+    text = files("takosumi.runner.rules").joinpath("stock.toml").read_text("utf-8")
+    return StockRules.model_validate(tomllib.loads(text))
+
+
+def _require_sound(rules: Sequence[PolicyRule]) -> None:
+    if found := evaluate.faults(rules):
+        raise Invalid(" ".join(f'Correct the rule "{n}": {why}.' for n, why in found.items()))
+
+
+def update_workspace(s: Services, caller: Caller, id: str, patch: WorkspacePatch) -> Workspace:
+    """A rule with a typing error would deny every plan, so it is refused here."""
+    if patch.policy and patch.policy.rules:
+        with s.database.read() as db:
+            access.require(db, caller, Action.WRITE, id)
+        _require_sound(patch.policy.rules)
+    with s.database.write() as db:
+        return workspaces.update(db, caller, id, patch)
+
+
+def version(rules: Sequence[ByEnvironment]) -> str:
+    return digest(codec.canonical(list(rules)))
+
+
+def replace(
+    s: Services,
+    caller: Caller,
+    id: str,
+    name: Literal["approval_rules", "rules", "drift_checks"],
+    rules: Sequence[ByEnvironment],
+    seen: str,
+) -> None:
+    """One list of the policy, unless someone has changed it since its `version` was `seen`."""
+    with s.database.read() as db:
+        access.require(db, caller, Action.WRITE if name == "drift_checks" else Action.OWN, id)
+    _require_sound([rule for rule in rules if isinstance(rule, PolicyRule)])
+    with s.database.write() as db:
+        db.get(WorkspaceRow, id, lock=True)
+        held = dict(policy.of_workspace(db, id))
+        if version(held[name] or []) != seen:
+            raise Conflict("Someone changed these rules meanwhile. Check them, and save again.")
+        changed = Policy(**held | {name: list(rules) or None})
+        workspaces.update(db, caller, id, WorkspacePatch(policy=changed))
+
+
+def test(s: Services, caller: Caller, run_id: str, request: PolicyTestRequest) -> PolicyTest:
+    """What the rules would have said of a past plan. It changes nothing."""
+    with s.database.read() as db:
+        run = access.load(db, caller, Action.WRITE, RunRow, run_id)
+        plan, own = db.find(PlanRow, run.id), policy.of_workspace(db, run.workspace_id).rules
+    if plan is None:
+        raise Conflict(f"Run {run.id} has no plan. Choose another.", reason="plan_not_ready")
+    if run.plan_pruned:
+        raise runs.plan_removed(run)
+    _require_sound(request.rules or [])
+    given = own or [] if request.rules is None else request.rules
+    rules = [rule for rule in given if rule.covers(run.environment or "")]
+    found = evaluate.findings(rules, s.blobs.read(plan.subject_ref))
+    names = [rule.name for rule in rules]
+    return PolicyTest(run_id=run.id, status=status_of(found), evaluated=names, findings=found)

@@ -1,0 +1,100 @@
+"""What every job does around its own work: claim the Run, log, notice a cancel, record failure."""
+
+import time
+
+from takosumi.base.database import Session
+from takosumi.base.errors import Cancelled, Failure, Refusal
+from takosumi.base.ids import now
+from takosumi.base.retry import TRANSIENT
+from takosumi.ledger import runs
+from takosumi.ledger.runs import logs
+from takosumi.ledger.runs.stages import Stage
+from takosumi.ledger.tables.runs import RunRow
+from takosumi.runner.masking import Masker
+from takosumi.schemas.common import Diagnostic
+from takosumi.schemas.runs import LogLine
+from takosumi.workflows.notifications import events
+from takosumi.workflows.services import Services
+
+EXPECTED = (Failure, Refusal, Cancelled)
+_CANCEL_POLL = 0.2
+
+
+def claim(s: Services, db: Session, run_id: str) -> RunRow | None:
+    """For work that is safe to repeat. None if there is nothing left to do."""
+    run = runs.lock(db, run_id)
+    if run.stage == Stage.QUEUED:
+        return runs.move(db, run, Stage.RUNNING, node_id=s.node_id)
+    return db.update(RunRow, run.id, node_id=s.node_id) if run.stage == Stage.RUNNING else None
+
+
+def still_ours(s: Services, db: Session, run_id: str) -> RunRow:
+    """Raises Cancelled if it was cancelled, or taken over while this worker stalled."""
+    run = runs.lock(db, run_id)
+    if run.cancel_requested_at or (run.stage, run.node_id) != (Stage.RUNNING, s.node_id):
+        raise Cancelled
+    return run
+
+
+def say(s: Services, db: Session, run: RunRow, message: str) -> None:
+    line = LogLine(
+        at=now(), phase="apply" if run.applied_by else "plan", level="info", message=message
+    )
+    logs.append(db, s.vault, run, [line])
+
+
+class CancelWatch:
+    """Cheap enough to call in a tight loop."""
+
+    def __init__(self, s: Services, run_id: str) -> None:
+        self._s, self._run_id = s, run_id
+        self._next_look, self._cancelled = 0.0, False
+
+    def __call__(self) -> bool:
+        if not self._cancelled and time.monotonic() >= self._next_look:
+            self._next_look = time.monotonic() + _CANCEL_POLL
+            try:
+                with self._s.database.read() as db:
+                    run = db.get(RunRow, self._run_id)
+            except TRANSIENT:
+                return False  # an outage is no reason to stop
+            self._cancelled = run.cancel_requested_at is not None
+        return self._cancelled
+
+
+def diagnostics_of(error: Failure | Refusal) -> list[Diagnostic]:
+    if isinstance(error, Failure):
+        return error.diagnostics
+    return [Diagnostic(code=error.reason, message=error.message)]
+
+
+def give_up(
+    s: Services,
+    run_id: str,
+    error: Failure | Refusal | Cancelled,
+    masker: Masker | None = None,
+    *,
+    planning: bool = False,
+) -> None:
+    """End a Run that changed nothing. An apply that has begun is never ended this way."""
+    with s.database.write() as db:
+        run = runs.lock(db, run_id)
+        if planning and run.applied_by:
+            return  # another worker made the plan while this one stalled
+        unclaimed = run.stage in (Stage.QUEUED, Stage.APPLY_QUEUED)
+        if not unclaimed and (run.stage, run.node_id) != (Stage.RUNNING, s.node_id):
+            return
+        if isinstance(error, Cancelled) or run.cancel_requested_at:
+            runs.move(db, run, Stage.CANCELLED)
+            return
+        failure = Failure(list(map((masker or Masker()).diagnostic, diagnostics_of(error))))
+        logs.add_diagnostics(db, s.vault, run, failure.diagnostics)
+        phase = "apply" if run.applied_by else "plan" if run.capsule_id else run.kind
+        events.failed(db, s, runs.fail(db, run, failure.code or f"{phase}_failed", str(failure)))
+
+
+def may_start(s: Services, run_id: str) -> bool:
+    """Not if the apply was cancelled, or given up for lost, between its claim and now."""
+    with s.database.read() as db:
+        run = db.get(RunRow, run_id)
+    return run.stage == Stage.APPLYING and run.cancel_requested_at is None

@@ -1,0 +1,1 @@
+"""Asking for a plan or an apply. Each checks, records a Run and enqueues its job."""

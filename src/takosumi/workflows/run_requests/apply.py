@@ -1,0 +1,110 @@
+"""Asking for an apply, and acknowledging one that was interrupted."""
+
+from takosumi.base.database import Session
+from takosumi.base.errors import Conflict, Refusal
+from takosumi.ledger import activity, capsules, connections, runs
+from takosumi.ledger.access import Caller
+from takosumi.ledger.capsules import configs
+from takosumi.ledger.runs import reviews, views
+from takosumi.ledger.runs.stages import Stage
+from takosumi.ledger.tables.capsules import CapsuleRow, ConfigRow
+from takosumi.ledger.tables.runs import PlanRow, RunRow
+from takosumi.ledger.workspaces import policy
+from takosumi.ledger.workspaces.policy import PolicyFacts
+from takosumi.schemas.capsules import ApplyEnvelope
+from takosumi.schemas.runs import ApplyRequest, Remark, Run
+from takosumi.workflows.configuration import oidc_client
+from takosumi.workflows.run_requests import pending_state_edits, pools
+from takosumi.workflows.run_requests.fences import what_moved
+from takosumi.workflows.services import Services
+
+
+def require_acknowledged(db: Session, capsule: CapsuleRow) -> None:
+    if earlier := runs.unacknowledged(db, capsule.id):
+        raise Conflict(
+            f"Run {earlier.id} was interrupted, and resources may exist that the state lacks. "
+            f"Check them, then run `takosumi acknowledge {earlier.id}`.",
+            reason="acknowledgement_required",
+            runId=earlier.id,
+        )
+
+
+def require_applicable(db: Session, run: RunRow, *, once_approved: bool = False) -> None:
+    """Checked when the apply is asked for, and again when a worker claims it."""
+    capsule = db.get(CapsuleRow, run.capsule_id)
+    if moved := what_moved(db, run, capsule):
+        raise Conflict(f"{moved[1]} The plan is out of date: plan again.", reason=moved[0])
+    require_acknowledged(db, capsule)
+    capsules.require_idle(capsule)
+    plan = db.get(PlanRow, run.id)
+    policy.require_judged(db, run.workspace_id, capsule.environment, plan.judged_by)
+    if not once_approved:
+        reviews.require_approved(db, run)
+    policy.require(db, run.workspace_id, PolicyFacts.model_validate(plan.policy_facts))
+    settings = configs.settings_of(db.get(ConfigRow, run.install_config_id))
+    for connection_id in sorted(settings.connection_ids):
+        try:
+            connections.usable(db, run.workspace_id, connection_id)
+        except Conflict as refusal:
+            raise Conflict(refusal.message, reason="provider_connection_changed") from None
+
+
+def request_apply(
+    db: Session, caller: Caller, s: Services, run_id: str, request: ApplyRequest
+) -> ApplyEnvelope:
+    """Asking again returns the Run as it is."""
+    run = runs.lock_for(db, caller, run_id)
+    if run.applied_by is None or request.plan_digest not in (None, run.plan_digest):
+        runs.require_reviewable(run, "applied", request.plan_digest)
+        if run.stage == Stage.AWAITING_APPROVAL and not reviews.waits(db, run):
+            run = runs.move(db, run, Stage.PLANNED, event="approved")  # an approver is back
+        is_edit = runs.is_held_edit(run)
+        run = (
+            pending_state_edits.apply(db, caller, run)
+            if is_edit
+            else start(db, s, run, caller.account_id)
+        )
+    capsule = capsules.view(db.get(CapsuleRow, run.capsule_id))
+    return ApplyEnvelope(run=views.view(db, run), capsule=capsule)
+
+
+def _require_startable(db: Session, s: Services, run: RunRow, *, once_approved: bool) -> None:
+    require_applicable(db, run, once_approved=once_approved)
+    oidc_client.pinned(db, s, run)
+    s.sandbox(runs.plan_options(run).runner_id)
+
+
+def obstacle(db: Session, s: Services, run: RunRow) -> Refusal | None:
+    """What would refuse this open plan's apply right now, even with every approval."""
+    try:
+        if runs.is_held_edit(run):
+            pending_state_edits.require_applicable(db, run)
+        else:
+            _require_startable(db, s, run, once_approved=True)
+    except Refusal as refusal:
+        return refusal
+    return None
+
+
+def start(db: Session, s: Services, run: RunRow, actor: str) -> RunRow:
+    _require_startable(db, s, run, once_approved=False)
+    review = reviews.standing(db, run)
+    run = runs.move(db, run, Stage.APPLY_QUEUED, actor, applied_by=actor, review=review)
+    activity.record(db, actor, "run.apply_requested", run, planDigest=run.plan_digest)
+    pools.line_up(db, s.jobs, s.settings, run)
+    return run
+
+
+def acknowledge(db: Session, caller: Caller, run_id: str, remark: Remark) -> Run:
+    """A person says that they have dealt with what the state may lack."""
+    run = runs.lock_for(db, caller, run_id)
+    if run.unsettled_resources is None:
+        raise Conflict(f"Run {run.id} was not interrupted, so there is nothing to acknowledge.")
+    if run.needs_acknowledgement:
+        run = db.update(RunRow, run.id, needs_acknowledgement=False)
+        capsule = db.get(CapsuleRow, run.capsule_id)
+        if capsule.applying_run_id == run.id:
+            db.update(CapsuleRow, capsule.id, applying_run_id=None)
+        runs.audit(db, run, "acknowledged", caller.account_id, reason=remark.reason)
+        activity.record(db, caller.account_id, "run.acknowledged", run, capsuleId=capsule.id)
+    return views.view(db, run)

@@ -1,0 +1,170 @@
+"""Asking for a plan. `plans.planning` is the job that makes it."""
+
+from typing import Any
+
+from takosumi.base.database import Session
+from takosumi.base.errors import Conflict
+from takosumi.ledger import access, activity, capsules, connections, runs, state
+from takosumi.ledger.access import Action, Caller
+from takosumi.ledger.capsules import configs
+from takosumi.ledger.dependencies import pins
+from takosumi.ledger.runs import Kind, PlanOptions, views
+from takosumi.ledger.sources import snapshots
+from takosumi.ledger.tables.capsules import CapsuleRow, ConfigRow
+from takosumi.ledger.tables.runs import RunRow
+from takosumi.ledger.tables.sources import ReportRow, SnapshotRow
+from takosumi.schemas.capsules import DestroyRequest, PlanRequest
+from takosumi.schemas.runs import PullRequestRef, Run
+from takosumi.workflows.configuration import compatibility
+from takosumi.workflows.run_requests import pools
+from takosumi.workflows.services import Services
+
+
+def deployed_snapshot(db: Session, capsule: CapsuleRow) -> SnapshotRow:
+    """The code that the state belongs to, unless a re-adoption has chosen other code since."""
+    version, config = state.current(db, capsule), db.get(ConfigRow, capsule.install_config_id)
+    if version and version.source_snapshot_id and version.generation > config.state_generation:
+        return db.get(SnapshotRow, version.source_snapshot_id)
+    report = db.get(ReportRow, config.compatibility_report_id)
+    return db.get(SnapshotRow, report.source_snapshot_id)
+
+
+def next_snapshot(db: Session, capsule: CapsuleRow) -> SnapshotRow:
+    """The newest on the Capsule's lane, unless an apply was left half done."""
+    version = state.current(db, capsule)
+    latest = snapshots.latest(db, capsule.source_id, capsule.lane_ref, capsule.lane_path)
+    return (
+        deployed_snapshot(db, capsule)
+        if latest is None or (version and version.partial)
+        else latest
+    )
+
+
+def start(
+    db: Session,
+    s: Services,
+    capsule: CapsuleRow,
+    actor: str,
+    snapshot: SnapshotRow,
+    **options: Any,
+) -> RunRow:
+    """Refuses at once what the job would fail on."""
+    capsules.require_live(capsule)
+    settings = configs.settings_of(db.get(ConfigRow, capsule.install_config_id))
+    s.sandbox(options.get("runner_id") or settings.runner_id)
+    for connection_id in sorted(settings.connection_ids):
+        connections.usable(db, capsule.workspace_id, connection_id)
+    if options.get("mode") != "destroy":
+        pins.current(db, capsule.id)
+    return enqueue(db, s, capsule, actor, snapshot, **options)
+
+
+def enqueue(
+    db: Session,
+    s: Services,
+    capsule: CapsuleRow,
+    actor: str,
+    snapshot: SnapshotRow,
+    *,
+    kind: Kind = "plan",
+    report_id: str | None = None,
+    runner_id: str | None = None,
+    run_group_id: str | None = None,
+    pull_request: PullRequestRef | None = None,
+    **options: Any,
+) -> RunRow:
+    """Pins the code and the configuration. The job pins state and Dependencies when it begins."""
+    settings = configs.settings_of(db.get(ConfigRow, capsule.install_config_id))
+    run = runs.create(
+        db,
+        kind,
+        capsule.workspace_id,
+        actor,
+        options=PlanOptions(runner_id=runner_id or settings.runner_id, **options),
+        capsule_id=capsule.id,
+        environment=capsule.environment,
+        install_config_id=capsule.install_config_id,
+        source_id=snapshot.source_id,
+        source_snapshot_id=(snapshot if pull_request else snapshots.adoptable(snapshot)).id,
+        ref=snapshot.ref,
+        resolved_commit=snapshot.resolved_commit,
+        compatibility_report_id=report_id,
+        run_group_id=run_group_id,
+        pull_request=pull_request,
+    )
+    if actor == runs.SYSTEM and kind == "drift_check":
+        activity.record(db, None, "run.drift_check_scheduled", run, capsuleId=capsule.id)
+    else:
+        activity.record(
+            db, actor, "run.plan_created", run, capsuleId=capsule.id, mode=run.options["mode"]
+        )
+    pools.line_up(db, s.jobs, s.settings, run)
+    return run
+
+
+def _reported_snapshot(db: Session, capsule: CapsuleRow, report_id: str) -> SnapshotRow:
+    report = access.load_within(db, capsule.workspace_id, ReportRow, report_id)
+    config = db.get(ConfigRow, capsule.install_config_id)
+    modules = {configs.settings_of(config).module_path}
+    modules.add(db.get(ReportRow, config.compatibility_report_id).module_path)
+    if report.source_id != capsule.source_id or report.module_path not in modules:
+        raise Conflict(
+            f"Report {report.id} is about another Source or module than the Capsule's. "
+            "Run a compatibility check with its capsuleId.",
+            reason="compatibility_report_not_runnable",
+        )
+    compatibility.require_ready(report)
+    return db.get(SnapshotRow, report.source_snapshot_id)
+
+
+def _require_state(capsule: CapsuleRow) -> None:
+    if capsule.current_state_version_id is None:
+        raise Conflict(f'"{capsule.name}" has no state yet. Plan and apply it first.')
+
+
+def request_plan(
+    db: Session, caller: Caller, s: Services, capsule_id: str, request: PlanRequest
+) -> Run:
+    capsule = capsules.lock(db, caller, capsule_id, access.to_plan(db, capsule_id))
+    takes_newest = request.operation == "plan" and not request.deployed
+    if not takes_newest:
+        _require_state(capsule)
+    if request.compatibility_report_id:
+        snapshot = _reported_snapshot(db, capsule, request.compatibility_report_id)
+    else:
+        snapshot = (next_snapshot if takes_newest else deployed_snapshot)(db, capsule)
+    is_chosen = request.compatibility_report_id is not None or request.deployed
+    is_off_lane = (snapshot.ref, snapshot.path) != (capsule.lane_ref, capsule.lane_path)
+    if request.runner_id or (is_chosen and is_off_lane):
+        # A plan runs code with credentials. Members do not choose which, or where.
+        access.require(db, caller, Action.WRITE, capsule.workspace_id)
+    run = start(
+        db,
+        s,
+        capsule,
+        caller.account_id,
+        snapshot,
+        report_id=request.compatibility_report_id,
+        runner_id=request.runner_id,
+        mode=request.operation,
+        target=request.target,
+        replace=request.replace,
+        upgrade_providers=request.upgrade_providers,
+    )
+    return views.view(db, run)
+
+
+def request_destroy(
+    db: Session, caller: Caller, s: Services, capsule_id: str, request: DestroyRequest
+) -> Run:
+    capsule = capsules.lock(db, caller, capsule_id)
+    snapshot = deployed_snapshot(db, capsule)
+    run = start(db, s, capsule, caller.account_id, snapshot, mode="destroy", **dict(request))
+    return views.view(db, run)
+
+
+def request_drift_check(db: Session, caller: Caller, s: Services, capsule_id: str) -> Run:
+    capsule = capsules.lock(db, caller, capsule_id, access.to_plan(db, capsule_id))
+    _require_state(capsule)
+    snapshot = deployed_snapshot(db, capsule)
+    return views.view(db, start(db, s, capsule, caller.account_id, snapshot, kind="drift_check"))

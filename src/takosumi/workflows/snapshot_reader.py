@@ -1,0 +1,92 @@
+"""Reading a SourceSnapshot's modules. It is unpacked only if a scan is not in the cache."""
+
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from pathlib import Path
+
+import sqlalchemy as sa
+
+from takosumi.base import files
+from takosumi.base.ids import digest, new_id
+from takosumi.base.locks import KeyedLocks
+from takosumi.ledger.tables.sources import ScanRow, SnapshotRow
+from takosumi.runner.manifest.propose import chosen_module
+from takosumi.runner.scan.graph import ModuleGraph, read_graph
+from takosumi.runner.scan.module import SCAN_FORMAT, ModuleScan, scan_module
+from takosumi.runner.tree import Tree
+from takosumi.workflows.services import Services
+
+_scanners = ThreadPoolExecutor(4, "scan")
+_turns = KeyedLocks()
+
+
+class SnapshotReader(ExitStack):
+    def __init__(self, s: Services, snapshot: SnapshotRow) -> None:
+        super().__init__()
+        self._s, self.snapshot = s, snapshot
+        self.tree = Tree.model_validate(s.blobs.read_json(snapshot.tree_ref))
+        self._source: Path | None = None
+        self._scans: dict[str, ModuleScan] = {}
+
+    def unpack(self, target: Path) -> Path:
+        with self._s.blobs.open(self.snapshot.archive_ref) as stream:
+            self.tree.unpack(stream, target)
+        self._source = target
+        return target
+
+    @property
+    def source(self) -> Path:
+        scratch = self._s.settings.scratch_dir
+        return self._source or self.unpack(self.enter_context(files.scratch(scratch)))
+
+    def graph(self, module_path: str | None) -> ModuleGraph:
+        path = module_path or chosen_module(self.tree)
+        return read_graph(self.tree, path, self.scan, self._s.settings.limits)
+
+    def scan(self, folders: list[str]) -> list[ModuleScan]:
+        # Whoever comes second waits, and then finds the result in the cache.
+        with _turns.of(self.snapshot.id):
+            return self._scan(folders)
+
+    def _scan(self, folders: list[str]) -> list[ModuleScan]:
+        s, workspace_id = self._s, self.snapshot.workspace_id
+        inputs = f"{SCAN_FORMAT} {s.base_sandbox.tofu.version}"
+        missing = {
+            digest(f"{inputs} {folder} {self.tree.modules[folder].digest}".encode()): folder
+            for folder in folders
+            if folder not in self._scans
+        }
+        if missing:
+            known = sa.select(ScanRow).where(
+                ScanRow.workspace_id == workspace_id, ScanRow.inputs_digest.in_(missing)
+            )
+            with s.database.read() as db:
+                for row in db.all(known):
+                    self._scans[missing.pop(row.inputs_digest)] = ModuleScan.model_validate(
+                        row.result
+                    )
+        if missing:
+            self._scan_afresh(missing)
+        return [self._scans[folder] for folder in folders]
+
+    def _scan_afresh(self, folders: dict[str, str]) -> None:
+        s = self._s
+        box, source, scratch = s.own_sandbox, self.source, s.settings.scratch_dir
+        results = _scanners.map(lambda f: scan_module(box, source, f, scratch), folders.values())
+        self._scans.update(zip(folders.values(), results, strict=True))
+        with s.database.write() as db:
+            for key, folder in folders.items():
+                # A failure may be this machine's and not the module's, so it is not remembered.
+                if not self._scans[folder].diagnostics:
+                    db.insert_new(
+                        ScanRow,
+                        id=new_id("scan"),
+                        workspace_id=self.snapshot.workspace_id,
+                        inputs_digest=key,
+                        result=self._scans[folder],
+                    )
+
+
+def read_module(s: Services, snapshot: SnapshotRow, module_path: str | None) -> ModuleGraph:
+    with SnapshotReader(s, snapshot) as reader:
+        return reader.graph(module_path)

@@ -1,0 +1,1 @@
+"""Noticing a new commit, storing it as a SourceSnapshot, and updating the Capsules that follow it."""

@@ -1,0 +1,58 @@
+"""Noticing new commits: on a schedule, and when a forge calls."""
+
+from datetime import timedelta
+
+import sqlalchemy as sa
+
+from takosumi.base.database import Session
+from takosumi.base.ids import digest, now
+from takosumi.ledger import capsules, runs
+from takosumi.ledger.tables.capsules import CapsuleRow
+from takosumi.ledger.tables.sources import DeliveryRow, SourceRow
+from takosumi.ledger.tables.workspaces import WorkspaceRow
+from takosumi.schemas.sources import WebhookDelivery
+from takosumi.workflows.services import Services
+from takosumi.workflows.updates import sync
+
+
+def _observe(db: Session, s: Services, source: SourceRow) -> list[str]:
+    lanes = [(source.default_ref, source.default_path)]
+    if source.auto_sync:
+        adopted = CapsuleRow.adopted_source_revision.is_not(None)
+        followers = capsules.live(db, CapsuleRow.source_id == source.id, adopted)
+        lanes += [(capsule.lane_ref, capsule.lane_path) for capsule in followers]
+    db.update(SourceRow, source.id, observed_at=now(), updated_at=source.updated_at)
+    return [
+        sync.start(db, s, source, *lane, "observe", runs.SYSTEM).id for lane in dict.fromkeys(lanes)
+    ]
+
+
+def delivery_key(source_id: str, delivery_id: str | None) -> str | None:
+    return digest(f"{source_id} {delivery_id}".encode(errors="replace")) if delivery_id else None
+
+
+def deliver(db: Session, s: Services, source_id: str, delivery_id: str | None) -> WebhookDelivery:
+    """For a call that has shown the Source's secret."""
+    source = db.get(SourceRow, source_id, lock=True)
+    key = delivery_key(source.id, delivery_id)
+    earlier = db.find(DeliveryRow, key)
+    run_ids = earlier.run_ids if earlier else _observe(db, s, source)
+    if key and not earlier:
+        db.insert(DeliveryRow, id=key, workspace_id=source.workspace_id, run_ids=run_ids)
+    return WebhookDelivery(run_id=next(iter(run_ids), None), run_ids=run_ids)
+
+
+def sync_due_sources(s: Services) -> None:
+    """Any number of workers may call it: the row lock lets one of them take each Source."""
+    cutoff = now() - timedelta(seconds=s.settings.auto_sync_seconds)
+    is_due = SourceRow.observed_at.is_(None) | (SourceRow.observed_at <= cutoff)
+    due = sa.select(SourceRow).where(SourceRow.auto_sync, SourceRow.status != "disabled", is_due)
+    archived = sa.select(WorkspaceRow.id).where(WorkspaceRow.archived_at.is_not(None))
+    with s.database.read() as db:
+        candidates = db.all(due.where(SourceRow.workspace_id.not_in(archived)))
+    for candidate in candidates:
+        with s.database.write() as db:
+            if source := db.first(
+                due.where(SourceRow.id == candidate.id).with_for_update(key_share=True)
+            ):
+                _observe(db, s, source)
