@@ -7,7 +7,7 @@ from markdown_it import MarkdownIt
 
 from takosumi.base.ids import now
 from takosumi.base.network import Guard
-from takosumi.runner.forges.http import Api, ForgeError
+from takosumi.integrations.forges.http import Api, ForgeError
 from takosumi.runner.git.snapshot import index
 from takosumi.runner.scan.graph import ModuleGraph
 from takosumi.runner.scan.module import ModuleScan

@@ -10,7 +10,7 @@ from aiosmtpd.smtp import AuthResult
 
 from takosumi.base.errors import Invalid
 from takosumi.base.network import Guard
-from takosumi.runner.notify import Letter, Outcome, chat, post
+from takosumi.integrations.notifications import Letter, Outcome, chat, post
 from takosumi.schemas import codec
 from tests.support.receivers import http_receiver, mail_receiver
 

@@ -11,6 +11,7 @@ from fastapi.concurrency import run_in_threadpool
 from fastapi.datastructures import Headers
 
 from takosumi.base.settings import MiB
+from takosumi.integrations.forges import FORGES
 from takosumi.ledger import sources
 from takosumi.schemas.common import ErrorEnvelope
 from takosumi.schemas.sources import WebhookDelivery
@@ -26,24 +27,20 @@ routes = APIRouter(
 )
 
 _LARGEST_BODY = 25 * MiB  # the most that GitHub sends
-_SIGNATURES = ("x-hub-signature-256", "x-gitea-signature", "x-forgejo-signature")
-_FRESH_SECONDS = 300
-# The signed one first. GitLab keeps it and Idempotency-Key across retries; old versions lack both.
-_DELIVERY_IDS = (
-    "webhook-id",
-    "x-github-delivery",
-    "x-gitea-delivery",
-    "x-forgejo-delivery",
-    "idempotency-key",
-    "x-gitlab-event-uuid",
-)
 _LARGEST_PULL_REQUEST = 5 * MiB  # it is held in memory
+_FRESH_SECONDS = 300
+_FORGES = [forge.webhook for forge in FORGES.values()]
+_SIGNATURES = [name for forge in _FORGES for name in forge.signatures]
+_TOKENS = [name for forge in _FORGES for name in forge.tokens]
 _PULL_REQUEST_EVENTS = {
-    "x-github-event": "pull_request",
-    "x-gitea-event": "pull_request",
-    "x-forgejo-event": "pull_request",
-    "x-gitlab-event": "Merge Request Hook",
+    name: forge.pull_request_event for forge in _FORGES for name in forge.events
 }
+# The signed one first. Both standard ones stay the same across retries.
+_DELIVERY_IDS = [
+    "webhook-id",
+    "idempotency-key",
+    *(n for forge in _FORGES for n in forge.delivery_ids),
+]
 _REFUSAL = {"description": "A wrong secret", "content": {"application/json": {"schema": {}}}}
 
 
@@ -81,7 +78,9 @@ async def _authentic_event(request: Request, secret: str) -> bytes | None:
     """None without the secret. Empty unless it is about a pull request."""
     headers = request.headers
     is_kept = any(headers.get(name) == event for name, event in _PULL_REQUEST_EVENTS.items())
-    is_shown = _matches(bearer(request), secret) or _matches(headers.get("x-gitlab-token"), secret)
+    is_shown = any(
+        _matches(given, secret) for given in (bearer(request), *map(headers.get, _TOKENS))
+    )
     signed, event = _signed(headers, secret), bytearray()
     if is_kept if is_shown else signed.offered:
         limit = _LARGEST_PULL_REQUEST if is_kept else _LARGEST_BODY

@@ -11,6 +11,7 @@ from takosumi.runner.scan.graph import module_paths
 from takosumi.schemas.modules import InstallModules
 from takosumi.workflows.configuration.manifests import proposals
 from takosumi.workflows.services import Services
+from takosumi.workflows.snapshot_reader import SnapshotReader
 
 
 def list_modules(

@@ -5,11 +5,11 @@ import sqlalchemy as sa
 from takosumi.base.database import Session
 from takosumi.base.errors import Conflict, Invalid, Unverifiable
 from takosumi.base.ids import now
+from takosumi.integrations.notifications import Letter, outcomes, post, webhook
 from takosumi.ledger import access, activity, notifications, sources
 from takosumi.ledger.access import Action, Caller
 from takosumi.ledger.notifications import log
 from takosumi.ledger.tables.notifications import PENDING, ChannelRow, NotificationRow
-from takosumi.runner.notify import Letter, outcomes, post, webhook
 from takosumi.schemas.notifications import (
     Channel,
     ChannelCreate,

@@ -8,11 +8,11 @@ import structlog
 from takosumi.base.database import Session
 from takosumi.base.ids import now
 from takosumi.base.retry import brief
+from takosumi.integrations.notifications import Letter, Outcome, post, webhook
 from takosumi.ledger import notifications, sources
 from takosumi.ledger.notifications import log
 from takosumi.ledger.tables.notifications import ChannelRow, NotificationRow
 from takosumi.ledger.tables.runs import RunRow
-from takosumi.runner.notify import Letter, Outcome, post, webhook
 from takosumi.schemas import codec
 from takosumi.schemas.notifications import Event
 from takosumi.workflows.notifications import events, wording

@@ -3,10 +3,10 @@
 import time
 
 from takosumi.base.database import Session
+from takosumi.integrations.forges.common import Forge, Found, Push
 from takosumi.ledger import access
 from takosumi.ledger.access import Action
 from takosumi.ledger.tables.pull_requests import PullRequestRow
-from takosumi.runner.forges.common import Forge, Found, Push
 from takosumi.schemas.pull_requests import Hold
 from takosumi.workflows.pull_requests import rounds
 from takosumi.workflows.services import Services

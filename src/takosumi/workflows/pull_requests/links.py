@@ -8,15 +8,15 @@ import sqlalchemy as sa
 from takosumi.base.database import Session
 from takosumi.base.errors import Conflict, Invalid
 from takosumi.base.git_url import GitUrl
+from takosumi.integrations.forges import FORGES
+from takosumi.integrations.forges.common import Forge
+from takosumi.integrations.forges.http import Api, ForgeError
 from takosumi.ledger import access, activity, connections, sources
 from takosumi.ledger.access import Action, Caller
 from takosumi.ledger.tables.connections import ConnectionRow
 from takosumi.ledger.tables.pull_requests import ForgeLinkRow, PullRequestRow
 from takosumi.ledger.tables.sources import SourceRow
 from takosumi.ledger.tables.workspaces import WorkspaceRow
-from takosumi.runner.forges import FORGES
-from takosumi.runner.forges.common import Forge
-from takosumi.runner.forges.http import Api, ForgeError
 from takosumi.schemas.pull_requests import PullRequestSettings, PullRequestSetup
 from takosumi.schemas.sources import bare_url
 from takosumi.workflows.pull_requests import rounds

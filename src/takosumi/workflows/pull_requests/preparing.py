@@ -7,13 +7,13 @@ import structlog
 from takosumi.base.database import Session
 from takosumi.base.errors import Failure, Refusal
 from takosumi.base.retry import brief
+from takosumi.integrations.forges import FORGES
 from takosumi.ledger import capsules, runs
 from takosumi.ledger.capsules import configs
 from takosumi.ledger.runs.stages import Stage
 from takosumi.ledger.tables.capsules import CapsuleRow, ConfigRow
 from takosumi.ledger.tables.pull_requests import PullRequestRow
 from takosumi.ledger.tables.sources import SnapshotRow, SourceRow
-from takosumi.runner.forges import FORGES
 from takosumi.runner.git.mirror import Changes, Mirror
 from takosumi.runner.scan.touched import is_touched
 from takosumi.schemas.capsules import CapsuleSettings

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from takosumi.base.database import Session
+from takosumi.integrations.forges.common import State
 from takosumi.ledger.runs import views as run_views
 from takosumi.ledger.tables.pull_requests import PullRequestRow
 from takosumi.ledger.tables.runs import RunRow
-from takosumi.runner.forges.common import State
 from takosumi.schemas.pull_requests import HOLDS, PlannedCapsule, PullRequest
 from takosumi.schemas.runs import ChangeCounts, Run
 from takosumi.workflows.pull_requests import views

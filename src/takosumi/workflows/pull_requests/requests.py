@@ -8,12 +8,12 @@ from pydantic import ValidationError
 from takosumi.base.database import Session
 from takosumi.base.errors import Conflict, Invalid
 from takosumi.base.ids import new_id
+from takosumi.integrations.forges import FORGES
+from takosumi.integrations.forges.common import Push
 from takosumi.ledger import access, activity
 from takosumi.ledger.access import Action, Caller
 from takosumi.ledger.tables.pull_requests import ForgeLinkRow, PullRequestRow
 from takosumi.ledger.tables.sources import DeliveryRow, SourceRow
-from takosumi.runner.forges import FORGES
-from takosumi.runner.forges.common import Push
 from takosumi.schemas.pull_requests import GoAhead, PullRequest
 from takosumi.schemas.sources import WebhookDelivery
 from takosumi.workflows.pull_requests import links, rounds, views

@@ -8,10 +8,10 @@ import structlog
 from takosumi.base.errors import Refusal
 from takosumi.base.ids import digest, now
 from takosumi.base.retry import brief
+from takosumi.integrations.forges.common import CommitStatus, Forge
+from takosumi.integrations.forges.http import ForgeError
 from takosumi.ledger.tables.pull_requests import ForgeLinkRow, PullRequestRow
 from takosumi.ledger.tables.runs import RunRow
-from takosumi.runner.forges.common import CommitStatus, Forge
-from takosumi.runner.forges.http import ForgeError
 from takosumi.workflows.pull_requests import deciding, links, report, rounds
 from takosumi.workflows.services import Services
 

@@ -1,1 +1,1 @@
-"""Noticing a new commit, storing it as a SourceSnapshot, and updating the Capsules that follow it."""
+"""Noticing a new commit, storing its snapshot, and updating the Capsules that follow it."""

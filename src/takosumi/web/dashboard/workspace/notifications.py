@@ -6,9 +6,9 @@ from typing import Any
 from fastapi import Response
 from fastapi.concurrency import run_in_threadpool
 
+from takosumi.integrations.notifications.services import SERVICES
 from takosumi.ledger import notifications
 from takosumi.ledger.notifications import log
-from takosumi.runner.notify.services import SERVICES
 from takosumi.schemas.notifications import ChannelCreate, ChannelPatch, Notification, SecretRotation
 from takosumi.web.dashboard.frame import Place, Problems, caught, place_named
 from takosumi.web.dashboard.workspace.forms import environments, page, window

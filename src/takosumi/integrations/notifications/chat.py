@@ -12,8 +12,8 @@ from apprise import AppriseAsset, NotifyFormat, NotifyType
 
 from takosumi.base.errors import Invalid
 from takosumi.base.network import Guard
-from takosumi.runner.notify import Letter, Outcome, outcomes
-from takosumi.runner.notify.services import SERVICES, Service
+from takosumi.integrations.notifications import Letter, Outcome, outcomes
+from takosumi.integrations.notifications.services import SERVICES, Service
 
 _FORMS = ", ".join(f"{service.schemes.split()[0]}://" for service in SERVICES)
 

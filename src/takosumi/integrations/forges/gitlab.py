@@ -5,7 +5,7 @@ from urllib.parse import quote
 
 from pydantic import BaseModel
 
-from takosumi.runner.forges.common import (
+from takosumi.integrations.forges.common import (
     Comment,
     CommitStatus,
     Forge,
@@ -14,8 +14,9 @@ from takosumi.runner.forges.common import (
     Line,
     Push,
     User,
+    WebhookHeaders,
 )
-from takosumi.runner.forges.http import ForgeError
+from takosumi.integrations.forges.http import ForgeError
 from takosumi.schemas.pull_requests import Commit, Number
 from takosumi.schemas.sources import GitRef
 
@@ -63,6 +64,12 @@ class _Member(BaseModel):
 
 
 class GitLab(Forge):
+    webhook = WebhookHeaders(
+        events=("x-gitlab-event",),
+        pull_request_event="Merge Request Hook",
+        delivery_ids=("x-gitlab-event-uuid",),  # old versions send no `webhook-id`
+        tokens=("x-gitlab-token",),
+    )
     api_path = "/api/v4"
     head_ref = "refs/merge-requests/{}/head"
 

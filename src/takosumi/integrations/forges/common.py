@@ -8,7 +8,7 @@ from typing import Annotated, ClassVar, Literal
 
 from pydantic import AfterValidator, AliasChoices, BaseModel, Field
 
-from takosumi.runner.forges.http import Api, ForgeError
+from takosumi.integrations.forges.http import Api, ForgeError
 
 State = Literal["waiting", "running", "success", "failure", "cancelled"]
 Line = Annotated[str, AfterValidator(lambda text: "".join(filter(str.isprintable, text))[:300])]
@@ -61,7 +61,19 @@ class CommitStatus(BaseModel):
     url: str | None
 
 
+@dataclass(frozen=True)
+class WebhookHeaders:
+    """In lower case."""
+
+    events: tuple[str, ...]  # they name the event
+    pull_request_event: str
+    delivery_ids: tuple[str, ...]
+    signatures: tuple[str, ...] = ()  # an HMAC-SHA256 of the body, in hex
+    tokens: tuple[str, ...] = ()  # the secret itself
+
+
 class Forge(ABC):
+    webhook: ClassVar[WebhookHeaders]
     api_path: ClassVar[str]
     head_ref: ClassVar[str]  # where the base repository keeps a pull request's commit
 

@@ -1,7 +1,7 @@
 """The APIs and webhooks of GitHub, GitLab and Gitea, as far as pull requests need them."""
 
-from takosumi.runner.forges.common import Forge
-from takosumi.runner.forges.github import Gitea, GitHub
-from takosumi.runner.forges.gitlab import GitLab
+from takosumi.integrations.forges.common import Forge
+from takosumi.integrations.forges.github import Gitea, GitHub
+from takosumi.integrations.forges.gitlab import GitLab
 
 FORGES: dict[str, type[Forge]] = {"github": GitHub, "gitlab": GitLab, "gitea": Gitea}

@@ -40,7 +40,7 @@ class Outcome(Wire):
 
 
 def post(letter: Letter, seconds: int = SECONDS) -> Outcome:
-    argv = [sys.executable, "-P", "-m", "takosumi.runner.notify.child", str(seconds)]
+    argv = [sys.executable, "-P", "-m", "takosumi.integrations.notifications.child", str(seconds)]
     # Only a webhook can use a proxy, since it is sent to an IP address that has been checked.
     env = {
         name: value

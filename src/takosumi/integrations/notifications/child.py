@@ -5,8 +5,8 @@ import signal
 import sys
 
 from takosumi.base.errors import Invalid
-from takosumi.runner.notify import Letter
-from takosumi.runner.notify.outcomes import refusal
+from takosumi.integrations.notifications import Letter
+from takosumi.integrations.notifications.outcomes import refusal
 from takosumi.schemas import codec
 
 _MEMORY = 512 * 1024 * 1024
@@ -17,9 +17,9 @@ def main() -> None:
     resource.setrlimit(resource.RLIMIT_DATA, (_MEMORY, _MEMORY))
     letter = Letter.model_validate_json(sys.stdin.buffer.read())
     if letter.kind == "webhook":  # each is slow to load
-        from takosumi.runner.notify.webhook import send
+        from takosumi.integrations.notifications.webhook import send
     else:
-        from takosumi.runner.notify.chat import send
+        from takosumi.integrations.notifications.chat import send
     try:
         outcome = send(letter)
     except Invalid as error:

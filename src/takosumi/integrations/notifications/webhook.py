@@ -10,7 +10,7 @@ import httpx2
 from takosumi.base import fetch
 from takosumi.base.errors import Invalid
 from takosumi.base.network import Guard
-from takosumi.runner.notify import Letter, Outcome, outcomes
+from takosumi.integrations.notifications import Letter, Outcome, outcomes
 
 
 def signed_headers(secrets: list[str], id: str, body: str) -> dict[str, str]:

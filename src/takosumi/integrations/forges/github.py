@@ -5,7 +5,7 @@ from urllib.parse import quote
 
 from pydantic import BaseModel
 
-from takosumi.runner.forges.common import (
+from takosumi.integrations.forges.common import (
     Comment,
     CommitStatus,
     Forge,
@@ -14,6 +14,7 @@ from takosumi.runner.forges.common import (
     Line,
     Push,
     User,
+    WebhookHeaders,
 )
 from takosumi.schemas.pull_requests import Commit, Number
 from takosumi.schemas.sources import GitRef
@@ -61,6 +62,12 @@ class _Access(BaseModel):
 
 
 class GitHub(Forge):
+    webhook = WebhookHeaders(
+        events=("x-github-event",),
+        pull_request_event="pull_request",
+        delivery_ids=("x-github-delivery",),
+        signatures=("x-hub-signature-256",),
+    )
     api_path = "/api/v3"
     head_ref = "refs/pull/{}/head"
 
@@ -118,4 +125,10 @@ class GitHub(Forge):
 
 
 class Gitea(GitHub):
+    webhook = WebhookHeaders(
+        events=("x-gitea-event", "x-forgejo-event"),
+        pull_request_event="pull_request",
+        delivery_ids=("x-gitea-delivery", "x-forgejo-delivery"),
+        signatures=("x-gitea-signature", "x-forgejo-signature"),
+    )
     api_path = "/api/v1"

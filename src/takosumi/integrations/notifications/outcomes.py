@@ -9,7 +9,7 @@ from email.utils import parsedate_to_datetime
 
 from takosumi.base.errors import Invalid
 from takosumi.base.network import Barred, Guard
-from takosumi.runner.notify import Outcome
+from takosumi.integrations.notifications import Outcome
 
 _CAUSES: dict[type[BaseException], str] = {
     ssl.SSLCertVerificationError: "The receiver's certificate is not trusted.",

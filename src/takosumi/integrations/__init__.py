@@ -1,0 +1,1 @@
+"""Other services that the server calls: forges, and where notifications go."""
