@@ -9,7 +9,7 @@ from fastapi.routing import iter_route_contexts
 
 from takosumi.web import throttle
 from takosumi.web.app import create_app
-from takosumi.web.pages import language, rendering
+from takosumi.web.pages import assets, language, rendering
 from takosumi.web.pages.routing import PublicPage
 from tests.signin.visitor import Visitor, address
 
@@ -93,7 +93,7 @@ def test_pages_follow_the_language_of_the_browser(server, accepted, expected):
 
 def _messages():
     """Those of the templates, and those that page code translates or refuses with."""
-    for path in rendering.TEMPLATES.rglob("*.html"):
+    for path in assets.find("templates/**/*.html"):
         for _, _, found in rendering.environment("en").extract_translations(path.read_text()):
             yield found if isinstance(found, str) else found[0]
     worded = {"translate", "Refusal", "Forbidden", "NotFound", "Conflict", "Unverifiable"}

@@ -2,23 +2,23 @@
 
 import io
 from functools import cache
-from pathlib import Path
 
 from babel.messages.mofile import write_mo
 from babel.messages.pofile import read_po
 from babel.support import Translations
 from fastapi import Request
 
+from takosumi.web.pages import assets
+
 LANGUAGES = {"en": "English", "ja": "日本語"}
 COOKIE = "takosumi_language"
-LOCALES = Path(__file__).with_name("locales")
 
 
 @cache
 def translations(language: str) -> Translations:
     """Every .po file of the language, so that each group of pages can have its own."""
     catalog = read_po(io.BytesIO(), language)
-    for path in sorted(LOCALES.glob(f"{language}/*.po")):
+    for path in assets.find(f"locales/{language}/*.po"):
         with path.open("rb") as file:
             for message in read_po(file, language, abort_invalid=True):
                 if message.id:

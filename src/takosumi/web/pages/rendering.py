@@ -4,7 +4,6 @@ import re
 from collections.abc import Sequence
 from datetime import datetime
 from functools import cache, partial
-from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -17,10 +16,9 @@ from takosumi.base.ids import file_digest, now
 from takosumi.schemas import codec, diff_text
 from takosumi.schemas.profiles import plain_url
 from takosumi.web.errors import NO_STORE
+from takosumi.web.pages import assets
 from takosumi.web.pages.language import LANGUAGES, language_of, translations
 
-STATIC = Path(__file__).with_name("static")
-TEMPLATES = Path(__file__).with_name("templates")
 _POLICY = (
     "default-src 'none'; style-src 'self'; script-src 'self'; img-src 'self'; connect-src 'self'; "
     "base-uri 'none'; frame-ancestors 'none'; form-action 'self'"
@@ -35,7 +33,7 @@ _HEADERS = NO_STORE | {
 
 @cache
 def _static_url(name: str) -> str:
-    return f"/static/{name}?v={file_digest(STATIC / name)[-12:]}"
+    return f"/static/{name}?v={file_digest(assets.STATIC[name])[-12:]}"
 
 
 def _relative(moment: datetime, language: str) -> str:
@@ -47,8 +45,10 @@ def _relative(moment: datetime, language: str) -> str:
 
 @cache
 def environment(language: str) -> jinja2.Environment:
+    shared = jinja2.FileSystemLoader(assets.TEMPLATES)
+    dashboard = jinja2.FileSystemLoader(assets.DASHBOARD_TEMPLATES)
     made = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(TEMPLATES),
+        loader=jinja2.ChoiceLoader([jinja2.PrefixLoader({"dashboard": dashboard}), shared]),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         extensions=["jinja2.ext.i18n"],

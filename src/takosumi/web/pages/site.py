@@ -9,8 +9,8 @@ from fastapi import APIRouter, Request, Response
 from takosumi.base.errors import NotFound, Refusal
 from takosumi.web import throttle
 from takosumi.web.cookies import set_cookie
-from takosumi.web.pages import language
-from takosumi.web.pages.rendering import STATIC, local_path, redirect, translate
+from takosumi.web.pages import assets, language
+from takosumi.web.pages.rendering import local_path, redirect, translate
 from takosumi.web.pages.routing import PublicPage, Visit, refusal_page, router
 from takosumi.web.routing import PREFIX
 
@@ -29,7 +29,7 @@ async def choose_language(visit: Visit) -> Response:
 
 @cache
 def _static_files() -> dict[str, bytes]:
-    return {path.name: path.read_bytes() for path in STATIC.iterdir()}
+    return {name: path.read_bytes() for name, path in assets.STATIC.items()}
 
 
 @files.get("/static/{name}")
