@@ -11,11 +11,11 @@ def measure(folder):
         api, capsule = seed(server, 100)
         token, root = api.with_token().token, f"{server.url}/api/v1"
         for name, path, target in (
-            ("Read a Capsule", f"/capsules/{capsule.id}", 0.20),
-            ("Read a Workspace", api.home, 0.20),
-            ("Read a page of 50 Capsules", f"{api.home}/capsules?limit=50", 0.12),
-            ("Read a page of 50 Runs", f"{api.home}/runs?limit=50", 0.12),
-            ("Read a page of 50 activity events", f"{api.home}/activity?limit=50", 0.12),
+            ("Read a Capsule", f"/capsules/{capsule.id}", 0.15),
+            ("Read a Workspace", api.home, 0.15),
+            ("Read a page of 50 Capsules", f"{api.home}/capsules?limit=50", 0.03),
+            ("Read a page of 50 Runs", f"{api.home}/runs?limit=50", 0.03),
+            ("Read a page of 50 activity events", f"{api.home}/activity?limit=50", 0.03),
         ):
             urls = (root + path, f"{server.url}/livez")
             rounds = [[wrk(url, token, 1)[0] for url in urls] for _ in range(3)]

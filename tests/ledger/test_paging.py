@@ -2,19 +2,17 @@ import base64
 from datetime import UTC, datetime, timedelta
 
 import pytest
-import sqlalchemy as sa
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from takosumi.base.errors import Refusal
-from takosumi.base.ids import new_id, now
+from takosumi.base.ids import new_id
 from takosumi.base.paging import Window, decode_cursor, encode_cursor, page
-from takosumi.base.rendered import RenderedPages
 from takosumi.ledger import activity
 from takosumi.ledger.tables.workspaces import ProjectRow
 from takosumi.ledger.workspaces import projects
 from takosumi.schemas import codec
-from takosumi.schemas.workspaces import Project, ProjectCreate
+from takosumi.schemas.workspaces import ProjectCreate
 from tests.support.ledger import Team
 
 START = datetime(2030, 1, 1, tzinfo=UTC)
@@ -46,40 +44,6 @@ def test_pages_hold_each_row_once_and_in_order_also_when_times_tie(
             seen += more
 
     assert seen == sorted(rows, key=lambda row: (row.created_at, row.id), reverse=descending)
-
-
-def test_a_rendered_page_equals_the_plain_one_and_follows_every_change(team):
-    ids = [
-        team.do(projects.create, team.owner, team.id, ProjectCreate(name="P", slug=s)).id
-        for s in "abc"
-    ]
-    ends, rendered = {}, []
-
-    def view(db, row):
-        rendered.append(row.id)
-        return Project.of(row)
-
-    pages = RenderedPages(ProjectRow, view, until=lambda row: ends.get(row.id))
-
-    def agrees(cursor=None):
-        window, either = Window(2, cursor), [ProjectRow.slug == slug for slug in "cab"]
-        with team.database.read() as db:
-            rows, following = page(
-                db, ProjectRow, window, ProjectRow.workspace_id == team.id, either=either
-            )
-            sent = codec.loads(
-                codec.dumps(pages.page(db, "all", window, workspace_id=team.id, name="P"))
-            )
-        assert sent["all"] == codec.loads(codec.dumps(list(map(Project.of, rows))))
-        assert sent.get("nextCursor") == following
-        return following
-
-    assert agrees(agrees()) is None and agrees(agrees()) is None
-    assert sorted(rendered) == ids
-    ends[ids[1]] = now()
-    with team.database.write() as db:
-        db.execute(sa.update(ProjectRow).filter_by(id=ids[1]).values(project_json={"new": 1}))
-    assert agrees() and agrees() and rendered[3:] == [ids[1], ids[1]]
 
 
 def test_new_events_do_not_shift_the_next_page(team):

@@ -6,7 +6,6 @@ import pytest
 from takosumi.base.errors import Conflict, Forbidden, Refusal
 from takosumi.base.ids import now
 from takosumi.base.paging import Window
-from takosumi.base.rendered import parse
 from takosumi.ledger import runs, workspaces
 from takosumi.ledger.runs import listing, reviews, views
 from takosumi.ledger.runs.stages import Stage

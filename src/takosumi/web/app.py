@@ -14,7 +14,6 @@ from takosumi.web.api import ROUTERS
 from takosumi.web.observer import Observer
 from takosumi.web.readiness import Readiness
 from takosumi.web.routing import PREFIX
-from takosumi.web.shortcut import Shortcut
 from takosumi.workflows.services import Services
 
 
@@ -71,5 +70,4 @@ def create_app(services: Services | None) -> FastAPI:
     for door in (oauth, pages, manifest, mcp):
         door.install(app)
     dashboard.mount(app)
-    app.router.middleware_stack = Shortcut(ROUTERS, app.router.middleware_stack)
     return app

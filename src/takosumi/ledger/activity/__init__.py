@@ -4,8 +4,7 @@ from typing import Any
 
 from takosumi.base.database import Session
 from takosumi.base.ids import new_id
-from takosumi.base.paging import Window
-from takosumi.base.rendered import RenderedPages, parse
+from takosumi.base.paging import Window, page
 from takosumi.ledger import access
 from takosumi.ledger.access import Action, Caller
 from takosumi.ledger.tables.activity import ActivityRow
@@ -40,16 +39,9 @@ def record(
     db.announce(workspace_id)
 
 
-_pages = RenderedPages(
-    ActivityRow, lambda _, row: Activity.of(row, metadata=row.facts), descending=True
-)
-
-
-def rendered_page(db: Session, caller: Caller, workspace_id: str, window: Window) -> dict[str, Any]:
-    """An ActivityPage, as it is sent."""
-    access.require(db, caller, Action.READ, workspace_id)
-    return _pages.page(db, "events", window, workspace_id=workspace_id)
-
-
 def list_events(db: Session, caller: Caller, workspace_id: str, window: Window) -> ActivityPage:
-    return parse(ActivityPage, rendered_page(db, caller, workspace_id, window))
+    access.require(db, caller, Action.READ, workspace_id)
+    its = ActivityRow.workspace_id == workspace_id
+    rows, cursor = page(db, ActivityRow, window, its, descending=True)
+    events = [Activity.of(row, metadata=row.facts) for row in rows]
+    return ActivityPage(events=events, next_cursor=cursor)

@@ -7,12 +7,11 @@ import sqlalchemy as sa
 from takosumi.base.database import Session
 from takosumi.base.errors import Conflict
 from takosumi.base.ids import digest
-from takosumi.base.paging import Window
-from takosumi.base.rendered import RenderedPages
+from takosumi.base.paging import Window, page
 from takosumi.ledger import access, activity
 from takosumi.ledger.access import Action, Caller
 from takosumi.ledger.tables.capsules import CapsuleRow
-from takosumi.schemas.capsules import Capsule, CapsulePatch
+from takosumi.schemas.capsules import Capsule, CapsulePage, CapsulePatch
 
 
 def authority_guard(capsule: CapsuleRow) -> str:
@@ -77,10 +76,6 @@ def live(db: Session, *where: sa.ColumnElement[bool]) -> list[CapsuleRow]:
     return db.all(query.order_by(CapsuleRow.id))
 
 
-_pages = RenderedPages(CapsuleRow, lambda _, row: view(row))
-_NOT_DESTROYED = CapsuleRow.status != "destroyed"
-
-
 def list_capsules(
     db: Session,
     caller: Caller,
@@ -88,8 +83,10 @@ def list_capsules(
     window: Window,
     include_destroyed: bool = True,
     name: str | None = None,
-) -> dict[str, Any]:
-    """A CapsulePage, as it is sent."""
+) -> CapsulePage:
     access.require(db, caller, Action.READ, workspace_id)
-    also = None if include_destroyed else _NOT_DESTROYED
-    return _pages.page(db, "capsules", window, also, workspace_id=workspace_id, name=name)
+    where = [CapsuleRow.workspace_id == workspace_id]
+    where += [] if include_destroyed else [CapsuleRow.status != "destroyed"]
+    where += [] if name is None else [CapsuleRow.name == name]
+    rows, cursor = page(db, CapsuleRow, window, *where)
+    return CapsulePage(capsules=list(map(view, rows)), next_cursor=cursor)

@@ -1,22 +1,18 @@
 """A Run on the wire. `type` and `status` are derived from its stage."""
 
-from datetime import datetime
 from typing import Any
 
 import sqlalchemy as sa
 
 from takosumi.base.database import Session
-from takosumi.base.ids import now
-from takosumi.base.paging import Window
-from takosumi.base.rendered import RenderedPages, parse
+from takosumi.base.paging import Window, page
 from takosumi.ledger import access, nodes, runs
 from takosumi.ledger.access import Action, Caller
 from takosumi.ledger.runs import reviews
-from takosumi.ledger.runs.stages import REVIEWABLE, WORKING, Stage, expiry, stage_of
+from takosumi.ledger.runs.stages import REVIEWABLE, WORKING, Stage, stage_of
 from takosumi.ledger.tables.capsules import CapsuleRow, ConfigRow
 from takosumi.ledger.tables.runs import PlanRow, RunEventRow, RunRow
 from takosumi.ledger.tables.sources import SnapshotRow, SourceRow
-from takosumi.ledger.tables.workspaces import WorkspaceRow
 from takosumi.schemas.runs import Approval, AuditEvent, Run, RunPage, SourceSyncRun
 
 _STATUS = {
@@ -117,33 +113,23 @@ def get(db: Session, caller: Caller, run_id: str) -> Run:
     return view(db, access.load(db, caller, Action.READ, RunRow, run_id))
 
 
-def _holds_until(run: RunRow) -> datetime | None:
-    if stage_of(run) not in REVIEWABLE:
-        return None
-    return now() if run.review and run.review["given"] else expiry(run)  # an approver may leave
-
-
-_pages = RenderedPages(RunRow, listed, descending=True, until=_holds_until)
-_CHANGED_AT = sa.select(WorkspaceRow.updated_at).where(WorkspaceRow.id == sa.bindparam("id"))
-
-
 def list_runs(
     db: Session, caller: Caller, workspace_id: str, window: Window, capsule_id: str | None = None
-) -> dict[str, Any]:
-    """A RunPage, as it is sent."""
+) -> RunPage:
     access.require(db, caller, Action.READ, workspace_id)
-    rules_of = db.execute(_CHANGED_AT, id=workspace_id).scalar()
-    if capsule_id is None:
-        return _pages.page(db, "runs", window, basis=rules_of, workspace_id=workspace_id)
-    # Not both conditions in the query, so that the Capsule's own index is the one used.
-    capsule = db.find(CapsuleRow, capsule_id)
-    also = None if capsule and capsule.workspace_id == workspace_id else sa.false()
-    return _pages.page(db, "runs", window, also, basis=rules_of, capsule_id=capsule_id)
+    where = RunRow.workspace_id == workspace_id
+    if capsule_id is not None:
+        # Not both conditions in the query, so that the Capsule's own index is the one used.
+        capsule = db.find(CapsuleRow, capsule_id)
+        is_its_own = capsule and capsule.workspace_id == workspace_id
+        where = RunRow.capsule_id == capsule_id if is_its_own else sa.false()
+    rows, cursor = page(db, RunRow, window, where, descending=True)
+    return RunPage(runs=[listed(db, row) for row in rows], next_cursor=cursor)
 
 
 def of_capsule(db: Session, caller: Caller, capsule_id: str, window: Window) -> RunPage:
     capsule = access.load(db, caller, Action.READ, CapsuleRow, capsule_id)
-    return parse(RunPage, list_runs(db, caller, capsule.workspace_id, window, capsule.id))
+    return list_runs(db, caller, capsule.workspace_id, window, capsule.id)
 
 
 def audit_events(db: Session, caller: Caller, run_id: str) -> list[AuditEvent]:

@@ -29,14 +29,14 @@ routes = router("capsules")
 ConfigId = Annotated[str, Path(alias="capsuleConfigId")]
 
 
-@routes.get("/workspaces/{workspaceId}/capsules", response_model=CapsulePage)
+@routes.get("/workspaces/{workspaceId}/capsules")
 async def list_capsules(
     call: Call,
     id: WorkspaceId,
     window: Paged,
     include_destroyed: Annotated[bool, Query(alias="includeDestroyed")] = True,
     name: str | None = None,
-) -> object:
+) -> CapsulePage:
     return await call.glance(capsules.list_capsules, id, window, include_destroyed, name)
 
 

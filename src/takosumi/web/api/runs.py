@@ -36,13 +36,13 @@ routes = router("runs")
 _KEEP_ALIVE = 15
 
 
-@routes.get("/workspaces/{workspaceId}/runs", response_model=RunPage)
+@routes.get("/workspaces/{workspaceId}/runs")
 async def list_runs(
     call: Call,
     id: WorkspaceId,
     window: LongPaged,
     capsule_id: Annotated[str | None, Query(alias="capsuleId")] = None,
-) -> object:
+) -> RunPage:
     """Newest first, without each plan's resources and evidence."""
     return await call.glance(views.list_runs, id, window, capsule_id)
 

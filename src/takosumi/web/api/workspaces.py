@@ -64,9 +64,9 @@ def update_workspace(call: Call, id: WorkspaceId, body: WorkspacePatch) -> Works
     return WorkspaceEnvelope(workspace=policy_rules.update_workspace(call.s, call.caller, id, body))
 
 
-@routes.get("/workspaces/{workspaceId}/activity", response_model=ActivityPage)
-async def list_activity(call: Call, id: WorkspaceId, window: LongPaged) -> object:
-    return await call.glance(activity.rendered_page, id, window)
+@routes.get("/workspaces/{workspaceId}/activity")
+async def list_activity(call: Call, id: WorkspaceId, window: LongPaged) -> ActivityPage:
+    return await call.glance(activity.list_events, id, window)
 
 
 @routes.get("/workspaces/{workspaceId}/projects")
