@@ -5,9 +5,9 @@ from dataclasses import replace
 import pytest
 import sqlalchemy as sa
 
-from takosumi.base import turns
 from takosumi.base.errors import Cancelled
-from takosumi.base.turns import JobRow
+from takosumi.base.jobs import dbos_table
+from takosumi.base.jobs.fair_queue import JobRow
 from takosumi.ledger import runs
 from takosumi.ledger.runs.stages import Stage
 from takosumi.ledger.tables.runs import RunRow
@@ -24,7 +24,7 @@ def take_job(inside, run):
     """As the queue hands it to this node."""
     (job,) = inside.rows(JobRow, subject_id=run.id)
     with inside.database.write() as db:
-        known, held = turns.queued(db), {"executor_id": inside.services.node_id}
+        known, held = dbos_table.workflow_status(db), {"executor_id": inside.services.node_id}
         mine = sa.update(known).where(known.c.workflow_uuid == job.id)
         assert db.execute(mine.values(status="PENDING", **held)).rowcount
     return job

@@ -3,7 +3,7 @@
 import itertools
 from collections import Counter
 
-from takosumi.base.turns import JobRow
+from takosumi.base.jobs.fair_queue import JobRow
 from takosumi.ledger.tables.capsules import CapsuleRow, ConfigRow, InstallPlanRow
 from takosumi.ledger.tables.runs import RunRow
 from takosumi.ledger.tables.sources import SnapshotRow, SourceRow

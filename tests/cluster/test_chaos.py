@@ -8,7 +8,7 @@ from itertools import cycle
 
 import pytest
 
-from takosumi.base.turns import JobRow
+from takosumi.base.jobs.fair_queue import JobRow
 from takosumi.ledger.runs.stages import WORKING
 from takosumi.ledger.tables.runs import RunRow
 from tests.support.programs import eventually

@@ -6,11 +6,10 @@ import pytest
 import sqlalchemy as sa
 from sqlalchemy.exc import OperationalError
 
-from takosumi.base import turns
 from takosumi.base.database import Database
-from takosumi.base.jobs import Jobs
+from takosumi.base.jobs import Jobs, dbos_table, fair_queue
+from takosumi.base.jobs.fair_queue import JobRow
 from takosumi.base.postgres import limit_stalls
-from takosumi.base.turns import JobRow
 from takosumi.ledger.tables.workspaces import WorkspaceRow
 from takosumi.server.at_work import AtWork
 from tests.support.ledger import race
@@ -27,7 +26,7 @@ def test_jobs_that_join_while_others_end_leave_exactly_one_first(database, team)
     def end_first():
         with database.write() as db:
             if first := db.first(sa.select(JobRow).filter_by(first_of=team.id)):
-                jobs.end(db, first.id)
+                jobs.finish(db, first.id)
                 ended.append(first.id)
         return first
 
@@ -36,7 +35,7 @@ def test_jobs_that_join_while_others_end_leave_exactly_one_first(database, team)
         pass
 
     assert len(set(ended)) == 15
-    assert not team.do(turns.abandoned)
+    assert not team.do(fair_queue.abandoned)
 
 
 def test_a_job_that_dbos_gave_up_is_given_to_it_again_and_keeps_its_place(database, team):
@@ -45,13 +44,13 @@ def test_a_job_that_dbos_gave_up_is_given_to_it_again_and_keeps_its_place(databa
         team.do(jobs.line_up, "runs", "plan", subject, key=team.id, workspace_id=team.id)
 
     with database.write() as db:
-        first, known = sa.select(JobRow).filter_by(first_of=team.id), turns.queued(db)
+        first, known = sa.select(JobRow).filter_by(first_of=team.id), dbos_table.workflow_status(db)
         lost = db.first(first).id
         db.execute(sa.update(known).where(known.c.workflow_uuid == lost).values(status="ERROR"))
-        assert turns.abandoned(db) == [lost]
+        assert fair_queue.abandoned(db) == [lost]
         for _ in range(2):
-            jobs.repeat(db, lost)
-        assert (turns.abandoned(db), db.first(first).subject_id) == ([], "first")
+            jobs.requeue(db, lost)
+        assert (fair_queue.abandoned(db), db.first(first).subject_id) == ([], "first")
 
 
 def test_a_job_that_waits_for_its_run_is_not_taken_for_dropped():

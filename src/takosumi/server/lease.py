@@ -1,12 +1,11 @@
-"""A worker's lease, and what it does about those of others. DBOS does not notice a dead worker."""
+"""A worker's lease, and what it does about those of others. The engine notices no death."""
 
 import time
 from contextlib import suppress
 
 import structlog
-from dbos import DBOS
 
-from takosumi.base import turns
+from takosumi.base.jobs import engine
 from takosumi.base.retry import TRANSIENT
 from takosumi.base.settings import DEFAULT_POOL
 from takosumi.ledger import nodes
@@ -48,16 +47,16 @@ class Lease:
     def take_over_lost_jobs(self) -> None:
         s = self._s
         try:
+            # One that was given up can come back, take a job and be gone before it renews.
+            unknown = set(filter(None, s.jobs.at_work().values())) if self.leads else set()
             with s.database.read() as db:
-                # One that was given up can come back, take a job and be gone before it renews.
-                unknown = turns.holders(db) if self.leads else set()
                 unknown -= {node.id for node in nodes.live(db)} if unknown else set()
                 lost = sorted({*nodes.lapsed(db), *unknown} - {s.node_id})
         except Exception:
             self._be_patient()
             raise
         if lost and time.monotonic() >= self._judges_from:
-            if jobs := DBOS.recover_workflows(lost):
-                log.warning(f"Taking over {len(jobs)} job(s) of silent nodes", nodes=lost)
+            if jobs := engine.take_over(lost):
+                log.warning(f"Taking over {jobs} job(s) of silent nodes", nodes=lost)
             with s.database.write() as db:
                 nodes.forget(db, lost)

@@ -7,6 +7,7 @@ import traceback
 import structlog
 from structlog.typing import ExcInfo, Processor
 
+from takosumi.base.jobs import engine
 from takosumi.base.retry import brief
 from takosumi.base.settings import Settings
 
@@ -45,5 +46,4 @@ def configure(settings: Settings, at_least: int = logging.DEBUG) -> None:
     )
     logging.basicConfig(level=max(level, logging.WARNING), handlers=[handler])
     logging.captureWarnings(True)
-    queue = logging.getLogger("dbos")  # without a handler, it makes one with a format of its own
-    queue.handlers, queue.propagate = [handler], False
+    engine.log_to(handler)

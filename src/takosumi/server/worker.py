@@ -1,19 +1,16 @@
-"""The worker: DBOS runs the jobs, and plain threads keep the node's lease and sweep."""
+"""The worker: the engine runs the jobs, and plain threads keep the node's lease and sweep."""
 
 import os
 import threading
 import time
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 import structlog
-from dbos import DBOS, DBOSPortableJSONSerializer
 from filelock import FileLock, Timeout
 
-from takosumi.base import turns
 from takosumi.base.errors import SetupError
-from takosumi.base.jobs import queue_of, system_url
+from takosumi.base.jobs import engine, fair_queue, queue_of
 from takosumi.base.retry import brief
 from takosumi.base.settings import DEFAULT_POOL, Settings
 from takosumi.server.at_work import AtWork
@@ -42,13 +39,12 @@ def _is_container_main() -> bool:
     return os.getpid() == 1 or (os.getppid() == 1 and marked)
 
 
-def _queues(settings: Settings) -> dict[str, dict[str, Any]]:
-    """Each has its own slots. DBOS keeps these limits in the database, the same for all workers."""
-    runs = {"worker_concurrency": settings.concurrent_runs, "polling_interval_sec": 0.25}
-    queues = dict.fromkeys(map(queue_of, settings.pools), runs)
+def _queues(settings: Settings) -> dict[str, engine.Queue]:
+    """Each has its own slots."""
+    queues = dict.fromkeys(map(queue_of, settings.pools), engine.Queue(settings.concurrent_runs))
     if DEFAULT_POOL in settings.pools:
-        queues["sources"] = {"worker_concurrency": 8, "polling_interval_sec": 0.25}
-        queues["outbound"] = {"worker_concurrency": 4, "partition_concurrency": 1}
+        queues["sources"] = engine.Queue(slots=8)
+        queues["outbound"] = engine.Queue(slots=4, poll_seconds=1, one_for_each_key=True)
     return queues
 
 
@@ -74,25 +70,7 @@ class Worker:
                 "Stop it, or give this one its own TAKOSUMI_DATA_DIR."
             ) from None
         self._lease.renew()
-        DBOS(
-            config={
-                "name": "takosumi",
-                "system_database_url": system_url(s.database),
-                "system_database_engine": s.database.engine,
-                # A constant: DBOS leaves jobs of other versions waiting for ever.
-                "application_version": "v1",
-                "executor_id": s.node_id,
-                "serializer": DBOSPortableJSONSerializer(),
-                "use_listen_notify": False,  # no job waits for a message, and it costs a connection
-                "log_level": "ERROR",
-            }
-        )
-        for name in JOBS:
-            self._register(name)
-        DBOS.listen_queues(list(self._queues))
-        DBOS.launch()
-        for queue, limits in self._queues.items():
-            DBOS.register_queue(queue, **limits)
+        engine.launch(s.database, s.node_id, self._queues, JOBS, self._work)
         s.jobs.wake = self._wake
         renewal = s.settings.lease_seconds / 4
         self._repeat(self._lease.renew, renewal)
@@ -114,7 +92,7 @@ class Worker:
 
     def _wake(self, queue: str) -> None:
         if queue in self._queues and not self._draining.is_set():
-            DBOS.wake_queue(queue)
+            engine.wake(queue)
 
     def _work(self, job_id: str, name: str, subject_id: str) -> None:
         with self._busy.on(job_id, subject_id):
@@ -125,26 +103,13 @@ class Worker:
 
     def _free_stuck_jobs(self) -> None:
         if stranded := pools.stranded_jobs(self._s):
-            DBOS.resume_workflows(stranded, queue_name=queue_of(DEFAULT_POOL))
+            engine.requeue(stranded, queue_of(DEFAULT_POOL))
         with self._s.database.read() as db:
-            abandoned = turns.abandoned(db)
+            abandoned = fair_queue.abandoned(db)
         for job_id in abandoned:
             log.warning("The queue lost a job, which will be tried again", job_id=job_id)
             with self._s.database.write() as db:
-                self._s.jobs.repeat(db, job_id)
-
-    def _register(self, name: str) -> None:
-        """One step, under a name that never changes: a later version recovers it by that name."""
-
-        def work(subject_id: str) -> None:
-            self._work(DBOS.workflow_id or "", name, subject_id)
-
-        def job(subject_id: str) -> None:
-            step(subject_id)
-
-        work.__qualname__, job.__qualname__ = f"{name}_step", f"{name}_job"
-        step = DBOS.step(name=f"{name}.work")(work)
-        DBOS.workflow(name=name, max_recovery_attempts=1_000_000)(job)
+                self._s.jobs.requeue(db, job_id)
 
     def _repeat(self, chore: Chore, seconds: float) -> None:
         def loop() -> None:
@@ -161,23 +126,19 @@ class Worker:
         # After a restart an apply's job may go to another node, which can only wait for this one.
         for run_id in set(applying_here(self._s)) - self._busy.subjects:
             threading.Thread(target=self._work, args=(run_id, "apply", run_id), daemon=True).start()
-        # DBOS leaves a job pending, and its Capsule blocked, if SQLite's disk is full as it
+        # The engine leaves a job pending, and its Capsule blocked, if SQLite's disk is full as it
         # notes the job's start or end. Seen idle twice, a job is not merely about to begin.
-        pending = DBOS.list_workflows(
-            status="PENDING", executor_id=self._s.node_id, load_input=False, load_output=False
-        )
-        idle = {job.workflow_id for job in pending} - self._busy.jobs
+        mine = {job for job, node in self._s.jobs.at_work().items() if node == self._s.node_id}
+        idle = mine - self._busy.jobs
         if dropped := idle & self._unattended:
-            DBOS.resume_workflows(sorted(dropped))
+            engine.requeue(sorted(dropped))
         self._unattended = idle - dropped
 
     def drain(self, hurry: threading.Event) -> None:
         """Take no new job and let those at work end. The process must exit afterwards."""
         settings = self._s.settings
         self._draining.set()
-        # It stops taking jobs at once, which leaves them to other workers, and then only waits.
-        patience = {"workflow_completion_timeout_sec": 10**9}
-        threading.Thread(target=DBOS.destroy, kwargs=patience, daemon=True).start()
+        engine.stop_taking_jobs()
         if subjects := self._busy.subjects:
             log.info(f"Waiting up to {settings.drain_seconds} s for {len(subjects)} job(s)")
         self._wait(settings.drain_seconds, hurry)

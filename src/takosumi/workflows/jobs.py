@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import structlog
 from tenacity import RetryCallState, Retrying, retry, retry_if_exception_type, wait_exponential
 
-from takosumi.base import turns
 from takosumi.base.errors import Cancelled, Failure, Refusal
+from takosumi.base.jobs import fair_queue
 from takosumi.base.retry import TRANSIENT, brief, will_pass
 from takosumi.ledger.runs.stages import Stage
 from takosumi.ledger.tables.runs import RunRow
@@ -94,7 +94,7 @@ def see_through(s: Services, job_id: str, name: str, subject_id: str) -> None:
 @retry(wait=wait_exponential(0.25, max=5), retry=retry_if_exception_type(TRANSIENT))
 def _leave(s: Services, job_id: str, subject_id: str) -> bool:
     with s.database.write() as db:
-        if not turns.is_held_by(db, job_id, s.node_id):
+        if not fair_queue.is_held_by(db, job_id, s.node_id):
             return True  # its new holder ends it
         run = db.find(RunRow, subject_id)
         if run and run.stage == Stage.RUNNING and run.node_id != s.node_id:
@@ -102,7 +102,7 @@ def _leave(s: Services, job_id: str, subject_id: str) -> bool:
             # it would have no job, and nobody would end it if the node is lost.
             run_lifecycle.claim(s, db, run.id)
             return False
-        s.jobs.end(db, job_id)
+        s.jobs.finish(db, job_id)
         return True
 
 

@@ -8,7 +8,7 @@ import sqlalchemy as sa
 from takosumi.base.database import Session
 from takosumi.base.ids import now
 from takosumi.base.jobs import pool_of
-from takosumi.base.turns import JobRow
+from takosumi.base.jobs.fair_queue import JobRow
 from takosumi.ledger.tables.nodes import NodeRow
 
 

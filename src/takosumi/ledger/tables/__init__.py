@@ -1,6 +1,7 @@
 """Every table. Importing this package completes the schema that migrations are checked against."""
 
-from takosumi.base import keys, turns
+from takosumi.base import keys
+from takosumi.base.jobs import fair_queue
 from takosumi.ledger.tables import (
     accounts,
     activity,
@@ -31,6 +32,7 @@ __all__ = [
     "dependencies",
     "discards",
     "drift",
+    "fair_queue",
     "interfaces",
     "keys",
     "nodes",
@@ -41,6 +43,5 @@ __all__ = [
     "signin",
     "sources",
     "state",
-    "turns",
     "workspaces",
 ]

@@ -5,8 +5,8 @@ import sqlalchemy as sa
 from takosumi.base.database import Session
 from takosumi.base.errors import Conflict
 from takosumi.base.jobs import Jobs
+from takosumi.base.jobs.fair_queue import JobRow
 from takosumi.base.settings import Settings
-from takosumi.base.turns import JobRow
 from takosumi.ledger import capsules, nodes, runs
 from takosumi.ledger.notifications.log import drop_pending
 from takosumi.ledger.runs.stages import REVIEWABLE, WORKING, Stage
@@ -40,8 +40,10 @@ def resume(db: Session, jobs: Jobs, settings: Settings) -> None:
             runs.move(db, run, Stage.APPLYING, node_id="before-the-restore")
         if run.kind == "source_sync":
             key = run.source_id or run.id
-            jobs.line_up(db, "sources", "sync", run.id, key=key, workspace_id=run.workspace_id)
+            jobs.enqueue_ordered(
+                db, "sources", "sync", run.id, key=key, workspace_id=run.workspace_id
+            )
         else:
-            pools.line_up(db, jobs, settings, run)
+            pools.enqueue(db, jobs, settings, run)
     # Their jobs are gone. The next webhook, or `takosumi pr plan`, starts them afresh.
     db.execute(sa.update(PullRequestRow).filter_by(stage="preparing").values(stage="checking"))

@@ -84,6 +84,6 @@ def _decide(db: Session, s: Services, row: PullRequestRow, hold: Hold | None) ->
     else:
         rounds.begin(db, row, "preparing", hold=hold)
         key = f"{row.source_id} pulls"  # not the Source's own: a sync must not wait for this
-        s.jobs.line_up(
+        s.jobs.enqueue_ordered(
             db, "sources", "pull_request_fetch", row.id, key=key, workspace_id=row.workspace_id
         )

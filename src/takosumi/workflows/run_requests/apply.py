@@ -91,7 +91,7 @@ def start(db: Session, s: Services, run: RunRow, actor: str) -> RunRow:
     review = reviews.standing(db, run)
     run = runs.move(db, run, Stage.APPLY_QUEUED, actor, applied_by=actor, review=review)
     activity.record(db, actor, "run.apply_requested", run, planDigest=run.plan_digest)
-    pools.line_up(db, s.jobs, s.settings, run)
+    pools.enqueue(db, s.jobs, s.settings, run)
     return run
 
 

@@ -98,7 +98,7 @@ def enqueue(
         activity.record(
             db, actor, "run.plan_created", run, capsuleId=capsule.id, mode=run.options["mode"]
         )
-    pools.line_up(db, s.jobs, s.settings, run)
+    pools.enqueue(db, s.jobs, s.settings, run)
     return run
 
 

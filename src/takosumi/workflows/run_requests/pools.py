@@ -2,11 +2,10 @@
 
 import sqlalchemy as sa
 
-from takosumi.base import turns
 from takosumi.base.database import Session
 from takosumi.base.jobs import Jobs, pool_of, queue_of
+from takosumi.base.jobs.fair_queue import JobRow
 from takosumi.base.settings import DEFAULT_POOL, Settings
-from takosumi.base.turns import JobRow
 from takosumi.ledger import nodes, runs
 from takosumi.ledger.runs.stages import Stage
 from takosumi.ledger.tables.runs import RunRow
@@ -21,14 +20,14 @@ def of_runner(settings: Settings, runner_id: str) -> str:
     return profile.pool if profile else DEFAULT_POOL
 
 
-def line_up(db: Session, jobs: Jobs, settings: Settings, run: RunRow) -> None:
+def enqueue(db: Session, jobs: Jobs, settings: Settings, run: RunRow) -> None:
     # One key for a Capsule's plans and applies: a plan waits for the state that an apply is making.
     key = (run.kind == "plan" and run.capsule_id) or run.id
     job = "apply" if run.applied_by else "plan"
     if run.pull_request:  # one slot for a pull request, however many Capsules it touches
         job, key = "pull_request_plan", run.pull_request["id"]
     queue = queue_of(of_runner(settings, runs.plan_options(run).runner_id))
-    jobs.line_up(db, queue, job, run.id, key=key, workspace_id=run.workspace_id)
+    jobs.enqueue_ordered(db, queue, job, run.id, key=key, workspace_id=run.workspace_id)
 
 
 def stranded_jobs(s: Services) -> list[str]:
@@ -36,14 +35,11 @@ def stranded_jobs(s: Services) -> list[str]:
     with s.database.read() as db:
         queues = db.execute(sa.select(JobRow.queue).distinct()).scalars().all()
         unserved = [queue for queue in queues if not nodes.first_of_pool(db, pool_of(queue))]
-        known = turns.queued(db)
-        found = db.execute(
-            sa.select(JobRow.id, JobRow.subject_id)
-            .join(RunRow, RunRow.id == JobRow.subject_id)
-            .join(known, known.c.workflow_uuid == JobRow.id)
-            .where(known.c.queue_name.in_(unserved), known.c.status == "ENQUEUED")
-            .where(RunRow.stage.not_in(_NEEDS_ITS_POOL) | RunRow.cancel_requested_at.is_not(None))
-        ).all()
+        needless = RunRow.stage.not_in(_NEEDS_ITS_POOL) | RunRow.cancel_requested_at.is_not(None)
+        jobs = sa.select(JobRow.id, JobRow.subject_id).join(RunRow, RunRow.id == JobRow.subject_id)
+        found = db.execute(jobs.where(JobRow.queue.in_(unserved), needless)).all()
+    waiting = s.jobs.waiting_in(unserved) if found else set()
+    found = [job for job in found if job.id in waiting]
     for _, run_id in found:
         with s.database.write() as db:
             if (run := runs.lock(db, run_id)).stage == Stage.RUNNING:

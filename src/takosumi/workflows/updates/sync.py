@@ -72,7 +72,9 @@ def start(
     run = runs.create(
         db, "source_sync", source.workspace_id, actor, source_id=source.id, ref=ref, options=options
     )
-    s.jobs.line_up(db, "sources", "sync", run.id, key=source.id, workspace_id=run.workspace_id)
+    s.jobs.enqueue_ordered(
+        db, "sources", "sync", run.id, key=source.id, workspace_id=run.workspace_id
+    )
     return run
 
 

@@ -1,4 +1,4 @@
-"""Enqueueing jobs by name, in the caller's transaction. `server.worker` runs them."""
+"""Enqueueing jobs by name, in the caller's transaction. Only this package knows of DBOS."""
 
 import time
 from collections.abc import Callable
@@ -8,11 +8,11 @@ from typing import Any, Literal, cast
 import sqlalchemy as sa
 from dbos import DBOS, DBOSClient, DBOSPortableJSONSerializer, EnqueueOptions
 
-from takosumi.base import turns
 from takosumi.base.database import Database, Session
 from takosumi.base.ids import new_id
+from takosumi.base.jobs import fair_queue
+from takosumi.base.jobs.fair_queue import JobRow
 from takosumi.base.settings import DEFAULT_POOL
-from takosumi.base.turns import JobRow
 
 
 def queue_of(pool: str) -> str:
@@ -41,7 +41,7 @@ class Jobs:
         # A worker in this process sets it, so that a job starts without waiting for a poll.
         self.wake: Callable[[str], None] = lambda queue: None
 
-    def line_up(
+    def enqueue_ordered(
         self, db: Session, queue: str, job: str, subject_id: str, *, key: str, workspace_id: str
     ) -> None:
         """Jobs with one key run one at a time, in order, whatever their queues.
@@ -49,16 +49,16 @@ class Jobs:
         Workspaces take turns. The only argument is an id.
         """
         about = {"name": job, "subject_id": subject_id, "workspace_id": workspace_id}
-        row = turns.join(db, id=new_id("job"), queue=queue, key=key, **about)
+        row = fair_queue.add(db, id=new_id("job"), queue=queue, key=key, **about)
         if row.first_of:
             self._release(db, row)
 
-    def end(self, db: Session, job_id: str) -> None:
+    def finish(self, db: Session, job_id: str) -> None:
         """Lets the next job of its key begin."""
-        if row := turns.leave(db, job_id):
+        if row := fair_queue.remove(db, job_id):
             self._release(db, row)
 
-    def repeat(self, db: Session, job_id: str) -> None:
+    def requeue(self, db: Session, job_id: str) -> None:
         """A job that DBOS is done with keeps its place, under an id that DBOS does not know."""
         id = new_id("job")
         if db.execute(sa.update(JobRow).filter_by(id=job_id).values(id=id)).rowcount:
@@ -66,6 +66,17 @@ class Jobs:
 
     def _release(self, db: Session, row: JobRow) -> None:
         self._hand_over(db, row.queue, row.name, row.subject_id, row.id, {"priority": row.turn})
+
+    def at_work(self) -> dict[str, str | None]:
+        """The node of each job that has begun and not ended."""
+        jobs = self._client.list_workflows(status="PENDING", load_input=False, load_output=False)
+        return {job.workflow_id: job.executor_id for job in jobs}
+
+    def waiting_in(self, queues: list[str]) -> set[str]:
+        jobs = self._client.list_workflows(
+            status="ENQUEUED", queue_name=queues, load_input=False, load_output=False
+        )
+        return {job.workflow_id for job in jobs}
 
     def forget(self, ended_before: datetime, most: int) -> int:
         """Deletes the records of finished jobs, and returns how many."""
@@ -111,8 +122,8 @@ class Jobs:
 
     def take_over(self, db: Session, old: "Jobs") -> int:
         """Another database's open jobs, once its tables are copied. Returns how many."""
-        lined_up = db.all(sa.select(JobRow).order_by(JobRow.id))
-        for row in lined_up:
+        ordered = db.all(sa.select(JobRow).order_by(JobRow.id))
+        for row in ordered:
             if row.first_of:
                 self._release(db, row)
         calls = old._client.list_workflows(
@@ -123,4 +134,4 @@ class Jobs:
             delay = (call.delay_until_epoch_ms or 0) / 1000 - time.time()
             key = call.queue_partition_key or subject_id
             self.enqueue(db, "outbound", call.name, subject_id, key=key, delay=delay)
-        return len(lined_up) + len(calls)
+        return len(ordered) + len(calls)

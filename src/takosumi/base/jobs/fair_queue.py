@@ -9,6 +9,7 @@ import sqlalchemy as sa
 from sqlalchemy.orm import Mapped, mapped_column
 
 from takosumi.base.database import Session
+from takosumi.base.jobs.dbos_table import is_open, workflow_status
 from takosumi.base.tables import Record
 
 _LAST_TURN = 2**31 - 1  # DBOS's lowest priority
@@ -34,21 +35,9 @@ class JobRow(Record):
     turn: Mapped[int] = mapped_column(default=0)
 
 
-def queued(db: Session) -> sa.TableClause:
-    """DBOS's record of the jobs that it was given."""
-    names = ("workflow_uuid", "queue_name", "status", "priority", "executor_id")
-    schema = None if db.connection.dialect.name == "sqlite" else "dbos"
-    return sa.table("workflow_status", *map(sa.column, names), schema=schema)
-
-
-def is_open(known: sa.TableClause) -> sa.ColumnElement[bool]:
-    """Word for word the condition of DBOS's index."""
-    return known.c.status.op("IN")(sa.literal_column("('ENQUEUED', 'PENDING')"))
-
-
-def next_turn(db: Session, queue: str, workspace_id: str) -> int:
+def _next_turn(db: Session, queue: str, workspace_id: str) -> int:
     """After the turn that is being served, and after the Workspace's own. It begins anew at 1."""
-    known = queued(db)
+    known = workflow_status(db)
     waits = (known.c.queue_name == queue, known.c.status == "ENQUEUED", is_open(known))
     served = sa.select(sa.func.min(known.c.priority)).where(*waits)
     status = sa.select(known.c.status).where(known.c.workflow_uuid == JobRow.id).scalar_subquery()
@@ -58,11 +47,11 @@ def next_turn(db: Session, queue: str, workspace_id: str) -> int:
     return min(max(int(turn or 0) for turn in found) + 1, _LAST_TURN)
 
 
-def join(db: Session, **job: str) -> JobRow:
+def add(db: Session, **job: str) -> JobRow:
     key = job["key"]
     first = sa.select(JobRow).filter_by(first_of=key).with_for_update(read=True, key_share=True)
     last = sa.select(sa.func.max(JobRow.place)).filter_by(key=key).scalar_subquery()
-    turn = next_turn(db, job["queue"], job["workspace_id"])
+    turn = _next_turn(db, job["queue"], job["workspace_id"])
     while not (row := db.insert_new(JobRow, first_of=key, turn=turn, **job)):
         # The lock keeps the first from ending before it can see this one.
         if db.first(first):
@@ -70,7 +59,7 @@ def join(db: Session, **job: str) -> JobRow:
     return row
 
 
-def leave(db: Session, job_id: str) -> JobRow | None:
+def remove(db: Session, job_id: str) -> JobRow | None:
     """Returns the job that is now first of the key."""
     gone = sa.delete(JobRow).filter_by(id=job_id).returning(JobRow.first_of)
     if (key := db.execute(gone).scalar()) is None:
@@ -78,25 +67,18 @@ def leave(db: Session, job_id: str) -> JobRow | None:
     row = db.first(sa.select(JobRow).filter_by(key=key).order_by(JobRow.place, JobRow.id))
     if row is None:
         return None
-    return db.update(JobRow, row.id, first_of=key, turn=next_turn(db, row.queue, row.workspace_id))
+    return db.update(JobRow, row.id, first_of=key, turn=_next_turn(db, row.queue, row.workspace_id))
 
 
 def is_held_by(db: Session, job_id: str, node_id: str) -> bool:
-    known = queued(db)
+    known = workflow_status(db)
     held = sa.select(known.c.status).filter_by(workflow_uuid=job_id, executor_id=node_id)
     return db.execute(held).scalar() == "PENDING"
 
 
-def holders(db: Session) -> set[str]:
-    """The nodes that have a job at work."""
-    known = queued(db)
-    query = sa.select(known.c.executor_id).where(known.c.status == "PENDING", is_open(known))
-    return set(db.execute(query.distinct()).scalars())
-
-
 def abandoned(db: Session) -> list[str]:
     """Jobs that hold up their key although DBOS is done with them."""
-    known = queued(db)
+    known = workflow_status(db)
     live = sa.exists().where(known.c.workflow_uuid == JobRow.id, is_open(known))
     query = sa.select(JobRow.id).where(JobRow.first_of.is_not(None), ~live)
     return list(db.execute(query).scalars())
