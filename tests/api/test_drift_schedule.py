@@ -33,7 +33,9 @@ def test_overdue_checks_start_a_few_at_a_time_once_each_and_a_lasting_failure_is
 
     def fail(runs):
         for run in runs:
-            run_lifecycle.give_up(inside.services, run.id, Failure.of("plan_failed", "It failed."))
+            run_lifecycle.fail_or_cancel(
+                inside.services, run.id, Failure.of("plan_failed", "It failed.")
+            )
         return [run.capsule_id for run in runs]
 
     api = inside.api()

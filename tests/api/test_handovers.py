@@ -13,7 +13,7 @@ from takosumi.ledger.runs.stages import Stage
 from takosumi.ledger.tables.runs import RunRow
 from takosumi.runner.supervisor.folder import Job
 from takosumi.workflows import run_lifecycle
-from takosumi.workflows.jobs import JOBS, see_through
+from takosumi.workflows.jobs import JOBS, run_to_completion
 from takosumi.workflows.maintenance.sweep import sweep
 from tests.support.repository import echo, variable
 
@@ -42,7 +42,7 @@ def test_a_lost_workers_plan_that_can_no_longer_begin_still_ends(inside, reposit
     takes = {"producerCapsuleId": producer, "outputs": {"given": {"from": "it", "to": "given"}}}
     api.post(f"/capsules/{consumer}/dependencies", takes)
 
-    see_through(s, take_job(inside, run).id, "plan", run.id)
+    run_to_completion(s, take_job(inside, run).id, "plan", run.id)
 
     assert api.run(run.id).get("errorCode") == "dependency_outputs_unavailable"
     assert not inside.rows(JobRow, subject_id=run.id)

@@ -38,7 +38,7 @@ def coordinate(inside, api, route, body):
     assert answer.nextAction == "review_run"
 
 
-def census(inside, api):
+def counted(inside, api):
     mine = {"workspace_id": api.workspace.id}
     tables = (SourceRow, SnapshotRow, CapsuleRow, ConfigRow)
     found = Counter({table.noun: len(inside.rows(table, **mine)) for table in tables})
@@ -60,14 +60,14 @@ def test_every_coordinator_does_its_work_once_however_many_answers_are_lost(insi
         inside, api, f"{api.home}/install-plans", api.install_body(code, variables={"word": "a"})
     )
 
-    assert census(inside, api) == ONE_INSTALL
+    assert counted(inside, api) == ONE_INSTALL
     (record,) = inside.rows(InstallPlanRow, workspace_id=api.workspace.id)
     assert record.sealed_variables is None
     capsule = api.capsule(record.capsule_id)
 
     coordinate(inside, api, f"/capsules/{capsule.id}/revision-plans", {"ref": "main"})
 
-    before = census(inside, api)
+    before = counted(inside, api)
     assert before == ONE_INSTALL + ONE_SYNC + ONE_PLAN
     readoption = {"sourceSnapshotId": record.source_snapshot_id}
     for kind, more in ("configuration", {}), ("re-adoption", readoption):
@@ -80,7 +80,7 @@ def test_every_coordinator_does_its_work_once_however_many_answers_are_lost(insi
 
         assert answer.replayed and api.config(capsule).id == answer.target.installConfigId
         before += ONE_PLAN + Counter(["InstallConfig"])
-        assert census(inside, api) == before
+        assert counted(inside, api) == before
 
 
 def together(api, route, requests):
@@ -106,7 +106,7 @@ def test_concurrent_identical_and_conflicting_requests_end_in_one_result(inside,
         answers = race(*(lambda step=step: api.post(step).installPlan for step in steps))
     plans = [api.get(step.removesuffix("/reconcile")).installPlan for step in steps[:2]]
     assert sorted(plan.phase for plan in plans) == ["failed", "reviewable"]
-    before = census(inside, api)
+    before = counted(inside, api)
     assert before == ONE_INSTALL + Counter(["compatibility_check"])
 
     (capsule,) = api.get(f"{api.home}/capsules").capsules
@@ -116,7 +116,7 @@ def test_concurrent_identical_and_conflicting_requests_end_in_one_result(inside,
     for keys in ([key()] * 6, [key() for _ in range(6)]):
         rivals = [(api.change_body(capsule, {"word": str(n)}), k) for n, k in enumerate(keys)]
         assert together(api, route, rivals)[0] == [201] + [409] * 5
-    assert census(inside, api) - before == dict.fromkeys([*ONE_PLAN, "InstallConfig"], 3)
+    assert counted(inside, api) - before == dict.fromkeys([*ONE_PLAN, "InstallConfig"], 3)
 
     route = f"/capsules/{capsule.id}/revision-plans"
     assert together(api, route, [({"ref": "main"}, once)] * 6)[0] == [200] * 5 + [201]

@@ -34,7 +34,7 @@ def test_attempts_keep_their_pause_and_come_to_an_end_and_old_entries_are_pruned
         of_a_pull_request = runs.create(
             db, "pull_request_plan", api.workspace.id, runs.SYSTEM, capsule_id=plan.capsuleId
         )
-    run_lifecycle.give_up(
+    run_lifecycle.fail_or_cancel(
         inside.services, of_a_pull_request.id, Failure.of("plan_failed", "It failed.")
     )
     assert api.events("run.failed") and entries() == []

@@ -74,7 +74,7 @@ def test_a_later_migration_can_rebuild_a_sqlite_table_but_not_orphan_a_row(tmp_p
     with pytest.raises(sa.exc.IntegrityError):
         team.do(runs.create, "plan", "ws_missing", "a")
 
-    database.settle()  # now the one file is all of it
+    database.checkpoint()  # now the one file is all of it
     copy = Database(sqlite_url(shutil.copy(tmp_path / "live.db", tmp_path / "copy.db")))
     with copy.read() as db:
         assert projects.list_projects(db, team.owner, team.id)

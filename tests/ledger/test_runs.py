@@ -11,7 +11,7 @@ from takosumi.ledger.runs import listing, reviews, views
 from takosumi.ledger.runs.stages import Stage
 from takosumi.ledger.tables.runs import RunRow
 from takosumi.ledger.workspaces import members
-from takosumi.schemas.runs import ApproveRequest, RunPage
+from takosumi.schemas.runs import ApproveRequest
 from takosumi.schemas.workspaces import WorkspacePatch
 from tests.support.ledger import race
 
@@ -119,7 +119,7 @@ def test_lists_notice_an_approver_who_leaves_and_a_rule_that_tightens(team):
     run_at(team, Stage.PLANNED, plan_digest=DIGEST, planned_at=now(), environment="production")
 
     def statuses():
-        sent = parse(RunPage, team.do(views.list_runs, team.owner, team.id, Window())).runs
+        sent = team.do(views.list_runs, team.owner, team.id, Window()).runs
         shown, _ = team.do(listing.runs, team.owner, team.id, Window(), listing.Filter())
         assert [run.status for run in sent] == [entry.run.status for entry in shown]
         return [run.status for run in sent]

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from takosumi.runner.manifest.read import Reading, read_manifest
+from takosumi.runner.manifest.read import ParsedManifest, read_manifest
 from takosumi.schemas import codec
 from takosumi.web.manifest import json_schema
 from tests.support.manifests import CONSUME, NOTES, PATH, asks, delivers, document, notes
@@ -193,7 +193,7 @@ ANY_JSON = st.recursive(
 def test_any_edit_is_either_placed_or_accepted_as_the_schema_accepts_it(place, value):
     edited = changed(place, value)
     reading = read(edited)
-    assert Reading.model_validate(codec.loads(codec.dumps(reading))) == reading
+    assert ParsedManifest.model_validate(codec.loads(codec.dumps(reading))) == reading
     if reading.status == "present":
         SCHEMA.validate(edited)
     else:

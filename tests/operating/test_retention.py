@@ -15,7 +15,7 @@ from takosumi.ledger.tables.activity import ActivityRow
 from takosumi.ledger.tables.discards import DiscardRow
 from takosumi.ledger.tables.runs import RunEventRow, RunRow
 from takosumi.workflows import run_lifecycle
-from takosumi.workflows.maintenance import census, retention
+from takosumi.workflows.maintenance import retention, stats
 from tests.operating.services import services
 from tests.support.in_process import run_here
 from tests.support.inside import Cut, CuttableDatabase
@@ -53,7 +53,7 @@ def test_workers_together_prune_only_what_nobody_can_come_back_to(engine, reques
     with s.database.write() as db:
         for facts in spared + due:
             run = db.update(RunRow, runs.create(db, "plan", workspace, "a").id, **old | facts)
-            run_lifecycle.say(s, db, run, "at work")
+            run_lifecycle.log_message(s, db, run, "at work")
             ids.append(run.id)
 
     def pruned():
@@ -70,7 +70,7 @@ def test_workers_together_prune_only_what_nobody_can_come_back_to(engine, reques
     race(*[lambda: prune(s)] * 3)
     assert pruned() == [False] * len(spared) + [True] * len(due)
     with s.database.read() as db:
-        left = census.take(db)
+        left = stats.collect(db)
     assert (left.unacknowledged, left.runs["awaiting_approval"], left.runs["applying"]) == (1, 1, 1)
 
 

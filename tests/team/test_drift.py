@@ -7,7 +7,7 @@ import pytest
 
 from takosumi.base.ids import now
 from takosumi.ledger.tables.drift import ScheduleRow
-from takosumi.ledger.workspaces.drift import next_turn
+from takosumi.ledger.workspaces.drift import next_check
 from tests.support.programs import eventually
 from tests.support.receivers import http_receiver
 from tests.support.repository import block, echo
@@ -15,12 +15,12 @@ from tests.support.repository import block, echo
 
 def test_turns_are_spread_evenly_and_keep_their_place():
     start, day = now(), timedelta(hours=24)
-    turns = {id: next_turn(id, 24, start) for id in (f"cap_{n:024x}" for n in range(10_000))}
+    turns = {id: next_check(id, 24, start) for id in (f"cap_{n:024x}" for n in range(10_000))}
 
     by_hour = Counter(turn.hour for turn in turns.values())
     assert len(by_hour) == 24 and max(by_hour.values()) < 500
     for id, turn in turns.items():
-        assert start < turn <= start + day and next_turn(id, 24, turn) == turn + day
+        assert start < turn <= start + day and next_check(id, 24, turn) == turn + day
 
 
 @pytest.mark.slow

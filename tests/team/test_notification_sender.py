@@ -10,7 +10,7 @@ from aiosmtpd.smtp import AuthResult
 
 from takosumi.base.errors import Invalid
 from takosumi.base.network import Guard
-from takosumi.integrations.notifications import Letter, Outcome, chat, post
+from takosumi.integrations.notifications import Outcome, OutgoingMessage, chat, send
 from takosumi.schemas import codec
 from tests.support.receivers import http_receiver, mail_receiver
 
@@ -30,7 +30,7 @@ child.main()
 
 def letter(url, guard=OPERATOR):
     kind = "webhook" if url.startswith("http") else "apprise"
-    return Letter(kind=kind, url=url, guard=guard, title="Title", body=f"Body\n{LINK}")
+    return OutgoingMessage(kind=kind, url=url, guard=guard, title="Title", body=f"Body\n{LINK}")
 
 
 @pytest.mark.parametrize(
@@ -102,12 +102,12 @@ def test_a_name_that_turns_private_a_redirect_and_silence_lead_nowhere():
 
         for scheme in ("http", "mmost"):
             first.answers.append((307, {"Location": f"http://{second.host}/"}))
-            outcome = post(letter(f"{scheme}://{first.host}/hook"))
+            outcome = send(letter(f"{scheme}://{first.host}/hook"))
             assert outcome.detail == "The receiver answered 307. Redirects are not followed."
         assert second.received == []
 
         first.answering.clear()
-        assert "no answer in time" in post(letter(f"http://{first.host}/"), seconds=1).detail
+        assert "no answer in time" in send(letter(f"http://{first.host}/"), seconds=1).detail
 
 
 @pytest.mark.slow
@@ -125,10 +125,10 @@ def test_certificates_and_passwords_are_checked(monkeypatch, tmp_path):
     ):
         mailto = f"mailtos://me:right@{mail.host}?from=a@example.test&to=b@example.test"
         urls = f"https://{web.host}/hook", f"gotifys://{web.host}/token", mailto
-        details = {post(letter(url)).detail for url in urls}
+        details = {send(letter(url)).detail for url in urls}
         assert details == {"The receiver's certificate is not trusted."}
         monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "ca.pem"))
-        assert "password" in post(letter(mailto.replace("right", "wrong"))).detail
-        assert [post(letter(url)).ok for url in urls] == [True] * 3
+        assert "password" in send(letter(mailto.replace("right", "wrong"))).detail
+        assert [send(letter(url)).ok for url in urls] == [True] * 3
 
     assert (len(web.received), len(mail.received)) == (2, 1)

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from takosumi.runner.masking import Masker
-from takosumi.runner.rules.evaluate import faults, findings
+from takosumi.runner.rules.evaluate import compile_errors, findings
 from takosumi.runner.rules.subject import resources_of
 from takosumi.runner.tofu.plan import read_plan
 from takosumi.schemas import codec
@@ -101,7 +101,7 @@ def test_typing_errors_are_found_before_a_rule_is_saved():
     sound = "[1].all(n, type(n) == int) && timestamp('2030-01-04T00:00:00Z').getDayOfWeek() == 5"
     rules = [rule(*item) for item in (wrong | {"sound": sound}).items()]
 
-    found = faults([*stock().rules, *map(PolicyRule.model_validate, rules)])
+    found = compile_errors([*stock().rules, *map(PolicyRule.model_validate, rules)])
 
     assert list(found) == list(wrong) and "1:18" in found["cut"]
     assert judged(rules[-1:], change("x.it", "create"))["sound"].error is None

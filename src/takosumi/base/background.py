@@ -8,7 +8,7 @@ from typing import TypeVar
 T = TypeVar("T")
 
 
-def begin(call: Callable[[], T]) -> Future[T]:
+def submit(call: Callable[[], T]) -> Future[T]:
     """Not in an executor: the process could not end before the call did."""
     future = Future[T]()
     future.set_running_or_notify_cancel()

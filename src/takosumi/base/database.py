@@ -14,7 +14,7 @@ from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.exc import ArgumentError, DBAPIError
 
 from takosumi.base.errors import SetupError
-from takosumi.base.news import News
+from takosumi.base.pubsub import PubSub
 from takosumi.base.tables import Record, Table
 
 R = TypeVar("R", bound=Record)
@@ -32,10 +32,10 @@ def _by_id(table: type[Record], lock: bool) -> sa.Executable:
 class Session:
     """One connection. Inside `Database.write` it is also one transaction."""
 
-    def __init__(self, connection: sa.Connection, news: News) -> None:
+    def __init__(self, connection: sa.Connection, pubsub: PubSub) -> None:
         self.connection = connection
         self.after_commit: list[Callable[[], object]] = []
-        self._news = news
+        self._pubsub = pubsub
 
     def execute(
         self, statement: sa.Executable, /, **parameters: Any
@@ -83,8 +83,8 @@ class Session:
     def delete(self, table: type[Table], *where: sa.ColumnElement[bool]) -> int:
         return self.execute(sa.delete(table).where(*where)).rowcount
 
-    def announce(self, topic: str) -> None:
-        self.after_commit.append(lambda: self._news.announce(topic))
+    def publish(self, topic: str) -> None:
+        self.after_commit.append(lambda: self._pubsub.publish(topic))
 
 
 class Database:
@@ -94,13 +94,13 @@ class Database:
         except (ValueError, TypeError, ArgumentError):  # their text may quote the password
             raise _bad_url() from None
         self.is_sqlite = self.engine.dialect.name == "sqlite"
-        self.news = News()
+        self.pubsub = PubSub()
         self._thread = threading.local()
 
     def keep_connection(self) -> None:
         """This thread's reads never wait for the pool again. For the event loop, on SQLite."""
         if not hasattr(self._thread, "session"):
-            session = self._thread.session = Session(self.engine.connect(), self.news)
+            session = self._thread.session = Session(self.engine.connect(), self.pubsub)
             weakref.finalize(session, session.connection.close)  # when the thread ends
 
     def read(self) -> AbstractContextManager[Session]:
@@ -114,7 +114,7 @@ class Database:
     @contextmanager
     def _read(self) -> Iterator[Session]:
         with self.engine.connect() as connection:
-            yield Session(connection, self.news)
+            yield Session(connection, self.pubsub)
 
     @contextmanager
     def write(self) -> Iterator[Session]:
@@ -122,12 +122,12 @@ class Database:
             if self.is_sqlite:
                 # SQLite has no row locks. Its one write lock, taken up front, stands in for them.
                 connection.exec_driver_sql("BEGIN IMMEDIATE")
-            session = Session(connection, self.news)
+            session = Session(connection, self.pubsub)
             yield session
         for action in session.after_commit:
             action()
 
-    def settle(self) -> None:
+    def checkpoint(self) -> None:
         """Before a process exits without closing: SQLite's newest commits lie beside its file."""
         if self.is_sqlite:
             with self._read() as db:

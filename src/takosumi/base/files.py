@@ -72,7 +72,7 @@ def scratch(parent: Path) -> Iterator[Path]:
 
 
 @contextmanager
-def turn_at(folder: Path) -> Iterator[None]:
+def exclusive(folder: Path) -> Iterator[None]:
     """One at a time. A folder that is gone needs no guarding."""
     with ExitStack() as stack:
         with suppress(FileNotFoundError):

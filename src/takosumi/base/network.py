@@ -15,7 +15,7 @@ _METADATA = {
 _NAT64 = ipaddress.ip_network("64:ff9b::/96")
 
 
-class Barred(Invalid):
+class BlockedAddress(Invalid):
     def __init__(self, host: str, why: str) -> None:
         super().__init__(f"{host} {why}")
         self.why = why  # for callers to whom the host is a secret
@@ -67,9 +67,11 @@ class Guard:
     def check_addresses(self, host: str, port: int | None, addresses: list[str]) -> None:
         for address in map(_address, addresses):
             if address.is_link_local or address.is_multicast or address in _METADATA:
-                raise Barred(host, "is a link-local or metadata address, which is never called.")
+                raise BlockedAddress(
+                    host, "is a link-local or metadata address, which is never called."
+                )
             if not _is_public(address) and not self.trusts(host, port):
-                raise Barred(
+                raise BlockedAddress(
                     host,
                     "is a loopback or private address. "
                     "Ask an operator to add it to TAKOSUMI_GIT_ALLOWED_HOSTS.",

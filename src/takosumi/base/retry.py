@@ -12,12 +12,12 @@ TRANSIENT = (Unavailable, exc.OperationalError, exc.InterfaceError, exc.TimeoutE
 _SHORTAGES = {errno.ENOSPC, errno.EDQUOT, errno.EIO, errno.EMFILE, errno.ENFILE, errno.ENOMEM}
 
 
-def will_pass(error: BaseException) -> bool:
+def is_transient(error: BaseException) -> bool:
     """A full disk may be mended in a minute. A file that is missing stays missing."""
     return error.errno in _SHORTAGES if isinstance(error, OSError) else isinstance(error, TRANSIENT)
 
 
-def brief(error: object) -> str:
+def safe_summary(error: object) -> str:
     """Only errors of storage are quoted: another's text could hold a value."""
     text = str(error).partition("\n")[0] if isinstance(error, TRANSIENT) else ""
     return f"{type(error).__name__}: {text}" if text else type(error).__name__

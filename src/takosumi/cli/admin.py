@@ -97,7 +97,7 @@ def restore(
 def migrate_store() -> None:
     """Move a stopped server's data to TAKOSUMI_DATABASE_URL and TAKOSUMI_STORAGE_URL."""
     from takosumi.base.settings import load_settings
-    from takosumi.server.moving import migrate_store
+    from takosumi.server.store_migration import migrate_store
 
     settings = load_settings()
     if moved := migrate_store(settings):

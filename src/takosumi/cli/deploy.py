@@ -85,7 +85,9 @@ def plan(
     )
     change = Change(choices, unset or [], options, read_extras(settings), approve_build, readopt)
     found = session.capsule(capsule)
-    review.leave(session, start_plan(session, found, request, sync=sync, ref=ref, change=change))
+    review.end_unapplied(
+        session, start_plan(session, found, request, sync=sync, ref=ref, change=change)
+    )
 
 
 @command(app, panel="Deploy")
@@ -115,7 +117,7 @@ def configure(
         manifest_use=manifest,
     )
     change = Change(choices, unset or [], options, read_extras(settings), approve_build)
-    review.leave(session, reconfigure(session, session.capsule(capsule), change))
+    review.end_unapplied(session, reconfigure(session, session.capsule(capsule), change))
 
 
 @command(app, panel="Deploy")
@@ -154,7 +156,9 @@ def approve(session: Session, run: RunName, reason: Reason = None) -> None:
     approved = session.api.approve(found.id, plan_digest=found.plan_digest, reason=reason)
     review.show_plan(session, approved)
     waits = approved.status == "waiting_approval"
-    then = review.awaited(approved) if waits else f"To apply it: takosumi apply {found.id}"
+    then = (
+        review.missing_approvals(approved) if waits else f"To apply it: takosumi apply {found.id}"
+    )
     session.show({"run": approved}, f"Approved. {then}")
 
 

@@ -115,7 +115,7 @@ def drift(
     """Compare what exists with what was deployed. Exits with 3 if they differ."""
     if capsule:
         runs = [review.planned(session, session.api.check_drift(session.capsule(capsule).id))]
-        review.leave(session, runs[0])
+        review.end_unapplied(session, runs[0])
     else:
         group = _summarise(session, session.api.check_workspace_drift(session.workspace.id))
         _require_no_failure(group)

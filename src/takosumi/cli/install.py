@@ -209,4 +209,6 @@ def install(
     if auto_update:
         source_id = session.api.capsule(run.capsule_id or "").source_id
         session.api.update_source(source_id, SourcePatch(auto_sync=True))
-    review.leave(session, run) if no_apply else review.decide(session, run, yes=yes, approve=False)
+    review.end_unapplied(session, run) if no_apply else review.decide(
+        session, run, yes=yes, approve=False
+    )

@@ -62,7 +62,7 @@ def set_policy(
     kept = _parts(policy)
     if lost := [part for part in _parts(_current(session)) if part not in kept]:
         terminal.say(f"Warning: this removes what {file} lacks: {', '.join(lost)}.", "yellow")
-        terminal.make_sure("Replace the policy?", yes)
+        terminal.confirm_or_stop("Replace the policy?", yes)
     _save(session, policy, f"The policy of {session.workspace.handle} is replaced.")
 
 

@@ -143,7 +143,7 @@ def planned(session: Session, run: Run) -> Run:
     return run
 
 
-def leave(session: Session, run: Run) -> None:
+def end_unapplied(session: Session, run: Run) -> None:
     """End with a plan that is not applied."""
     if session.as_json:
         terminal.print_json({"run": run, "plan": session.api.plan_diff(run.id)})
@@ -163,7 +163,7 @@ def _question(run: Run) -> str:
     return "Apply?" if run.has_changes else "Nothing changes. Record this commit as deployed?"
 
 
-def awaited(run: Run) -> str:
+def missing_approvals(run: Run) -> str:
     review = run.review
     missing = max(1, review.required - review.given) if review else 1
     wanted = f"{missing}{' more' if review and review.given else ''} approval{'s' * (missing > 1)}"
@@ -174,7 +174,7 @@ def awaited(run: Run) -> str:
 def stop_for_others(session: Session, run: Run) -> NoReturn:
     if session.as_json:
         terminal.print_json({"run": run, "plan": session.api.plan_diff(run.id)})
-    raise Stop(f"Not applied. {awaited(run)}", Exit.NOT_APPLIED, reported=True)
+    raise Stop(f"Not applied. {missing_approvals(run)}", Exit.NOT_APPLIED, reported=True)
 
 
 def _approve(session: Session, run: Run) -> None:

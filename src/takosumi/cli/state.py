@@ -105,7 +105,7 @@ def push(
     """Replace the state with a file."""
     found = session.capsule(capsule)
     with open_state(file) as document:
-        terminal.make_sure(f'Replace the state of "{found.name}" with {file}?', yes)
+        terminal.confirm_or_stop(f'Replace the state of "{found.name}" with {file}?', yes)
         generation = found.current_state_generation
         version = session.api.push_state(found.id, document, generation=generation, force=force)
     _report(session, found, version)
@@ -133,6 +133,6 @@ def rm(
 ) -> None:
     """Forget resources, without destroying them."""
     found = session.capsule(capsule)
-    terminal.make_sure(f"Stop managing {', '.join(addresses)}?", yes)
+    terminal.confirm_or_stop(f"Stop managing {', '.join(addresses)}?", yes)
     edit = StateEdit(generation=found.current_state_generation, remove=addresses)
     _report(session, found, session.api.edit_state(found.id, edit))

@@ -114,7 +114,7 @@ def confirm(question: str) -> bool:
     return answer.strip().lower() in ("y", "yes")
 
 
-def make_sure(question: str, yes: bool) -> None:
+def confirm_or_stop(question: str, yes: bool) -> None:
     """For a change that can be undone, so scripts are not asked."""
     if not yes and is_interactive() and not confirm(question):
         raise Stop("Nothing was changed.", Exit.NOT_APPLIED)

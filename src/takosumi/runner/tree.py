@@ -8,11 +8,11 @@ from typing import IO, Literal
 from pydantic import Field
 
 from takosumi.runner import archive
-from takosumi.runner.manifest.read import Reading
+from takosumi.runner.manifest.read import ParsedManifest
 from takosumi.schemas.common import Diagnostic, Severity, Wire
 
-Obstacle = Literal["symlink", "submodule", "lfs_pointer"]
-_OBSTACLES: dict[Obstacle, tuple[str, str]] = {
+UnsupportedEntry = Literal["symlink", "submodule", "lfs_pointer"]
+_OBSTACLES: dict[UnsupportedEntry, tuple[str, str]] = {
     "symlink": (
         "is a symbolic link that leaves the snapshot, loops or leads nowhere",
         "Commit its target inside the Source's path, or widen that path.",
@@ -64,8 +64,10 @@ class Tree(Wire):
     root: str
     modules: dict[str, ModuleFolder]
     links: dict[str, str]
-    obstacles: dict[str, Obstacle]
-    manifest: Reading = Field(default_factory=Reading)  # from the top, wherever `root` is
+    obstacles: dict[str, UnsupportedEntry]
+    manifest: ParsedManifest = Field(
+        default_factory=ParsedManifest
+    )  # from the top, wherever `root` is
 
     def from_top(self, path: str) -> str | None:
         """A path that counts from the repository's top. None if the snapshot does not hold it."""

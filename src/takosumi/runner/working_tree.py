@@ -9,7 +9,7 @@ from pathlib import Path
 from takosumi.base.errors import Failure
 from takosumi.base.settings import Limits
 from takosumi.runner.git.snapshot import index, is_lfs_pointer
-from takosumi.runner.manifest.read import LARGEST, Reading, read_manifest, unreadable
+from takosumi.runner.manifest.read import LARGEST, ParsedManifest, read_manifest, unreadable
 from takosumi.runner.tree import Tree
 from takosumi.schemas.manifest import MANIFEST
 
@@ -39,14 +39,14 @@ def _names(top: Path) -> Iterator[str]:
             yield Path(folder, name).relative_to(top).as_posix()
 
 
-def _manifest(root: Path, tree: Tree) -> Reading:
+def _manifest(root: Path, tree: Tree) -> ParsedManifest:
     file = root / MANIFEST
     if file.parent.is_symlink():
-        return Reading()
+        return ParsedManifest()
     if MANIFEST in tree.obstacles or file.is_symlink() or file.is_dir():
         return unreadable("not_regular_file")
     if not file.exists():
-        return Reading()
+        return ParsedManifest()
     with file.open("rb") as stream:
         return read_manifest(stream.read(LARGEST + 1))
 

@@ -8,13 +8,13 @@ import structlog
 from structlog.typing import ExcInfo, Processor
 
 from takosumi.base.jobs import engine
-from takosumi.base.retry import brief
+from takosumi.base.retry import safe_summary
 from takosumi.base.settings import Settings
 
 
 def _traceback(exc_info: ExcInfo) -> str:
     """Without the exception's own text, which may quote a secret."""
-    return "".join(traceback.format_tb(exc_info[2])) + brief(exc_info[1])
+    return "".join(traceback.format_tb(exc_info[2])) + safe_summary(exc_info[1])
 
 
 def configure(settings: Settings, at_least: int = logging.DEBUG) -> None:

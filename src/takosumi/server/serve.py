@@ -103,12 +103,12 @@ class Server:
         # Requests are served through the drain, so that people can follow and cancel their Runs.
         if self._worker:
             self._worker.drain(self._hurry)
-        self.services.database.news.closed = True
+        self.services.database.pubsub.closed = True
         if self._http:
             self._http[0].should_exit = True
             self._http[1].join()
         with suppress(*TRANSIENT):
-            self.services.database.settle()
+            self.services.database.checkpoint()
         sys.stdout.flush()
         # Jobs still at work would hold up an ordinary exit. All are written to survive this one.
         os._exit(code)

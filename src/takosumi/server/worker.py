@@ -11,14 +11,14 @@ from filelock import FileLock, Timeout
 
 from takosumi.base.errors import SetupError
 from takosumi.base.jobs import engine, fair_queue, queue_of
-from takosumi.base.retry import brief
+from takosumi.base.retry import safe_summary
 from takosumi.base.settings import DEFAULT_POOL, Settings
-from takosumi.server.at_work import AtWork
+from takosumi.server.active_jobs import ActiveJobs
 from takosumi.server.cluster import require_known_pools
 from takosumi.server.lease import Lease
 from takosumi.workflows.apply.job import applying_here
 from takosumi.workflows.interfaces import proofs
-from takosumi.workflows.jobs import JOBS, see_through
+from takosumi.workflows.jobs import JOBS, run_to_completion
 from takosumi.workflows.maintenance.sweep import sweep
 from takosumi.workflows.run_requests import pools
 from takosumi.workflows.services import Services
@@ -53,7 +53,7 @@ class Worker:
         require_known_pools(s.settings)
         self._s = s
         self._lock = FileLock(s.settings.data_dir / "worker.lock", thread_local=False)
-        self._busy = AtWork()
+        self._busy = ActiveJobs()
         self._unattended: set[str] = set()
         self._queues, self._lease = _queues(s.settings), Lease(s)
         self._draining = threading.Event()
@@ -97,7 +97,7 @@ class Worker:
     def _work(self, job_id: str, name: str, subject_id: str) -> None:
         with self._busy.on(job_id, subject_id):
             if not self._draining.is_set():
-                see_through(self._s, job_id, name, subject_id)
+                run_to_completion(self._s, job_id, name, subject_id)
                 return
         threading.Event().wait()  # it stays pending, and the next start takes it up
 
@@ -117,7 +117,9 @@ class Worker:
                 try:
                     chore()
                 except Exception as error:
-                    log.warning("Housekeeping failed and will be tried again", error=brief(error))
+                    log.warning(
+                        "Housekeeping failed and will be tried again", error=safe_summary(error)
+                    )
                 time.sleep(seconds)
 
         threading.Thread(target=loop, daemon=True).start()

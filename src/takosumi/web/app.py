@@ -11,8 +11,8 @@ from starlette.types import ASGIApp
 from takosumi.schemas import codec
 from takosumi.web import dashboard, discovery, errors, hooks, manifest, mcp, metrics, oauth, pages
 from takosumi.web.api import ROUTERS
-from takosumi.web.observer import Observer
 from takosumi.web.readiness import Readiness
+from takosumi.web.request_log import RequestLog
 from takosumi.web.routing import PREFIX
 from takosumi.workflows.services import Services
 
@@ -26,7 +26,7 @@ class _App(FastAPI):
         s, meter = self.state.services, self.state.metrics
         logs_reads = s is not None and s.settings.log_level == "debug"
         inner = super().build_middleware_stack()
-        return Observer(inner, meter and meter.count_request, logs_reads=logs_reads)
+        return RequestLog(inner, meter and meter.count_request, logs_reads=logs_reads)
 
     def openapi(self) -> dict[str, Any]:
         """Making it takes seconds, so it is made once, and never on the event loop."""

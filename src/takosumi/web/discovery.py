@@ -71,7 +71,7 @@ async def capabilities(request: Request) -> Capabilities:
             "session": True,
             "personal_access_token": True,
             "oauth": True,
-            "passkey": passkeys.work_at(s.public_url),
+            "passkey": passkeys.supported_at(s.public_url),
             "password": False,
         },
         identity={

@@ -12,7 +12,7 @@ from starlette.requests import ClientDisconnect
 from starlette.routing import compile_path
 
 from takosumi.base.errors import Conflict, Failure, Refusal
-from takosumi.base.retry import TRANSIENT, brief
+from takosumi.base.retry import TRANSIENT, safe_summary
 from takosumi.schemas import codec
 from takosumi.schemas.common import Error, ErrorEnvelope
 
@@ -72,11 +72,11 @@ async def _handle(request: Request, error: Exception) -> Response:
     elif isinstance(error, HTTPException | ClientDisconnect):
         status, code, message = 400, "invalid_request", "The request could not be read."
     elif isinstance(error, TRANSIENT):
-        log.warning("Storage is unavailable", error=brief(error))
+        log.warning("Storage is unavailable", error=safe_summary(error))
         status, code, headers = 503, "feature_unavailable", {"Retry-After": "2"}
         message = "The server's database, storage or disk is unavailable. Try again shortly."
     else:
-        log.error("A request failed", error=brief(error))
+        log.error("A request failed", error=safe_summary(error))
         status, code = 500, "internal_error"
         message = "The server failed. Give this request's id to its operator."
     body = Error(code=code, message=message, request_id=request_id, details=details or None)

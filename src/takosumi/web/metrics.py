@@ -17,11 +17,11 @@ from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram
 
 from takosumi.base.errors import Unauthenticated
 from takosumi.base.ids import now
-from takosumi.base.retry import TRANSIENT, brief
+from takosumi.base.retry import TRANSIENT, safe_summary
 from takosumi.web import throttle
 from takosumi.web.errors import NO_STORE
 from takosumi.web.routing import bearer
-from takosumi.workflows.maintenance import census
+from takosumi.workflows.maintenance import stats
 from takosumi.workflows.services import Services
 
 log = structlog.get_logger()
@@ -31,7 +31,7 @@ _OVERLAP = timedelta(minutes=2)  # an event is dated before its commit, and by a
 _LONGEST_GAP = timedelta(hours=1)
 
 
-def _gauges(found: census.Census) -> CollectorRegistry:
+def _gauges(found: stats.Stats) -> CollectorRegistry:
     """Made anew for each scrape, so that an outage leaves a gap and no stale figure."""
     registry = CollectorRegistry()
 
@@ -73,7 +73,7 @@ class Metrics:
             "run_duration_seconds", "Without the queue.", ["work"], buckets=_RUN_SECONDS, **ours
         )
         # From zero, or a rate would miss the first failure.
-        for work, outcome in itertools.product(census.WORK, census.OUTCOMES.values()):
+        for work, outcome in itertools.product(stats.WORK, stats.OUTCOMES.values()):
             self._ended.labels(work, outcome)
             self._took.labels(work)
         self._since, self._counted, self._turn = now(), set[str](), threading.Lock()
@@ -85,14 +85,14 @@ class Metrics:
     def _read_ledger(self) -> CollectorRegistry:
         with self._turn, self._s.database.read() as db:
             moment = now()
-            endings = list(census.endings(db, max(self._since, moment - _LONGEST_GAP)))
+            endings = list(stats.finished_runs(db, max(self._since, moment - _LONGEST_GAP)))
             for ending in (item for item in endings if item.event_id not in self._counted):
                 self._ended.labels(ending.work, ending.outcome).inc()
                 if ending.seconds is not None:
                     self._took.labels(ending.work).observe(ending.seconds)
             self._counted = {ending.event_id for ending in endings}
             self._since = max(self._since, moment - _OVERLAP)
-            return _gauges(census.take(db))
+            return _gauges(stats.collect(db))
 
     def _render(self, parts: dict[str, bool]) -> bytes:
         registries = [self._registry]
@@ -100,7 +100,7 @@ class Metrics:
             if parts["database"]:
                 registries.append(self._read_ledger())
         except TRANSIENT as error:
-            log.warning("Storage is unavailable", error=brief(error))
+            log.warning("Storage is unavailable", error=safe_summary(error))
             parts["database"] = False
         for part, is_up in parts.items():
             self._ready.labels(part).set(is_up)

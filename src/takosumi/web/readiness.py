@@ -14,7 +14,7 @@ from obstore.store import LocalStore
 
 from takosumi.base import background
 from takosumi.base.errors import Refusal, Unavailable
-from takosumi.base.retry import brief
+from takosumi.base.retry import safe_summary
 from takosumi.workflows.services import Services
 
 log = structlog.get_logger()
@@ -56,14 +56,14 @@ class _Probe:
         try:
             self._ask()
         except Exception as error:
-            log.warning("Not ready", part=self.part, error=brief(error))
+            log.warning("Not ready", part=self.part, error=safe_summary(error))
             return False
         return True
 
     async def is_up(self) -> bool:
         look, moment = self._look, time.monotonic()
         if look is None or (look.done() and moment >= self._began + self._fresh_seconds):
-            self._look = look = background.begin(self._answers)
+            self._look = look = background.submit(self._answers)
             self._began = moment
         if not look.done() and (left := self._began + _PATIENCE_SECONDS - moment) > 0:
             await asyncio.wait([asyncio.wrap_future(look)], timeout=left)

@@ -45,10 +45,10 @@ class _Call:
         with self.s.database.read() as db:
             return use_case(db, self.caller, *args, **kw)
 
-    async def glance(
+    async def read_inline(
         self, use_case: Callable[Concatenate[Session, Caller, P], T], *args: P.args, **kw: P.kwargs
     ) -> T:
-        return await glance(self.s, lambda: self.read(use_case, *args, **kw))
+        return await read_inline(self.s, lambda: self.read(use_case, *args, **kw))
 
     def write(
         self, use_case: Callable[Concatenate[Session, Caller, P], T], *args: P.args, **kw: P.kwargs
@@ -73,7 +73,7 @@ def presented_secret(request: Request) -> str | None:
     return request.headers.get("x-takosumi-account-session") or request.cookies.get(COOKIE)
 
 
-def recognise(request: Request, secret: str | None) -> _Call:
+def call_with_secret(request: Request, secret: str | None) -> _Call:
     if not secret:
         raise Unauthenticated("Send a token in the header `Authorization: Bearer TOKEN`.")
     s = services_of(request)
@@ -82,7 +82,7 @@ def recognise(request: Request, secret: str | None) -> _Call:
 
 
 def authenticate(request: Request) -> _Call:
-    call = recognise(request, presented_secret(request))
+    call = call_with_secret(request, presented_secret(request))
     if "authorization" not in request.headers:
         if call.caller.scopes is not None:
             raise Unauthenticated("A token goes in the Authorization header.")
@@ -91,7 +91,7 @@ def authenticate(request: Request) -> _Call:
     return call
 
 
-async def glance(s: Services, read: Callable[[], T]) -> T:
+async def read_inline(s: Services, read: Callable[[], T]) -> T:
     """For a read of a few rows, or a page of them.
 
     On SQLite it runs on the event loop: a reader never waits there, and a thread would cost more
@@ -145,7 +145,9 @@ class ApiRoute(PublicRoute):
 
         async def guarded(plain: Request) -> Response:
             request = bodies.JsonRequest(plain.scope, plain.receive)
-            request.state.call = await glance(services_of(request), lambda: self.identify(request))
+            request.state.call = await read_inline(
+                services_of(request), lambda: self.identify(request)
+            )
             bodies.check(request.path_params | dict(request.query_params))
             if self.body_field:
                 await request.load()
@@ -175,7 +177,7 @@ class BearerRoute(ApiRoute):
 
     def identify(self, request: Request) -> _Call:
         with verifying():
-            return recognise(request, bearer(request))
+            return call_with_secret(request, bearer(request))
 
 
 @contextmanager

@@ -8,14 +8,14 @@ from tenacity import RetryCallState, Retrying, retry, retry_if_exception_type, w
 
 from takosumi.base.errors import Cancelled, Failure, Refusal
 from takosumi.base.jobs import fair_queue
-from takosumi.base.retry import TRANSIENT, brief, will_pass
+from takosumi.base.retry import TRANSIENT, is_transient, safe_summary
 from takosumi.ledger.runs.stages import Stage
 from takosumi.ledger.tables.runs import RunRow
 from takosumi.workflows import run_lifecycle
 from takosumi.workflows.apply.job import run_apply
 from takosumi.workflows.notifications import deliver
 from takosumi.workflows.plans.planning import run_plan
-from takosumi.workflows.pull_requests import preparing, talking
+from takosumi.workflows.pull_requests import fetch, publish
 from takosumi.workflows.services import Services
 from takosumi.workflows.updates.sync import run_sync
 
@@ -42,12 +42,12 @@ def _expected(error: Exception, run_id: str) -> Failure | Refusal | Cancelled:
     if isinstance(error, run_lifecycle.EXPECTED):
         return error
     log.exception("A job failed")
-    message = f"The server failed ({brief(error)}). Its log has more on Run {run_id}."
+    message = f"The server failed ({safe_summary(error)}). Its log has more on Run {run_id}."
     return Failure.of("internal_error", message)
 
 
 def _fail_run(s: Services, run_id: str, error: Exception) -> None:
-    run_lifecycle.give_up(s, run_id, _expected(error, run_id), planning=True)
+    run_lifecycle.fail_or_cancel(s, run_id, _expected(error, run_id), planning=True)
 
 
 def _has_begun(s: Services, run_id: str) -> bool:
@@ -57,19 +57,19 @@ def _has_begun(s: Services, run_id: str) -> bool:
 
 def _fail_apply(s: Services, run_id: str, error: Exception) -> None:
     if not _has_begun(s, run_id):
-        run_lifecycle.give_up(s, run_id, _expected(error, run_id))
+        run_lifecycle.fail_or_cancel(s, run_id, _expected(error, run_id))
     if _has_begun(s, run_id):  # read again: a worker that stalled may just have begun
         raise error  # there may be state to collect, so this is never given up
 
 
 def _plan_and_tell(s: Services, run_id: str) -> None:
     run_plan(s, run_id)
-    talking.tell_of_run(s, run_id)
+    publish.tell_of_run(s, run_id)
 
 
 def _fail_and_tell(s: Services, run_id: str, error: Exception) -> None:
     _fail_run(s, run_id, error)
-    talking.tell_of_run(s, run_id)
+    publish.tell_of_run(s, run_id)
 
 
 # Queued jobs outlive an upgrade, so a name stays here for good and keeps its argument.
@@ -78,13 +78,13 @@ JOBS: dict[str, Job] = {
     "plan": Job(run_plan, _fail_run, _is_not_cancelled),
     "apply": Job(run_apply, _fail_apply, _is_not_cancelled),
     "notify": Job(deliver.deliver, deliver.give_up),
-    "pull_request": Job(talking.talk, talking.try_later),
-    "pull_request_fetch": Job(preparing.prepare, preparing.give_up),
+    "pull_request": Job(publish.talk, publish.try_later),
+    "pull_request_fetch": Job(fetch.prepare, fetch.give_up),
     "pull_request_plan": Job(_plan_and_tell, _fail_and_tell, _is_not_cancelled),
 }
 
 
-def see_through(s: Services, job_id: str, name: str, subject_id: str) -> None:
+def run_to_completion(s: Services, job_id: str, name: str, subject_id: str) -> None:
     """Runs a job until it can end, which lets the next of its key begin."""
     run_job(s, name, subject_id)
     while not _leave(s, job_id, subject_id):
@@ -110,7 +110,7 @@ def run_job(s: Services, name: str, subject_id: str) -> None:
     """Every job can be entered again, so an outage is handled as a crash is: by starting over."""
 
     def complain(attempt: RetryCallState) -> None:
-        error = brief(attempt.outcome and attempt.outcome.exception())
+        error = safe_summary(attempt.outcome and attempt.outcome.exception())
         log.warning("A job failed and will be tried again", error=error)
 
     subject = {"run_id" if subject_id.startswith("run_") else "subject": subject_id}
@@ -125,6 +125,6 @@ def _attempt(s: Services, job: Job, subject_id: str, *, patient: bool) -> None:
     try:
         job.work(s, subject_id)
     except Exception as error:
-        if will_pass(error) and patient and job.is_wanted(s, subject_id):
+        if is_transient(error) and patient and job.is_wanted(s, subject_id):
             raise
         job.give_up(s, subject_id, error)

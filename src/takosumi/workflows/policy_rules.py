@@ -35,7 +35,7 @@ def stock() -> StockRules:
 
 
 def _require_sound(rules: Sequence[PolicyRule]) -> None:
-    if found := evaluate.faults(rules):
+    if found := evaluate.compile_errors(rules):
         raise Invalid(" ".join(f'Correct the rule "{n}": {why}.' for n, why in found.items()))
 
 

@@ -28,7 +28,7 @@ def claim(s: Services, db: Session, run_id: str) -> RunRow | None:
     return db.update(RunRow, run.id, node_id=s.node_id) if run.stage == Stage.RUNNING else None
 
 
-def still_ours(s: Services, db: Session, run_id: str) -> RunRow:
+def require_claimed(s: Services, db: Session, run_id: str) -> RunRow:
     """Raises Cancelled if it was cancelled, or taken over while this worker stalled."""
     run = runs.lock(db, run_id)
     if run.cancel_requested_at or (run.stage, run.node_id) != (Stage.RUNNING, s.node_id):
@@ -36,7 +36,7 @@ def still_ours(s: Services, db: Session, run_id: str) -> RunRow:
     return run
 
 
-def say(s: Services, db: Session, run: RunRow, message: str) -> None:
+def log_message(s: Services, db: Session, run: RunRow, message: str) -> None:
     line = LogLine(
         at=now(), phase="apply" if run.applied_by else "plan", level="info", message=message
     )
@@ -68,7 +68,7 @@ def diagnostics_of(error: Failure | Refusal) -> list[Diagnostic]:
     return [Diagnostic(code=error.reason, message=error.message)]
 
 
-def give_up(
+def fail_or_cancel(
     s: Services,
     run_id: str,
     error: Failure | Refusal | Cancelled,
@@ -90,7 +90,9 @@ def give_up(
         failure = Failure(list(map((masker or Masker()).diagnostic, diagnostics_of(error))))
         logs.add_diagnostics(db, s.vault, run, failure.diagnostics)
         phase = "apply" if run.applied_by else "plan" if run.capsule_id else run.kind
-        events.failed(db, s, runs.fail(db, run, failure.code or f"{phase}_failed", str(failure)))
+        events.run_failed(
+            db, s, runs.fail(db, run, failure.code or f"{phase}_failed", str(failure))
+        )
 
 
 def may_start(s: Services, run_id: str) -> bool:

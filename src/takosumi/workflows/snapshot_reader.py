@@ -17,7 +17,7 @@ from takosumi.runner.tree import Tree
 from takosumi.workflows.services import Services
 
 _scanners = ThreadPoolExecutor(4, "scan")
-_turns = KeyedLocks()
+_locks = KeyedLocks()
 
 
 class SnapshotReader(ExitStack):
@@ -45,7 +45,7 @@ class SnapshotReader(ExitStack):
 
     def scan(self, folders: list[str]) -> list[ModuleScan]:
         # Whoever comes second waits, and then finds the result in the cache.
-        with _turns.of(self.snapshot.id):
+        with _locks.of(self.snapshot.id):
             return self._scan(folders)
 
     def _scan(self, folders: list[str]) -> list[ModuleScan]:

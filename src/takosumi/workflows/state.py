@@ -30,7 +30,7 @@ from takosumi.schemas.state import (
 from takosumi.workflows.execution.secrets import address_masker
 from takosumi.workflows.notifications import events
 from takosumi.workflows.run_requests import pending_state_edits
-from takosumi.workflows.run_requests.pending_state_edits import HeldEdit
+from takosumi.workflows.run_requests.pending_state_edits import PendingEdit
 from takosumi.workflows.services import Services
 
 _IMPORT_LIFE = timedelta(days=1)
@@ -107,21 +107,24 @@ def _change(
     """A Run, if approval rules hold the change back."""
     with s.database.read() as db:
         capsule = writable(db, caller, capsule_id, generation)
-        current, is_held = state.current(db, capsule), pending_state_edits.demand(db, capsule)
+        current, is_held = (
+            state.current(db, capsule),
+            pending_state_edits.required_review(db, capsule),
+        )
         masker = address_masker(db, s, current)
     held, stored = None, store(s, document, parsed)
     if is_held:
         before = read_state(state.document(s.blobs, current) if current else None)
         diff = edit_diff(before, parsed, masker)
         diff_ref = s.blobs.put("plans", codec.dumps(diff))
-        held = HeldEdit(stored=stored, origin=origin, diff_ref=diff_ref, changes=diff.changes)
+        held = PendingEdit(stored=stored, origin=origin, diff_ref=diff_ref, changes=diff.changes)
     with s.database.write() as db:
         capsule, actor = writable(db, caller, capsule_id, generation), caller.account_id
-        if review := pending_state_edits.demand(db, capsule):
+        if review := pending_state_edits.required_review(db, capsule):
             if held is None:
                 raise Conflict("The approval rules have just changed. Try again.")
-            run = pending_state_edits.hold(db, capsule, actor, held, review)
-            events.offered(db, s, run)
+            run = pending_state_edits.submit_for_review(db, capsule, actor, held, review)
+            events.plan_ready(db, s, run)
             return views.view(db, run)
         version = replace_state(db, capsule, actor, stored, origin)
         if edited:

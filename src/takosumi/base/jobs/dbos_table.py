@@ -1,6 +1,6 @@
 """The one table of DBOS that we read, where the answer must come from our own transaction.
 
-Its API opens another connection. pyproject.toml pins the minor version, and a test checks the table.
+Its API opens another connection. The minor version is pinned, and a test checks the table.
 """
 
 import sqlalchemy as sa

@@ -32,7 +32,7 @@ class Push(BaseModel):
 
 
 @dataclass(frozen=True)
-class Hint:
+class WebhookEvent:
     """What a webhook says. Only who pushed is believed, since no API tells that."""
 
     repository: str
@@ -41,7 +41,7 @@ class Hint:
 
 
 @dataclass(frozen=True)
-class Found:
+class PullRequestInfo:
     is_open: bool
     title: str
     url: str
@@ -82,14 +82,14 @@ class Forge(ABC):
 
     @staticmethod
     @abstractmethod
-    def hint(payload: bytes) -> Hint:
+    def parse_webhook(payload: bytes) -> WebhookEvent:
         """Raises ValidationError."""
 
     @abstractmethod
     def default_branch(self) -> str | None: ...
 
     @abstractmethod
-    def pull_request(self, number: int) -> Found: ...
+    def pull_request(self, number: int) -> PullRequestInfo: ...
 
     @abstractmethod
     def _has_write_access(self, user: User) -> bool: ...

@@ -9,11 +9,11 @@ from takosumi.integrations.forges.common import (
     Comment,
     CommitStatus,
     Forge,
-    Found,
-    Hint,
     Line,
+    PullRequestInfo,
     Push,
     User,
+    WebhookEvent,
     WebhookHeaders,
 )
 from takosumi.schemas.pull_requests import Commit, Number
@@ -72,12 +72,12 @@ class GitHub(Forge):
     head_ref = "refs/pull/{}/head"
 
     @staticmethod
-    def hint(payload: bytes) -> Hint:
+    def parse_webhook(payload: bytes) -> WebhookEvent:
         event = _Event.model_validate_json(payload)
         pull = event.pull_request
         push = Push(commit=event.after or pull.head.sha, by=event.sender)
         is_push = event.action in _BRINGS_COMMITS
-        return Hint(pull.base.repo.full_name, pull.number, push if is_push else None)
+        return WebhookEvent(pull.base.repo.full_name, pull.number, push if is_push else None)
 
     @property
     def _home(self) -> str:
@@ -86,10 +86,10 @@ class GitHub(Forge):
     def default_branch(self) -> str | None:
         return self.api.read(_Repository, self._home).default_branch
 
-    def pull_request(self, number: int) -> Found:
+    def pull_request(self, number: int) -> PullRequestInfo:
         pull = self.api.read(_PullRequest, f"{self._home}/pulls/{number}")
         is_ours = pull.head.repo is not None and pull.head.repo.id == pull.base.repo.id
-        return Found(
+        return PullRequestInfo(
             is_open=pull.state == "open",
             title=pull.title,
             url=pull.html_url,

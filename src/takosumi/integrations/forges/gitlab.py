@@ -9,11 +9,11 @@ from takosumi.integrations.forges.common import (
     Comment,
     CommitStatus,
     Forge,
-    Found,
-    Hint,
     Line,
+    PullRequestInfo,
     Push,
     User,
+    WebhookEvent,
     WebhookHeaders,
 )
 from takosumi.integrations.forges.http import ForgeError
@@ -74,12 +74,12 @@ class GitLab(Forge):
     head_ref = "refs/merge-requests/{}/head"
 
     @staticmethod
-    def hint(payload: bytes) -> Hint:
+    def parse_webhook(payload: bytes) -> WebhookEvent:
         event = _Event.model_validate_json(payload)
         about, push = event.object_attributes, None
         if about.last_commit and (about.oldrev or about.action in ("open", "reopen")):
             push = Push(commit=about.last_commit.id, by=event.user)
-        return Hint(event.project.path_with_namespace, about.iid, push)
+        return WebhookEvent(event.project.path_with_namespace, about.iid, push)
 
     @property
     def _home(self) -> str:
@@ -88,10 +88,10 @@ class GitLab(Forge):
     def default_branch(self) -> str | None:
         return self.api.read(_Project, self._home).default_branch
 
-    def pull_request(self, number: int) -> Found:
+    def pull_request(self, number: int) -> PullRequestInfo:
         merge = self.api.read(_MergeRequest, f"{self._home}/merge_requests/{number}")
         is_ours = merge.source_project_id == merge.target_project_id
-        return Found(
+        return PullRequestInfo(
             is_open=merge.state in ("opened", "locked"),  # locked while a merge is tried
             title=merge.title,
             url=merge.web_url,

@@ -18,7 +18,7 @@ SECONDS = 30
 _TRUST = ("SSL_CERT_FILE", "SSL_CERT_DIR")
 
 
-class Letter(Wire):
+class OutgoingMessage(Wire):
     kind: str
     url: str = Field(repr=False)
     guard: Guard
@@ -39,7 +39,7 @@ class Outcome(Wire):
     retry_after: int = 0
 
 
-def post(letter: Letter, seconds: int = SECONDS) -> Outcome:
+def send(letter: OutgoingMessage, seconds: int = SECONDS) -> Outcome:
     argv = [sys.executable, "-P", "-m", "takosumi.integrations.notifications.child", str(seconds)]
     # Only a webhook can use a proxy, since it is sent to an IP address that has been checked.
     env = {

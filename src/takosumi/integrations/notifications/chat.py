@@ -12,7 +12,7 @@ from apprise import AppriseAsset, NotifyFormat, NotifyType
 
 from takosumi.base.errors import Invalid
 from takosumi.base.network import Guard
-from takosumi.integrations.notifications import Letter, Outcome, outcomes
+from takosumi.integrations.notifications import Outcome, OutgoingMessage, outcomes
 from takosumi.integrations.notifications.services import SERVICES, Service
 
 _FORMS = ", ".join(f"{service.schemes.split()[0]}://" for service in SERVICES)
@@ -100,7 +100,7 @@ def _load(url: str) -> tuple[Service, Any, bool]:
     return service, plugin, found["schema"] == service.plain
 
 
-def message(plugin: Any, letter: Letter) -> dict[str, Any]:
+def message(plugin: Any, letter: OutgoingMessage) -> dict[str, Any]:
     """For a service that takes only Markdown, apprise would escape the link and so break it."""
     is_markdown = plugin.resolve_format(NotifyFormat.TEXT) == NotifyFormat.MARKDOWN
     return {
@@ -111,7 +111,7 @@ def message(plugin: Any, letter: Letter) -> dict[str, Any]:
     }
 
 
-def send(letter: Letter) -> Outcome:
+def send(letter: OutgoingMessage) -> Outcome:
     service, plugin, is_plain = _load(letter.url)
     if service.self_hosted:
         host = str(getattr(plugin, "smtp_host", plugin.host)).strip("[]").lower()

@@ -5,7 +5,7 @@ import signal
 import sys
 
 from takosumi.base.errors import Invalid
-from takosumi.integrations.notifications import Letter
+from takosumi.integrations.notifications import OutgoingMessage
 from takosumi.integrations.notifications.outcomes import refusal
 from takosumi.schemas import codec
 
@@ -15,7 +15,7 @@ _MEMORY = 512 * 1024 * 1024
 def main() -> None:
     signal.alarm(int(sys.argv[1]))
     resource.setrlimit(resource.RLIMIT_DATA, (_MEMORY, _MEMORY))
-    letter = Letter.model_validate_json(sys.stdin.buffer.read())
+    letter = OutgoingMessage.model_validate_json(sys.stdin.buffer.read())
     if letter.kind == "webhook":  # each is slow to load
         from takosumi.integrations.notifications.webhook import send
     else:

@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
 
 from takosumi.base.errors import Invalid
-from takosumi.base.network import Barred, Guard
+from takosumi.base.network import BlockedAddress, Guard
 from takosumi.integrations.notifications import Outcome
 
 _CAUSES: dict[type[BaseException], str] = {
@@ -25,7 +25,7 @@ _CAUSES: dict[type[BaseException], str] = {
 
 
 def refusal(error: Invalid) -> Outcome:
-    detail = f"The host {error.why}" if isinstance(error, Barred) else error.message
+    detail = f"The host {error.why}" if isinstance(error, BlockedAddress) else error.message
     return Outcome(detail=detail, refused=True)
 
 

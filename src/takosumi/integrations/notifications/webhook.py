@@ -10,7 +10,7 @@ import httpx2
 from takosumi.base import fetch
 from takosumi.base.errors import Invalid
 from takosumi.base.network import Guard
-from takosumi.integrations.notifications import Letter, Outcome, outcomes
+from takosumi.integrations.notifications import Outcome, OutgoingMessage, outcomes
 
 
 def signed_headers(secrets: list[str], id: str, body: str) -> dict[str, str]:
@@ -42,7 +42,7 @@ def check(guard: Guard, url: str) -> None:
         outcomes.require_encryption(guard, host, port)
 
 
-def send(letter: Letter) -> Outcome:
+def send(letter: OutgoingMessage) -> Outcome:
     check(letter.guard, letter.url)
     try:
         answer = fetch.send(

@@ -21,7 +21,7 @@ def _config_in_force(db: Session, client: ClientRow, capsule: CapsuleRow) -> Con
     return db.get(ConfigRow, newest.install_config_id)
 
 
-def client_stands(db: Session, client: ClientRow) -> bool:
+def client_is_valid(db: Session, client: ClientRow) -> bool:
     if client.revoked_at or client.capsule_id is None:
         return not client.revoked_at
     capsule = db.get(CapsuleRow, client.capsule_id)
@@ -35,12 +35,12 @@ def client_stands(db: Session, client: ClientRow) -> bool:
     )
 
 
-def grant_stands(db: Session, grant: GrantRow) -> bool:
+def grant_is_valid(db: Session, grant: GrantRow) -> bool:
     if grant.revoked_at or grant.expires_at <= now():
         return False
     client = db.get(ClientRow, grant.client_id)
     return (
-        client_stands(db, client)
+        client_is_valid(db, client)
         and set(grant.scopes) <= set(client.scopes)
         and not (grant.workspace_id and role_of(db, grant.account_id, grant.workspace_id) is None)
     )
@@ -67,7 +67,7 @@ def app_caller(db: Session, grant: GrantRow, scopes: tuple[str, ...], until: dat
 def caller_of(db: Session, token_id: str) -> Caller | None:
     token = db.find(OAuthTokenRow, token_id)
     grant = db.find(GrantRow, token.grant_id) if token else None
-    if not (token and grant and grant_stands(db, grant)):
+    if not (token and grant and grant_is_valid(db, grant)):
         return None
     reads = ("read",) if "capsules:read" in token.scopes else ()
     scopes = ("read", "write") if "capsules:write" in token.scopes else reads

@@ -27,7 +27,7 @@ _LIFE = timedelta(minutes=5)
 _MILLISECONDS = int(_LIFE.total_seconds() * 1000)
 
 
-def work_at(public_url: str) -> bool:
+def supported_at(public_url: str) -> bool:
     """Browsers offer passkeys only to a host name, over https or on localhost."""
     host = urlsplit(public_url).hostname or ""
     with suppress(ValueError):
@@ -37,7 +37,7 @@ def work_at(public_url: str) -> bool:
 
 
 def _party(public_url: str) -> str:
-    if not work_at(public_url):
+    if not supported_at(public_url):
         raise Conflict(
             "Passkeys need https and a host name, or localhost. "
             "An operator can set TAKOSUMI_PUBLIC_URL to such an address."

@@ -36,7 +36,7 @@ def record(
         run_id=target.id if target_type == "run" else run_id,
         facts={key: value for key, value in facts.items() if value is not None},
     )
-    db.announce(workspace_id)
+    db.publish(workspace_id)
 
 
 def list_events(db: Session, caller: Caller, workspace_id: str, window: Window) -> ActivityPage:

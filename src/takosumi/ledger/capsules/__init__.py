@@ -1,7 +1,5 @@
 """Capsules: one deployed module each, with its configuration and its state."""
 
-from typing import Any
-
 import sqlalchemy as sa
 
 from takosumi.base.database import Session

@@ -36,7 +36,7 @@ def add(db: Session, channel: ChannelRow, event: Event) -> NotificationRow:
 def end(
     db: Session, row: NotificationRow, status: Literal["delivered", "failed", "dropped"], why: str
 ) -> NotificationRow:
-    db.announce(row.workspace_id)
+    db.publish(row.workspace_id)
     return db.update(NotificationRow, row.id, status=status, detail=why, next_attempt_at=None)
 
 

@@ -9,7 +9,7 @@ from takosumi.base.database import Session
 from takosumi.base.ids import digest, new_id, new_secret, now
 from takosumi.base.vault import Vault
 from takosumi.ledger import access
-from takosumi.ledger.access.oauth import grant_stands
+from takosumi.ledger.access.oauth import grant_is_valid
 from takosumi.ledger.oidc import clients
 from takosumi.ledger.tables.accounts import AccountRow
 from takosumi.ledger.tables.oidc import ClientRow, GrantRow, OAuthTokenRow
@@ -87,12 +87,12 @@ def revoke_token(db: Session, token: OAuthTokenRow) -> None:
 def grant_is_live(db: Session, grant_id: str) -> bool:
     """Writes nothing."""
     grant = db.find(GrantRow, grant_id)
-    return grant is not None and grant_stands(db, grant)
+    return grant is not None and grant_is_valid(db, grant)
 
 
 def confirm(db: Session, grant: GrantRow) -> bool:
     """A grant that is found to have fallen is revoked, so that it cannot come back."""
-    if grant_stands(db, grant):
+    if grant_is_valid(db, grant):
         return True
     revoke(db, grant)
     clients.usable(db, grant.client_id)

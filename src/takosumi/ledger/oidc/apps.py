@@ -9,7 +9,7 @@ from takosumi.base.database import Session
 from takosumi.base.ids import now
 from takosumi.ledger import access
 from takosumi.ledger.access import Caller
-from takosumi.ledger.access.oauth import end_grants, grant_stands
+from takosumi.ledger.access.oauth import end_grants, grant_is_valid
 from takosumi.ledger.tables.capsules import CapsuleRow
 from takosumi.ledger.tables.oidc import ClientRow, GrantRow
 
@@ -28,7 +28,7 @@ def list_apps(db: Session, caller: Caller) -> list[App]:
     query = sa.select(GrantRow).filter_by(account_id=caller.account_id, revoked_at=None)
     apps = dict[str, App]()
     for grant in db.all(query.where(GrantRow.expires_at > now()).order_by(GrantRow.created_at)):
-        if grant_stands(db, grant):
+        if grant_is_valid(db, grant):
             id = grant.client_id
             capsule = db.find(CapsuleRow, db.get(ClientRow, id).capsule_id)
             name = f"{capsule.name}@{capsule.environment}" if capsule else id

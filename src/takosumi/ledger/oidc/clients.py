@@ -12,7 +12,7 @@ from takosumi.base.errors import Conflict, Invalid, NotFound
 from takosumi.base.ids import digest, new_secret, now
 from takosumi.base.network import is_loopback
 from takosumi.ledger import activity
-from takosumi.ledger.access.oauth import client_stands, end_grants
+from takosumi.ledger.access.oauth import client_is_valid, end_grants
 from takosumi.ledger.tables.capsules import CapsuleRow
 from takosumi.ledger.tables.oidc import ClientRow, GrantRow
 from takosumi.ledger.tables.runs import RunRow
@@ -40,10 +40,10 @@ def _revoke(db: Session, client: ClientRow) -> None:
 def usable(db: Session, client_id: str) -> ClientRow | None:
     """A client that is found to have fallen is revoked."""
     client = db.find(ClientRow, client_id)
-    if client and not client.revoked_at and not client_stands(db, client):
+    if client and not client.revoked_at and not client_is_valid(db, client):
         # Again under the lock: an apply may just have registered it anew.
         client = db.get(ClientRow, client_id, lock=True)
-        if not client.revoked_at and not client_stands(db, client):
+        if not client.revoked_at and not client_is_valid(db, client):
             _revoke(db, client)
             return None
     return client if client and not client.revoked_at else None
@@ -57,7 +57,7 @@ def register(db: Session, run: RunRow, capsule: CapsuleRow, asked: OidcClient) -
             f"The client id {old.id} is taken by another client. Install the Capsule again.",
             reason="oidc_client_taken",
         )
-    stood = old is not None and client_stands(db, old)
+    stood = old is not None and client_is_valid(db, old)
     given = {"redirect_uris": [asked.redirect_uri], "scopes": asked.scopes}
     values = given | {"manifest_digest": asked.manifest_digest, "run_id": run.id}
     if old is None:
@@ -149,4 +149,4 @@ def remove_static(db: Session, client_id: str) -> None:
 
 def list_clients(db: Session) -> list[ClientRow]:
     rows = db.all(sa.select(ClientRow).order_by(ClientRow.created_at, ClientRow.id))
-    return [client for client in rows if client_stands(db, client)]
+    return [client for client in rows if client_is_valid(db, client)]

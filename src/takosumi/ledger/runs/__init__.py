@@ -87,7 +87,7 @@ def audit(db: Session, run: RunRow, event: str, actor: str | None = None, **data
         actor=actor,
         data=facts or None,
     )
-    db.announce(run.workspace_id)
+    db.publish(run.workspace_id)
     if structlog.is_configured():  # in a server, not in an admin command
         about = {"run_id": run.id, "workspace_id": run.workspace_id, "kind": run.kind}
         about |= {"error_code": run.error_code} if run.error_code else {}
@@ -206,10 +206,10 @@ def approve(db: Session, caller: Caller, run_id: str, request: ApproveRequest) -
     if run.applied_by and run.review and request.plan_digest in (None, run.plan_digest):
         return run
     require_reviewable(run, "approved", request.plan_digest)
-    review = reviews.standing(db, run)
+    review = reviews.current(db, run)
     if review is None:
         raise Conflict(f"Run {run.id} needs no approval. Apply it.", reason="approval_not_needed")
-    if reviews.bars(review, run, caller):
+    if reviews.excludes(review, run, caller):
         raise Forbidden(
             f"You asked for Run {run.id}, so someone else must approve it.",
             reason="approver_is_requester",
@@ -222,11 +222,11 @@ def approve(db: Session, caller: Caller, run_id: str, request: ApproveRequest) -
         plan_digest=run.plan_digest,
         reason=request.reason,
     )
-    review = reviews.standing(db, run)
+    review = reviews.current(db, run)
     run = db.update(RunRow, run.id, review=review)
     if approval:
         activity.record(db, caller.account_id, "run.approved", run, planDigest=run.plan_digest)
-    if run.stage == Stage.AWAITING_APPROVAL and not reviews.is_short(review):
+    if run.stage == Stage.AWAITING_APPROVAL and not reviews.lacks_approvals(review):
         return move(db, run, Stage.PLANNED, caller.account_id, "approved")
     if approval:
         audit(db, run, "approved", caller.account_id)

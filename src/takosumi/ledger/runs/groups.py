@@ -65,8 +65,10 @@ def approve_seen(db: Session, caller: Caller, group_id: str, digests: dict[str, 
 def _approve_waiting(db: Session, caller: Caller, group: RunGroupRow) -> None:
     """Passes over the Runs that need someone else's approval, unless there are no others."""
     by_capsule = sorted(members(db, group.id).values(), key=lambda run: run.capsule_id or "")
-    waiting = [run for run in (runs.lock(db, m.id) for m in by_capsule) if reviews.waits(db, run)]
-    mine = [run for run in waiting if not reviews.bars(reviews.standing(db, run), run, caller)]
+    waiting = [
+        run for run in (runs.lock(db, m.id) for m in by_capsule) if reviews.is_waiting(db, run)
+    ]
+    mine = [run for run in waiting if not reviews.excludes(reviews.current(db, run), run, caller)]
     for run in mine or waiting:
         runs.approve(db, caller, run.id, ApproveRequest())
 

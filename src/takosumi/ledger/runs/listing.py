@@ -46,11 +46,11 @@ class Entry:
 @dataclass(frozen=True)
 class Filter:
     kind: str = ""  # any other than those above stands for all
-    standing: str = ""
+    status: str = ""
     capsule: str = ""  # an id, or part of a name
 
 
-def _standing() -> sa.ColumnElement[str]:
+def _status() -> sa.ColumnElement[str]:
     """`stage_of` in SQL, with the stages that read alike in a list joined."""
     is_open = RunRow.stage.in_(REVIEWABLE)
     return sa.case(
@@ -77,9 +77,9 @@ def _stretches(wanted: Filter) -> list[sa.ColumnElement[bool]]:
     """The parts of an index in which all the matches lie."""
     if wanted.capsule:
         return []
-    if wanted.standing in _STAGES:
-        return [RunRow.stage == stage for stage in _STAGES[wanted.standing]]
-    kind = "drift_check" if wanted.standing == "drifted" else wanted.kind
+    if wanted.status in _STAGES:
+        return [RunRow.stage == stage for stage in _STAGES[wanted.status]]
+    kind = "drift_check" if wanted.status == "drifted" else wanted.kind
     return [RunRow.kind == name for name in _KINDS.get(kind, [])] if kind else []
 
 
@@ -90,15 +90,15 @@ def runs(
     where: list[sa.ColumnElement[bool]] = [RunRow.workspace_id == workspace_id]
     stretches = _stretches(wanted)
     # Said twice, the kind can lead SQLite to a worse plan.
-    is_by_kind = stretches and not wanted.standing
+    is_by_kind = stretches and not wanted.status
     if wanted.kind in _KINDS and not is_by_kind:
         of_kind = RunRow.kind.in_(_KINDS[wanted.kind])
         is_held_edit = (RunRow.kind == "restore") & RunRow.plan_digest.is_not(None)
         where.append(of_kind if wanted.kind else of_kind | is_held_edit)
-    if wanted.standing == "open":
-        where.append(_standing().in_(["waiting_approval", "planned"]))
-    elif wanted.standing:
-        where.append(_standing() == wanted.standing)
+    if wanted.status == "open":
+        where.append(_status().in_(["waiting_approval", "planned"]))
+    elif wanted.status:
+        where.append(_status() == wanted.status)
     if wanted.capsule:
         named = CapsuleRow.name.icontains(wanted.capsule, autoescape=True)
         found = sa.select(CapsuleRow.id).where(
@@ -109,10 +109,10 @@ def runs(
     return entries(db, rows), cursor
 
 
-def standings(db: Session, group_id: str) -> Counter[str]:
+def status_counts(db: Session, group_id: str) -> Counter[str]:
     """How many of a group's Capsules stand where, each by its newest Run."""
     newest = sa.select(sa.func.max(RunRow.id)).where(RunRow.run_group_id == group_id)
-    query = sa.select(_standing()).where(RunRow.id.in_(newest.group_by(RunRow.capsule_id)))
+    query = sa.select(_status()).where(RunRow.id.in_(newest.group_by(RunRow.capsule_id)))
     return Counter(db.execute(query).scalars())
 
 
@@ -122,4 +122,4 @@ def groups(
     access.require(db, caller, Action.READ, workspace_id)
     mine = RunGroupRow.workspace_id == workspace_id
     rows, cursor = page(db, RunGroupRow, window, mine, descending=True)
-    return [(row, standings(db, row.id)) for row in rows], cursor
+    return [(row, status_counts(db, row.id)) for row in rows], cursor

@@ -57,7 +57,7 @@ def append(
                 sealed=sealed,
             )
         )
-    db.announce(run.id)
+    db.publish(run.id)
 
 
 def chunk_ends(db: Session, run_id: str) -> list[int]:
@@ -130,7 +130,7 @@ def read(db: Session, caller: Caller, vault: Vault, run_id: str, cursor: str | N
     )
 
 
-def read_news(
+def read_stream_event(
     db: Session, caller: Caller, vault: Vault, run_id: str, cursor: str | None
 ) -> tuple[StreamEvent, str, bool]:
     """The Run is read first, so that one which has ended has all its lines."""

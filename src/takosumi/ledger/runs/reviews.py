@@ -18,7 +18,7 @@ _BECAUSE = {
 }
 
 
-def demand(db: Session, workspace_id: str, environment: str, reasons: list[str]) -> Review | None:
+def required(db: Session, workspace_id: str, environment: str, reasons: list[str]) -> Review | None:
     """The strictest of the rules that cover the environment."""
     rules = access.policy_of(db, workspace_id).approval_rules_for(environment)
     if any(rule.always_require for rule in rules):
@@ -40,12 +40,12 @@ def approvals(db: Session, run: RunRow) -> list[ApprovalRow]:
     return db.all(query.order_by(ApprovalRow.id))
 
 
-def standing(db: Session, run: RunRow) -> Review | None:
+def current(db: Session, run: RunRow) -> Review | None:
     """Until its apply begins, rules can only get stricter for a Run, and approvers can leave."""
     pinned = Review.model_validate(run.review) if run.review else None
     if run.stage not in (*REVIEWABLE, Stage.APPLY_QUEUED):
         return pinned
-    review = demand(
+    review = required(
         db, run.workspace_id, run.environment or "", [*(pinned.reasons if pinned else [])]
     )
     if review is None:
@@ -61,7 +61,7 @@ def standing(db: Session, run: RunRow) -> Review | None:
     return review
 
 
-def is_short(review: Review | None) -> bool:
+def lacks_approvals(review: Review | None) -> bool:
     return review is not None and review.given < review.required
 
 
@@ -70,30 +70,30 @@ def stage_under(review: Review | None, run: RunRow) -> Stage:
     stage = stage_of(run)
     if review is None or stage not in REVIEWABLE:
         return stage
-    return Stage.AWAITING_APPROVAL if is_short(review) else Stage.PLANNED
+    return Stage.AWAITING_APPROVAL if lacks_approvals(review) else Stage.PLANNED
 
 
 def stage_now(db: Session, run: RunRow) -> Stage:
-    return stage_under(standing(db, run), run)
+    return stage_under(current(db, run), run)
 
 
-def waits(db: Session, run: RunRow) -> bool:
+def is_waiting(db: Session, run: RunRow) -> bool:
     return stage_now(db, run) is Stage.AWAITING_APPROVAL
 
 
-def bars(review: Review | None, run: RunRow, caller: Caller) -> bool:
+def excludes(review: Review | None, run: RunRow, caller: Caller) -> bool:
     return review is not None and review.not_by_requester and run.created_by == caller.account_id
 
 
-def awaits(db: Session, run: RunRow, caller: Caller) -> bool:
+def awaits_approval_by(db: Session, run: RunRow, caller: Caller) -> bool:
     """Whether an approval by the caller would add one."""
     has_approved = any(item.account_id == caller.account_id for item in approvals(db, run))
-    return waits(db, run) and not (has_approved or bars(standing(db, run), run, caller))
+    return is_waiting(db, run) and not (has_approved or excludes(current(db, run), run, caller))
 
 
 def require_approved(db: Session, run: RunRow) -> Review | None:
-    review = standing(db, run)
-    if review and is_short(review):
+    review = current(db, run)
+    if review and lacks_approvals(review):
         wanted = "approval" if review.required == 1 else f"{review.required} approvals"
         wanted += " by someone other than its requester" * review.not_by_requester
         has = f" It has {review.given}." * (review.required > 1)

@@ -55,7 +55,7 @@ def brief(run: RunRow) -> Run:
 
 def _reviewed(db: Session, run: RunRow) -> dict[str, Any]:
     """By today's rules and members, which change without the Run being moved."""
-    review = reviews.standing(db, run)
+    review = reviews.current(db, run)
     facts: dict[str, Any] = {"review": review, "requires_approval": True} if review else {}
     if (stage := reviews.stage_under(review, run)) in REVIEWABLE:
         facts["status"] = _STATUS[stage]

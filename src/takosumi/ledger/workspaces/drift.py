@@ -19,7 +19,7 @@ from takosumi.schemas.drift import DriftSchedule, ScheduledCheck
 _EPOCH = datetime.fromtimestamp(0, UTC)
 
 
-def next_turn(capsule_id: str, hours: int, after: datetime) -> datetime:
+def next_check(capsule_id: str, hours: int, after: datetime) -> datetime:
     """Each Capsule has its own fixed place in the period, so checks are spread evenly."""
     period = timedelta(hours=hours)
     number = int.from_bytes(hashlib.sha256(capsule_id.encode()).digest()[:8])
@@ -28,11 +28,11 @@ def next_turn(capsule_id: str, hours: int, after: datetime) -> datetime:
 
 
 def _entry(workspace_id: str, capsule_id: str, hours: int) -> dict[str, Any]:
-    due_at = next_turn(capsule_id, hours, now())
+    due_at = next_check(capsule_id, hours, now())
     return {"id": capsule_id, "workspace_id": workspace_id, "every_hours": hours, "due_at": due_at}
 
 
-def enrol(db: Session, capsule: CapsuleRow) -> None:
+def schedule(db: Session, capsule: CapsuleRow) -> None:
     """A new Capsule. The lock keeps a change of policy from missing it."""
     db.get(WorkspaceRow, capsule.workspace_id, lock=True)
     if hours := access.policy_of(db, capsule.workspace_id).drift_hours(capsule.environment):
@@ -56,7 +56,7 @@ def reschedule(db: Session, workspace_id: str) -> None:
         db.connection.execute(sa.insert(ScheduleRow), new)
 
 
-def timetable(db: Session, caller: Caller, workspace_id: str, window: Window) -> DriftSchedule:
+def list_schedule(db: Session, caller: Caller, workspace_id: str, window: Window) -> DriftSchedule:
     access.require(db, caller, Action.READ, workspace_id)
     live = sa.exists().where(CapsuleRow.id == ScheduleRow.id, CapsuleRow.status != "destroyed")
     mine = ScheduleRow.workspace_id == workspace_id

@@ -14,7 +14,7 @@ from takosumi.base.ids import digest, file_digest
 from takosumi.runner import archive
 from takosumi.runner.git.command import environment
 from takosumi.runner.git.mirror import Mirror
-from takosumi.runner.manifest.read import LARGEST, Reading, read_manifest, unreadable
+from takosumi.runner.manifest.read import LARGEST, ParsedManifest, read_manifest, unreadable
 from takosumi.runner.tree import ModuleFolder, Tree, auto_var_files, is_configuration
 from takosumi.schemas import codec
 from takosumi.schemas.manifest import MANIFEST
@@ -70,11 +70,11 @@ def index(tree: Tree, root: Path) -> list[str]:
     return kept
 
 
-def _manifest(mirror: Mirror, commit: str) -> Reading:
+def _manifest(mirror: Mirror, commit: str) -> ParsedManifest:
     """Its size is known before it is read, so a huge one costs nothing."""
     listed = mirror.git("ls-tree", "-l", commit, "--", MANIFEST).split()
     if not listed:
-        return Reading()
+        return ParsedManifest()
     mode, _, object_id, size = map(bytes.decode, listed[:4])
     if not mode.startswith("100"):
         return unreadable("not_regular_file")

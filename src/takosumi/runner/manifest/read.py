@@ -39,7 +39,7 @@ _WORDING = {
 }
 
 
-class Reading(ManifestStatus):
+class ParsedManifest(ManifestStatus):
     document: Manifest | None = None
     problems: list[Diagnostic] = Field(default_factory=list)
 
@@ -60,12 +60,12 @@ def _of_file(message: str, line: int | None = None) -> Diagnostic:
     return Diagnostic(code=f"{PREFIX}document_invalid", message=message, path=MANIFEST, line=line)
 
 
-def unreadable(reason: str, found: str | None = None) -> Reading:
+def unreadable(reason: str, found: str | None = None) -> ParsedManifest:
     problems = [_of_file(_UNREADABLE[reason])]
-    return Reading(status="invalid", reason=reason, digest=found, problems=problems)
+    return ParsedManifest(status="invalid", reason=reason, digest=found, problems=problems)
 
 
-def read_manifest(content: bytes) -> Reading:
+def read_manifest(content: bytes) -> ParsedManifest:
     if len(content) > LARGEST:
         return unreadable("too_large")
     try:
@@ -76,10 +76,10 @@ def read_manifest(content: bytes) -> Reading:
         return unreadable("invalid_utf8", digest(content))
     document, found = _parse(text)
     if problems := list(islice(found, _MOST_PROBLEMS)):
-        return Reading(
+        return ParsedManifest(
             status="invalid", reason="invalid_document", digest=digest(content), problems=problems
         )
-    return Reading(status="present", digest=digest(content), document=document)
+    return ParsedManifest(status="present", digest=digest(content), document=document)
 
 
 def _parse(text: str) -> tuple[Manifest | None, Iterator[Diagnostic]]:
@@ -101,7 +101,7 @@ def _parse(text: str) -> tuple[Manifest | None, Iterator[Diagnostic]]:
         document = Manifest.model_validate(raw, by_name=False)
     except ValidationError as error:
         return None, (_explained(raw, item) for item in error.errors(include_url=False))
-    return document, rules.broken(document)
+    return document, rules.violations(document)
 
 
 def _unfit(value: Any, place: Place) -> Iterator[Diagnostic]:

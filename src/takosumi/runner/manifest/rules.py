@@ -28,7 +28,7 @@ _AUTHORITY = re.compile(
 )
 
 
-def broken(manifest: Manifest) -> Problems:
+def violations(manifest: Manifest) -> Problems:
     install = manifest.install
     for place, what in _later_parts(manifest):
         if VERSIONS.index(manifest.api_version) < VERSIONS.index(ADDED_IN[what]):

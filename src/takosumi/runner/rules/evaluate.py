@@ -27,7 +27,7 @@ def _ask(rules: Sequence[PolicyRule], subject: bytes, seconds: int) -> list[dict
     return answers
 
 
-def faults(rules: Sequence[PolicyRule]) -> dict[str, str]:
+def compile_errors(rules: Sequence[PolicyRule]) -> dict[str, str]:
     """What is wrong with each rule that could never be evaluated, by name."""
     answers = zip(rules, _ask(rules, b"null", SECONDS), strict=False)
     return {rule.name: answer["error"] for rule, answer in answers if answer}

@@ -72,7 +72,9 @@ class Supervisor:
         while waiter.is_alive() or self.folder.sandbox_alive:
             self._check()
             if (size := self.folder.log_size) > noisy_at:
-                process.give_way(self.folder.process_file)  # or requests would wait for its log
+                process.lower_priority(
+                    self.folder.process_file
+                )  # or requests would wait for its log
                 noisy_at = size + _NOISY
             if self.stopped and kill_at is None:
                 kill_at = time.monotonic() + self._interrupt()

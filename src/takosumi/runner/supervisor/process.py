@@ -95,7 +95,7 @@ def send(process_file: Path, number: signal.Signals) -> bool:
     return True
 
 
-def give_way(process_file: Path) -> None:
+def lower_priority(process_file: Path) -> None:
     """Lower the command's share of a busy processor. Linux may weigh whole sessions instead."""
     with suppress(OSError, ValueError):
         pid = json.loads(process_file.read_bytes())["child-pid"]

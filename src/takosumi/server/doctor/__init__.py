@@ -7,7 +7,7 @@ from functools import partial
 
 from takosumi.base import background
 from takosumi.base.errors import SetupError
-from takosumi.base.retry import brief
+from takosumi.base.retry import safe_summary
 from takosumi.base.settings import Settings, load_settings
 from takosumi.runner.masking import Masker
 from takosumi.runner.tools import NotFetched
@@ -42,7 +42,7 @@ def _attempt(check: Check, settings: Settings) -> Finding:
     except SetupError as error:
         return failed(str(error))
     except Exception as error:  # the other checks still have something to say
-        return failed(f"The check broke off ({brief(error)}). Run it as the server's user.")
+        return failed(f"The check broke off ({safe_summary(error)}). Run it as the server's user.")
 
 
 def _masker(settings: Settings) -> Masker:
@@ -58,7 +58,7 @@ def examine(seconds: float) -> dict[str, Finding]:
         settings = load_settings()
     except SetupError as error:
         return {"settings": failed(str(error))}
-    begun = {name: background.begin(partial(_attempt, c, settings)) for name, c in CHECKS.items()}
+    begun = {name: background.submit(partial(_attempt, c, settings)) for name, c in CHECKS.items()}
     done, masker = wait(begun.values(), seconds).done, _masker(settings)
     silent = failed(f"No answer in {seconds:g} s. Check that it runs and can be reached.")
     found = {name: check.result() if check in done else silent for name, check in begun.items()}

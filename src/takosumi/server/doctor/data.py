@@ -23,7 +23,7 @@ from takosumi.ledger.tables.state import StateVersionRow
 from takosumi.server import embedded
 from takosumi.server.doctor.findings import Finding, Skipped, failed, ok, warning
 from takosumi.server.doctor.machine import nearest
-from takosumi.workflows.maintenance import census
+from takosumi.workflows.maintenance import stats
 
 _LONG_WAIT_SECONDS = 600
 
@@ -126,7 +126,7 @@ def master_key(settings: Settings) -> Finding:
 
 def workers(settings: Settings) -> Finding:
     with _ledger(settings) as db:
-        found = census.take(db)
+        found = stats.collect(db)
     if found.workers:
         return ok(f"{found.workers} seen in the last {settings.lease_seconds} s.")
     advice = "None is alive. Start `takosumi serve` or `takosumi worker`."
@@ -135,7 +135,7 @@ def workers(settings: Settings) -> Finding:
 
 def runs(settings: Settings) -> Finding:
     with _ledger(settings) as db:
-        found = census.take(db)
+        found = stats.collect(db)
     problems = []
     if found.longest_wait > _LONG_WAIT_SECONDS:
         problems.append(

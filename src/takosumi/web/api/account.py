@@ -30,7 +30,7 @@ public_routes.dependencies.append(throttle.limit("session", throttle.READS))
 
 @routes.get("/account/tokens")
 async def list_tokens(call: Call, window: Paged) -> TokenPage:
-    return await call.glance(tokens.list_tokens, window)
+    return await call.read_inline(tokens.list_tokens, window)
 
 
 @routes.get("/account/tokens/scopes")
@@ -62,7 +62,7 @@ def token_inventory(
 @bearer_routes.get("/account/tokens/current")
 async def current_token(call: Call) -> TokenAuthority:
     with routing.verifying():
-        return await call.glance(tokens.authority)
+        return await call.read_inline(tokens.authority)
 
 
 @quiet_routes.get("/views/workspaces.v1")

@@ -8,7 +8,7 @@ routes = router("backups")
 
 @routes.get("/workspaces/{workspaceId}/backups")
 async def list_backups(call: Call, id: WorkspaceId, window: Paged) -> BackupPage:
-    return await call.glance(backups.list_backups, id, window)
+    return await call.read_inline(backups.list_backups, id, window)
 
 
 @routes.post("/workspaces/{workspaceId}/backups", status_code=201)

@@ -37,12 +37,12 @@ async def list_capsules(
     include_destroyed: Annotated[bool, Query(alias="includeDestroyed")] = True,
     name: str | None = None,
 ) -> CapsulePage:
-    return await call.glance(capsules.list_capsules, id, window, include_destroyed, name)
+    return await call.read_inline(capsules.list_capsules, id, window, include_destroyed, name)
 
 
 @routes.get("/capsules/{capsuleId}")
 async def get_capsule(call: Call, id: CapsuleId) -> CapsuleEnvelope:
-    return CapsuleEnvelope(capsule=await call.glance(capsules.get, id))
+    return CapsuleEnvelope(capsule=await call.read_inline(capsules.get, id))
 
 
 @routes.get("/capsules/{capsuleId}/workload-identity")

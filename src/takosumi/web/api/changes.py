@@ -13,8 +13,8 @@ from takosumi.schemas.changes import (
 from takosumi.schemas.runs import RunEnvelope
 from takosumi.web.api.installs import reconcile, unconfirmed
 from takosumi.web.api.parameters import CapsuleId, IdempotencyKey, StateVersionId, replay
+from takosumi.web.long_poll import Prefer
 from takosumi.web.routing import Call, router
-from takosumi.web.waiting import Prefer
 from takosumi.workflows.capsules import configure, coordinator, revise, rollback
 
 routes = router("changes")

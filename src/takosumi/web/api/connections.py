@@ -27,7 +27,7 @@ def list_recipes(call: Call) -> RecipeList:
 
 @routes.get("/connections")
 async def list_connections(call: Call, workspace_id: InWorkspace, window: Paged) -> ConnectionPage:
-    return await call.glance(connections.list_connections, workspace_id, window)
+    return await call.read_inline(connections.list_connections, workspace_id, window)
 
 
 @routes.post("/connections", status_code=201)
@@ -55,6 +55,6 @@ async def list_provider_connections(
     call: Call, workspace_id: InWorkspace, window: Paged
 ) -> ProviderConnections:
     """The Connections that can back a ProviderBinding."""
-    found = await call.glance(connections.list_connections, workspace_id, window)
+    found = await call.read_inline(connections.list_connections, workspace_id, window)
     listed = [connection for connection in found.connections if connection.kind is None]
     return ProviderConnections(provider_connections=listed, next_cursor=found.next_cursor)

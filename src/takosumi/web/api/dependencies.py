@@ -45,7 +45,7 @@ def delete_dependency(call: Call, id: Annotated[str, Path(alias="dependencyId")]
 @routes.get("/output-shares")
 async def list_shares(call: Call, workspace_id: InWorkspace, window: Paged) -> OutputSharePage:
     """Those that the Workspace gives and those that it receives."""
-    return await call.glance(shares.list_shares, workspace_id, window)
+    return await call.read_inline(shares.list_shares, workspace_id, window)
 
 
 @routes.post("/output-shares", status_code=201)

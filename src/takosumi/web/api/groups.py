@@ -23,7 +23,7 @@ def plan_update(call: Call, id: WorkspaceId) -> RunGroupEnvelope:
 @routes.get("/workspaces/{workspaceId}/drift-schedule")
 def get_drift_schedule(call: Call, id: WorkspaceId, window: Paged) -> DriftSchedule:
     """The checks that the policy's `driftChecks` call for, soonest first."""
-    return call.read(drift.timetable, id, window)
+    return call.read(drift.list_schedule, id, window)
 
 
 @routes.post("/workspaces/{workspaceId}/drift-check", status_code=201)

@@ -9,8 +9,8 @@ from takosumi.ledger.access import Action
 from takosumi.ledger.tables.capsules import InstallPlanRow
 from takosumi.schemas.installs import InstallPhase, InstallPlanEnvelope, InstallRequest
 from takosumi.web.api.parameters import IdempotencyKey, WorkspaceId, replay
+from takosumi.web.long_poll import Prefer, wait_for
 from takosumi.web.routing import Call, router
-from takosumi.web.waiting import Prefer, hold
 from takosumi.workflows.capsules import coordinator, install
 from takosumi.workflows.capsules.coordinator import Step
 
@@ -55,13 +55,15 @@ async def reconcile(
     def step() -> InstallPlanRow:
         return coordinator.reconcile(call.s, call.caller, operation, id, steps)
 
-    def is_news(row: InstallPlanRow) -> bool:
+    def is_awaited(row: InstallPlanRow) -> bool:
         return row.phase in coordinator.ENDED or row.generation != before.generation
 
     before = await run_in_threadpool(call.read, coordinator.load, Action.WRITE, operation, id)
     try:
         after = await run_in_threadpool(step)
-        return await hold(call.s.database.news, before.workspace_id, prefer, after, step, is_news)
+        return await wait_for(
+            call.s.database.pubsub, before.workspace_id, prefer, after, step, is_awaited
+        )
     except TRANSIENT:
         call.status = 200 if before.phase in coordinator.ENDED else 202
         return before

@@ -21,7 +21,7 @@ class _InterfaceRoute(routing.ApiRoute):
 
     def identify(self, request: Request) -> Call:
         try:
-            call = routing.recognise(request, routing.bearer(request))
+            call = routing.call_with_secret(request, routing.bearer(request))
         except Unauthenticated as refusal:
             raise Unauthenticated(refusal.message, code="unauthenticated") from None
         only_reads = request.method == "GET" or self.name == "mint_token"

@@ -7,8 +7,8 @@ from takosumi.ledger import notifications
 from takosumi.ledger.notifications import log
 from takosumi.schemas import notifications as wire
 from takosumi.web.api.parameters import WorkspaceId
+from takosumi.web.long_poll import Prefer, wait_for
 from takosumi.web.routing import Call, Paged, router
-from takosumi.web.waiting import Prefer, hold
 from takosumi.workflows.notifications import channels
 
 routes = router("notifications")
@@ -67,8 +67,10 @@ async def get_notification(
     def look() -> wire.Notification:
         return call.read(log.get, id)
 
-    news, first = call.s.database.news, await run_in_threadpool(look)
-    found = await hold(news, first.workspace_id, prefer, first, look, lambda n: not n.is_pending)
+    news, first = call.s.database.pubsub, await run_in_threadpool(look)
+    found = await wait_for(
+        news, first.workspace_id, prefer, first, look, lambda n: not n.is_pending
+    )
     return wire.NotificationEnvelope(notification=found)
 
 

@@ -27,8 +27,8 @@ from takosumi.schemas.runs import (
 )
 from takosumi.web.api.parameters import RunId, WorkspaceId
 from takosumi.web.errors import NO_STORE
-from takosumi.web.routing import Call, LongPaged, glance, router
-from takosumi.web.waiting import Prefer, hold
+from takosumi.web.long_poll import Prefer, wait_for
+from takosumi.web.routing import Call, LongPaged, read_inline, router
 from takosumi.workflows.plans import saved_plan
 from takosumi.workflows.run_requests import apply as applies
 
@@ -44,7 +44,7 @@ async def list_runs(
     capsule_id: Annotated[str | None, Query(alias="capsuleId")] = None,
 ) -> RunPage:
     """Newest first, without each plan's resources and evidence."""
-    return await call.glance(views.list_runs, id, window, capsule_id)
+    return await call.read_inline(views.list_runs, id, window, capsule_id)
 
 
 @routes.get("/runs/{runId}")
@@ -52,11 +52,13 @@ async def get_run(call: Call, id: RunId, prefer: Prefer = None) -> RunEnvelope:
     def look() -> Run:
         return call.read(views.get, id)
 
-    def is_news(run: Run) -> bool:
+    def is_awaited(run: Run) -> bool:
         return not run.in_progress or (run.type, run.status) != (first.type, first.status)
 
-    first = await call.glance(views.get, id)
-    run = await hold(call.s.database.news, first.workspace_id, prefer, first, look, is_news)
+    first = await call.read_inline(views.get, id)
+    run = await wait_for(
+        call.s.database.pubsub, first.workspace_id, prefer, first, look, is_awaited
+    )
     return RunEnvelope(run=run)
 
 
@@ -92,17 +94,17 @@ async def stream_run(
     def look(after: str | None) -> tuple[StreamEvent, str, bool]:
         with call.s.database.read() as db:
             # A stream is long, so its token and membership are checked on every look.
-            return logs.read_news(
+            return logs.read_stream_event(
                 db, accounts.authenticate(db, call.secret), call.s.vault, id, after
             )
 
-    first = await glance(call.s, partial(look, last_event_id or cursor))
+    first = await read_inline(call.s, partial(look, last_event_id or cursor))
 
     async def events() -> AsyncIterator[bytes]:
-        (event, position, more), news = first, call.s.database.news
+        (event, position, more), pubsub = first, call.s.database.pubsub
         sent, sent_at = None, 0.0
-        with news.listen(event.run.workspace_id, id) as pause:
-            while not news.closed:
+        with pubsub.subscribe(event.run.workspace_id, id) as pause:
+            while not pubsub.closed:
                 if event.lines or event.run != sent:
                     yield b"id: %b\ndata: %b\n\n" % (position.encode(), codec.dumps(event))
                     sent, sent_at = event.run, time.monotonic()
@@ -113,7 +115,7 @@ async def stream_run(
                     return
                 await (asyncio.sleep(0) if more else pause())
                 try:
-                    event, position, more = await glance(call.s, partial(look, position))
+                    event, position, more = await read_inline(call.s, partial(look, position))
                 except (Refusal, *TRANSIENT):
                     return  # the client reconnects, and is told why then
 

@@ -50,7 +50,7 @@ async def list_auth_providers(request: Request) -> AuthProviderList:
         AuthProvider(id=id, enabled=True, label=provider.label, protocol="oidc")
         for id, provider in s.settings.upstream_providers.items()
     ]
-    enabled = passkeys.work_at(s.public_url)
+    enabled = passkeys.supported_at(s.public_url)
     passkey = AuthProvider(id="passkey", enabled=enabled, label="Passkey", protocol="webauthn")
     return AuthProviderList(providers=[*upstream, passkey])
 

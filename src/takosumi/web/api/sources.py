@@ -32,7 +32,7 @@ SnapshotId = Annotated[str, Path(alias="sourceSnapshotId")]
 
 @routes.get("/sources")
 async def list_sources(call: Call, workspace_id: InWorkspace, window: Paged) -> SourcePage:
-    return await call.glance(sources.list_sources, workspace_id, window)
+    return await call.read_inline(sources.list_sources, workspace_id, window)
 
 
 @routes.post("/sources", status_code=201)
@@ -42,7 +42,7 @@ def create_source(call: Call, body: SourceCreate) -> SourceCreated:
 
 @routes.get("/sources/{sourceId}")
 async def get_source(call: Call, id: SourceId) -> SourceEnvelope:
-    return SourceEnvelope(source=await call.glance(sources.get, id))
+    return SourceEnvelope(source=await call.read_inline(sources.get, id))
 
 
 @routes.patch("/sources/{sourceId}")
@@ -57,7 +57,7 @@ def sync_source(call: Call, id: SourceId, body: SyncRequest | None = None) -> Sy
 
 @routes.get("/sources/{sourceId}/snapshots")
 async def list_snapshots(call: Call, id: SourceId, window: Paged) -> SnapshotPage:
-    return await call.glance(snapshots.list_snapshots, id, window)
+    return await call.read_inline(snapshots.list_snapshots, id, window)
 
 
 @routes.get("/sources/{sourceId}/snapshots/{sourceSnapshotId}/install-modules")

@@ -57,7 +57,7 @@ async def _upload(call: Call, request: Request) -> AsyncIterator[Path]:
 @routes.get("/capsules/{capsuleId}/outputs")
 async def get_outputs(call: Call, id: CapsuleId) -> OutputEnvelope:
     """Those of the last successful apply."""
-    return OutputEnvelope(output=await call.glance(outputs.current, call.s.vault, id))
+    return OutputEnvelope(output=await call.read_inline(outputs.current, call.s.vault, id))
 
 
 @routes.get("/capsules/{capsuleId}/current-resource-inventory")
@@ -67,12 +67,12 @@ def get_inventory(call: Call, id: CapsuleId) -> InventoryEnvelope:
 
 @routes.get("/capsules/{capsuleId}/state-versions")
 async def list_state_versions(call: Call, id: CapsuleId, window: Paged) -> StateVersionPage:
-    return await call.glance(state.list_versions, id, window)
+    return await call.read_inline(state.list_versions, id, window)
 
 
 @routes.get("/state-versions/{stateVersionId}")
 async def get_state_version(call: Call, id: StateVersionId) -> StateVersionEnvelope:
-    return StateVersionEnvelope(state_version=await call.glance(state.get, id))
+    return StateVersionEnvelope(state_version=await call.read_inline(state.get, id))
 
 
 @routes.get(
@@ -124,4 +124,4 @@ def edit_state(call: Call, id: CapsuleId, body: StateEdit) -> StateVersionEnvelo
 async def list_current_state_versions(
     call: Call, id: WorkspaceId, window: Paged
 ) -> StateVersionPage:
-    return await call.glance(state.list_current, id, window)
+    return await call.read_inline(state.list_current, id, window)

@@ -56,7 +56,7 @@ def create_workspace(call: Call, body: WorkspaceCreate) -> WorkspaceEnvelope:
 
 @routes.get("/workspaces/{workspaceId}")
 async def get_workspace(call: Call, id: WorkspaceId) -> WorkspaceEnvelope:
-    return WorkspaceEnvelope(workspace=await call.glance(workspaces.get, id))
+    return WorkspaceEnvelope(workspace=await call.read_inline(workspaces.get, id))
 
 
 @routes.patch("/workspaces/{workspaceId}")
@@ -66,7 +66,7 @@ def update_workspace(call: Call, id: WorkspaceId, body: WorkspacePatch) -> Works
 
 @routes.get("/workspaces/{workspaceId}/activity")
 async def list_activity(call: Call, id: WorkspaceId, window: LongPaged) -> ActivityPage:
-    return await call.glance(activity.list_events, id, window)
+    return await call.read_inline(activity.list_events, id, window)
 
 
 @routes.get("/workspaces/{workspaceId}/projects")
@@ -81,7 +81,7 @@ def create_project(call: Call, id: WorkspaceId, body: ProjectCreate) -> ProjectE
 
 @routes.get("/projects/{projectId}")
 async def get_project(call: Call, id: Annotated[str, Path(alias="projectId")]) -> ProjectEnvelope:
-    return ProjectEnvelope(project=await call.glance(projects.get, id))
+    return ProjectEnvelope(project=await call.read_inline(projects.get, id))
 
 
 @routes.get("/workspaces/{workspaceId}/members")

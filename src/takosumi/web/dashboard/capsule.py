@@ -10,12 +10,12 @@ from takosumi.ledger.capsules import configs
 from takosumi.ledger.runs import views
 from takosumi.ledger.state import outputs
 from takosumi.secrecy import REDACTED
-from takosumi.web.dashboard.frame import Problems, place_of, show
+from takosumi.web.dashboard.frame import FormErrors, context_of, show
 from takosumi.web.dashboard.interfaces import listed
 from takosumi.web.pages.routing import Visit, router
 from takosumi.workflows import state
 from takosumi.workflows.configuration import workload_identity
-from takosumi.workflows.dashboard.views import directory, history, standing
+from takosumi.workflows.dashboard.views import capsule_overview, capsule_search, history
 
 routes = router()
 Number = Annotated[int, Query(ge=0, lt=2**31)]
@@ -23,12 +23,16 @@ _PAGE, _LONG_PAGE = 30, 200
 
 
 def _tab(
-    visit: Visit, now: standing.Standing, tab: str, problems: Problems | None = None, **context: Any
+    visit: Visit,
+    now: capsule_overview.CapsuleOverview,
+    tab: str,
+    problems: FormErrors | None = None,
+    **context: Any,
 ) -> Response:
-    problems = Problems() if problems is None else problems
+    problems = FormErrors() if problems is None else problems
     return show(
         visit,
-        place_of(visit, now.capsule.workspace_id),
+        context_of(visit, now.capsule.workspace_id),
         f"capsule/{tab}.html",
         status=problems.status,
         now=now,
@@ -40,8 +44,10 @@ def _tab(
     )
 
 
-def overview_tab(visit: Visit, id: str, problems: Problems | None = None, **more: Any) -> Response:
-    now = visit.read(standing.read, id)
+def overview_tab(
+    visit: Visit, id: str, problems: FormErrors | None = None, **more: Any
+) -> Response:
+    now = visit.read(capsule_overview.read, id)
     return _tab(
         visit,
         now,
@@ -56,15 +62,22 @@ def overview_tab(visit: Visit, id: str, problems: Problems | None = None, **more
 
 
 def history_tab(
-    visit: Visit, id: str, problems: Problems | None = None, cursor: str | None = None, **more: Any
+    visit: Visit,
+    id: str,
+    problems: FormErrors | None = None,
+    cursor: str | None = None,
+    **more: Any,
 ) -> Response:
     entries, following = visit.read(history.entries, id, Window(_PAGE, cursor))
-    now = visit.read(standing.read, id)
+    now = visit.read(capsule_overview.read, id)
     return _tab(visit, now, "history", problems, entries=entries, cursor=following, **more)
 
 
-def dependencies_tab(visit: Visit, id: str, problems: Problems | None = None) -> Response:
-    now, edges = visit.read(standing.read, id), visit.read(dependencies.list_dependencies, id)
+def dependencies_tab(visit: Visit, id: str, problems: FormErrors | None = None) -> Response:
+    now, edges = (
+        visit.read(capsule_overview.read, id),
+        visit.read(dependencies.list_dependencies, id),
+    )
     workspace_id, consumers = now.capsule.workspace_id, edges.as_producer[:_LONG_PAGE]
     ids = [edge.producer_capsule_id for edge in edges.as_consumer]
     ids += [edge.consumer_capsule_id for edge in consumers]
@@ -76,13 +89,13 @@ def dependencies_tab(visit: Visit, id: str, problems: Problems | None = None) ->
         producers=edges.as_consumer,
         consumers=consumers,
         consumer_count=len(edges.as_producer),
-        named=visit.read(directory.by_id, workspace_id, ids),
-        suggested=visit.read(directory.search, workspace_id, directory.Search()).capsules,
+        named=visit.read(capsule_search.by_id, workspace_id, ids),
+        suggested=visit.read(capsule_search.search, workspace_id, capsule_search.Search()).capsules,
     )
 
 
-def settings_tab(visit: Visit, id: str, problems: Problems | None = None) -> Response:
-    now = visit.read(standing.read, id)
+def settings_tab(visit: Visit, id: str, problems: FormErrors | None = None) -> Response:
+    now = visit.read(capsule_overview.read, id)
     config = visit.read(configs.get, visit.s.vault, now.capsule.install_config_id)
     identity = visit.read(workload_identity.describe, visit.s, id)
     return _tab(visit, now, "settings", problems, config=config, identity=identity)
@@ -99,12 +112,14 @@ def capsule_resources(visit: Visit, id: str, q: str = "", start: Number = 0) -> 
     resources = inventory.resources if inventory else []
     found = [item for item in resources if q.strip().lower() in item.address.lower()]
     paging: dict[str, Any] = {"found": found, "start": start, "size": _LONG_PAGE}
-    return _tab(visit, visit.read(standing.read, id), "resources", every=resources, q=q, **paging)
+    return _tab(
+        visit, visit.read(capsule_overview.read, id), "resources", every=resources, q=q, **paging
+    )
 
 
 @routes.get("/capsules/{id}/runs")
 def capsule_runs(visit: Visit, id: str, cursor: str | None = None) -> Response:
-    now = visit.read(standing.read, id)
+    now = visit.read(capsule_overview.read, id)
     return _tab(visit, now, "runs", page=visit.read(views.of_capsule, id, Window(_PAGE, cursor)))
 
 
@@ -119,12 +134,14 @@ def capsule_difference(
 ) -> Response:
     difference = history.compare(visit.s, visit.caller, id, first, second)
     shown: dict[str, Any] = {"first": first, "second": second, "start": start, "size": _PAGE}
-    return _tab(visit, visit.read(standing.read, id), "compare", difference=difference, **shown)
+    return _tab(
+        visit, visit.read(capsule_overview.read, id), "compare", difference=difference, **shown
+    )
 
 
 @routes.get("/capsules/{id}/interfaces")
 def capsule_interfaces(visit: Visit, id: str, cursor: str | None = None) -> Response:
-    now, its = visit.read(standing.read, id), interfaces.Filter(owner_id=id)
+    now, its = visit.read(capsule_overview.read, id), interfaces.Filter(owner_id=id)
     return _tab(visit, now, "interfaces", **listed(visit, now.capsule.workspace_id, its, cursor))
 
 

@@ -13,12 +13,12 @@ from takosumi.schemas.dependencies import DependencyCreate, OutputMapping
 from takosumi.schemas.runs import Run
 from takosumi.schemas.sources import SourcePatch, SyncRequest
 from takosumi.web.dashboard import capsule as tabs
-from takosumi.web.dashboard.frame import caught
+from takosumi.web.dashboard.frame import form_errors
+from takosumi.web.long_poll import wait_for
 from takosumi.web.pages.rendering import redirect
 from takosumi.web.pages.routing import Visit, router
-from takosumi.web.waiting import hold
 from takosumi.workflows.capsules import delete, depend, rollback
-from takosumi.workflows.dashboard.views import directory
+from takosumi.workflows.dashboard.views import capsule_search
 from takosumi.workflows.run_requests import plan
 from takosumi.workflows.updates import sync
 
@@ -44,10 +44,10 @@ def _fetch(visit: Visit, id: str) -> Run:
 async def fetch_and_plan(visit: Visit, id: str) -> Response:
     """A fetch that takes long, or fails, comes back to the page with a way to go on."""
     fetch: Run | None = None
-    with caught(visit) as problems:
+    with form_errors(visit) as problems:
         begun = await run_in_threadpool(_fetch, visit, id)
-        fetch = await hold(
-            visit.s.database.news,
+        fetch = await wait_for(
+            visit.s.database.pubsub,
             begun.workspace_id,
             _PATIENCE,
             begun,
@@ -63,7 +63,7 @@ async def fetch_and_plan(visit: Visit, id: str) -> Response:
 def plan_capsule(
     visit: Visit, id: str, operation: Annotated[Literal["plan", "refresh"], Form()] = "plan"
 ) -> Response:
-    with caught(visit) as problems:
+    with form_errors(visit) as problems:
         request = PlanRequest(operation=operation, deployed=bool(visit.field("deployed")))
         return _review(visit.write(plan.request_plan, visit.s, id, request))
     return tabs.overview_tab(visit, id, problems)
@@ -71,7 +71,7 @@ def plan_capsule(
 
 @routes.post("/capsules/{id}/drift-check")
 def check_drift(visit: Visit, id: str) -> Response:
-    with caught(visit) as problems:
+    with form_errors(visit) as problems:
         return _review(visit.write(plan.request_drift_check, visit.s, id))
     return tabs.overview_tab(visit, id, problems)
 
@@ -79,7 +79,7 @@ def check_drift(visit: Visit, id: str) -> Response:
 @routes.post("/capsules/{id}/rollback")
 def roll_back(visit: Visit, id: str) -> Response:
     snapshot_id = None
-    with caught(visit) as problems:
+    with form_errors(visit) as problems:
         try:
             return _review(rollback.request_rollback(visit.s, visit.caller, visit.field("version")))
         except Conflict as refusal:
@@ -90,7 +90,7 @@ def roll_back(visit: Visit, id: str) -> Response:
 
 @routes.post("/capsules/{id}/auto-update")
 def set_auto_update(visit: Visit, id: str, on: Annotated[bool, Form()]) -> Response:
-    with caught(visit) as problems, visit.s.database.write() as db:
+    with form_errors(visit) as problems, visit.s.database.write() as db:
         capsule = capsules.update(db, visit.caller, id, CapsulePatch(auto_update=on))
         if on:
             sources.update(db, visit.caller, capsule.source_id, SourcePatch(auto_sync=True))
@@ -100,7 +100,7 @@ def set_auto_update(visit: Visit, id: str, on: Annotated[bool, Form()]) -> Respo
 
 @routes.post("/capsules/{id}/destroy")
 def destroy(visit: Visit, id: str) -> Response:
-    with caught(visit) as problems, visit.s.database.write() as db:
+    with form_errors(visit) as problems, visit.s.database.write() as db:
         if visit.field("name").strip() != capsules.lock(db, visit.caller, id).name:
             raise Invalid("That is not this Capsule's name. Nothing was changed.")
         run = delete.delete(db, visit.caller, visit.s, id).run
@@ -111,9 +111,9 @@ def destroy(visit: Visit, id: str) -> Response:
 @routes.post("/capsules/{id}/dependencies")
 def add_dependency(visit: Visit, id: str) -> Response:
     name, output, variable = (visit.field(n).strip() for n in ("producer", "output", "variable"))
-    with caught(visit) as problems:
+    with form_errors(visit) as problems:
         workspace_id = visit.read(capsules.get, id).workspace_id
-        producer = visit.read(directory.named, workspace_id, name)
+        producer = visit.read(capsule_search.named, workspace_id, name)
         mapping = OutputMapping.model_validate(
             {"from": output, "to": variable or output, "sensitive": "sensitive" in visit.form}
         )
@@ -125,7 +125,7 @@ def add_dependency(visit: Visit, id: str) -> Response:
 
 @routes.post("/capsules/{id}/dependencies/remove")
 def remove_dependency(visit: Visit, id: str) -> Response:
-    with caught(visit) as problems:
+    with form_errors(visit) as problems:
         capsule = visit.read(capsules.get, id)
         visit.write(depend.remove, visit.field("dependency"))
         return redirect(f"/capsules/{capsule.id}/dependencies")

@@ -21,7 +21,7 @@ from takosumi.web.pages.routing import Visit
 
 
 @dataclass(frozen=True)
-class Place:
+class WorkspaceContext:
     workspace: Workspace
     role: str
     others: list[Workspace]
@@ -52,12 +52,12 @@ class Place:
         return self.emails.get(account_id or "", "Takosumi")
 
 
-def place_of(visit: Visit, workspace_id: str) -> Place:
+def context_of(visit: Visit, workspace_id: str) -> WorkspaceContext:
     """The roles here only choose what is offered. The use cases decide."""
     caller = visit.caller
     people = sa.select(AccountRow).join(MemberRow).where(MemberRow.workspace_id == workspace_id)
     with visit.s.database.read() as db:
-        return Place(
+        return WorkspaceContext(
             workspace=workspaces.get(db, caller, workspace_id),
             role=access.role_of(db, caller.account_id, workspace_id) or "viewer",
             others=workspaces.list_workspaces(db, caller, Window(), "updated_desc").workspaces,
@@ -65,23 +65,23 @@ def place_of(visit: Visit, workspace_id: str) -> Place:
         )
 
 
-def place_named(visit: Visit, handle: str) -> Place:
+def context_named(visit: Visit, handle: str) -> WorkspaceContext:
     mine = sa.select(WorkspaceRow).where(access.visible_workspaces(visit.caller))
     with visit.s.database.read() as db:
         found = db.first(mine.where(WorkspaceRow.handle == handle))
     if found is None:
         raise NotFound("You are not a member of a Workspace with this name.")
-    return place_of(visit, found.id)
+    return context_of(visit, found.id)
 
 
 def show(
-    visit: Visit, place: Place, template: str, /, *, status: int = 200, **context: Any
+    visit: Visit, place: WorkspaceContext, template: str, /, *, status: int = 200, **context: Any
 ) -> Response:
     return render(visit.request, f"dashboard/{template}", status=status, place=place, **context)
 
 
 @dataclass
-class Problems:
+class FormErrors:
     """Why a form was refused, for showing it again with what was typed."""
 
     status: int = 200
@@ -93,9 +93,9 @@ class Problems:
 
 
 @contextmanager
-def caught(visit: Visit) -> Iterator[Problems]:
+def form_errors(visit: Visit) -> Iterator[FormErrors]:
     """Return from the block on success. After it, the problems say what went wrong."""
-    problems = Problems()
+    problems = FormErrors()
     try:
         yield problems
     except Unauthenticated:

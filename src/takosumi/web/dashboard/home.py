@@ -8,10 +8,10 @@ from fastapi import Query, Response
 from takosumi.base.paging import Window
 from takosumi.ledger import workspaces
 from takosumi.schemas.capsules import CapsuleStatus
-from takosumi.web.dashboard.frame import place_named, show
+from takosumi.web.dashboard.frame import context_named, show
 from takosumi.web.pages.rendering import redirect
 from takosumi.web.pages.routing import Visit, router
-from takosumi.workflows.dashboard.views import directory, overview
+from takosumi.workflows.dashboard.views import attention, capsule_search
 
 routes = router()
 _OF_EACH_NEED = 3
@@ -31,18 +31,20 @@ def home_page(
     status: CapsuleStatus | Literal[""] = "",
     environment: str = "",
     after: str = "",
-    need: overview.Need | None = None,
+    need: attention.Need | None = None,
 ) -> Response:
-    place, caller = place_named(visit, handle), visit.caller
-    id, wanted = place.workspace.id, directory.Search(q.strip(), status, environment, after)
+    place, caller = context_named(visit, handle), visit.caller
+    id, wanted = place.workspace.id, capsule_search.Search(q.strip(), status, environment, after)
     with visit.s.database.read() as db:
-        launchers, has_more_launchers = overview.launchers(db, caller, id)
-        environments = directory.environments(db, caller, id)
-        piles = overview.needs(db, caller, id, _OF_EACH_NEED, need)
-        listing = directory.search(db, caller, id, wanted)
-        is_empty = not environments and wanted == directory.Search()
+        launchers, has_more_launchers = attention.launchers(db, caller, id)
+        environments = capsule_search.environments(db, caller, id)
+        piles = attention.needing_attention(db, caller, id, _OF_EACH_NEED, need)
+        listing = capsule_search.search(db, caller, id, wanted)
+        is_empty = not environments and wanted == capsule_search.Search()
         if is_empty:
-            listing = directory.search(db, caller, id, directory.Search(status="destroyed"))
+            listing = capsule_search.search(
+                db, caller, id, capsule_search.Search(status="destroyed")
+            )
     return show(
         visit,
         place,
@@ -50,7 +52,7 @@ def home_page(
         is_empty=is_empty,
         piles=piles,
         opened=need,
-        most=overview.MOST,
+        most=attention.MOST,
         launchers=launchers,
         has_more_launchers=has_more_launchers,
         environments=environments,

@@ -10,10 +10,10 @@ from takosumi.ledger.interfaces import hosts
 from takosumi.ledger.workspaces import members
 from takosumi.schemas.interfaces import BindingCreate
 from takosumi.schemas.profiles import PROFILES
-from takosumi.web.dashboard.frame import Problems, caught, place_named, place_of, show
+from takosumi.web.dashboard.frame import FormErrors, context_named, context_of, form_errors, show
 from takosumi.web.pages.rendering import local_path, redirect
 from takosumi.web.pages.routing import Visit, router
-from takosumi.workflows.dashboard.views import directory
+from takosumi.workflows.dashboard.views import capsule_search
 from takosumi.workflows.interfaces import blueprints, declare, proofs
 
 routes = router()
@@ -35,26 +35,26 @@ def listed(
             "page": page,
             "failures": failures.failures,
             "tallies": interfaces.tally_bindings(db, ids),
-            "named": directory.by_id(db, caller, workspace_id, owners),
+            "named": capsule_search.by_id(db, caller, workspace_id, owners),
         }
 
 
 @routes.get("/w/{handle}/interfaces")
 def interfaces_page(visit: Visit, handle: str, cursor: str | None = None) -> Response:
-    place = place_named(visit, handle)
+    place = context_named(visit, handle)
     found = listed(visit, place.workspace.id, interfaces.Filter(), cursor)
     return show(visit, place, "interfaces.html", **found)
 
 
 @routes.post("/w/{handle}/interfaces/retry")
 def retry_blueprint(visit: Visit, handle: str) -> Response:
-    workspace_id = place_named(visit, handle).workspace.id
+    workspace_id = context_named(visit, handle).workspace.id
     visit.write(blueprints.retry, visit.s, workspace_id, visit.field("intent"))
     return redirect(local_path(visit.field("return")))
 
 
 def _interface(
-    visit: Visit, id: str, problems: Problems, cursor: str | None = None, checked: bool = False
+    visit: Visit, id: str, problems: FormErrors, cursor: str | None = None, checked: bool = False
 ) -> Response:
     caller = visit.caller
     with visit.s.database.read() as db:
@@ -63,13 +63,13 @@ def _interface(
         capsule_ids = [*row.capsule_ids.split(), *(b.spec.subject_ref.id for b in page.bindings)]
         team = members.list_members(db, caller, row.workspace_id)
         found: dict[str, Any] = {
-            "named": directory.by_id(db, caller, row.workspace_id, capsule_ids),
+            "named": capsule_search.by_id(db, caller, row.workspace_id, capsule_ids),
             "proof": proofs.awaited(db, caller, visit.s, id),
             "people": [(m.account_id, m.email) for m in team if m.status == "active"],
         }
     return show(
         visit,
-        place_of(visit, row.workspace_id),
+        context_of(visit, row.workspace_id),
         "interface.html",
         status=problems.status,
         interface=interfaces.view(row),
@@ -87,14 +87,14 @@ def _interface(
 def interface_page(
     visit: Visit, id: str, cursor: str | None = None, checked: bool = False
 ) -> Response:
-    return _interface(visit, id, Problems(), cursor, checked)
+    return _interface(visit, id, FormErrors(), cursor, checked)
 
 
 @routes.post("/interfaces/{id}/bindings")
 def grant_binding(visit: Visit, id: str) -> Response:
     other = visit.field("other").strip()
     kind = visit.field("kind") if other else "Principal"
-    with caught(visit) as problems:
+    with form_errors(visit) as problems:
         request = BindingCreate(
             subject_ref={"kind": kind, "id": other or visit.field("member")},
             permissions=visit.field("permissions").replace(",", " ").split(),

@@ -12,7 +12,7 @@ from takosumi.ledger import workspaces
 from takosumi.ledger.accounts import scopes, tokens
 from takosumi.ledger.workspaces import names
 from takosumi.schemas.tokens import TokenCreate
-from takosumi.web.dashboard.frame import Problems, caught
+from takosumi.web.dashboard.frame import FormErrors, form_errors
 from takosumi.web.dashboard.workspace.forms import page, window
 from takosumi.web.pages.rendering import redirect
 from takosumi.web.pages.routing import Visit, router
@@ -20,7 +20,7 @@ from takosumi.web.pages.routing import Visit, router
 routes = router()
 
 
-def _list(visit: Visit, problems: Problems | None = None, secret: str | None = None) -> Response:
+def _list(visit: Visit, problems: FormErrors | None = None, secret: str | None = None) -> Response:
     found = visit.read(tokens.list_tokens, window(visit, 100))
     return page(
         visit,
@@ -58,7 +58,7 @@ def _request(visit: Visit) -> TokenCreate:
 
 @routes.post("/account/tokens")
 def make_token(visit: Visit) -> Response:
-    with caught(visit) as problems:
+    with form_errors(visit) as problems:
         made = visit.write(tokens.create, visit.s.settings, _request(visit))
         return _list(visit, secret=made.token)
     return _list(visit, problems)

@@ -22,8 +22,8 @@ from takosumi.schemas.sources import SyncRequest
 from takosumi.secrecy.credentials import find_credential
 from takosumi.web import bodies
 from takosumi.web.api.installs import reconcile
+from takosumi.web.long_poll import wait_for
 from takosumi.web.routing import Call
-from takosumi.web.waiting import hold
 from takosumi.workflows.capsules import coordinator, install
 from takosumi.workflows.plans import saved_plan
 from takosumi.workflows.run_requests import apply as applies
@@ -112,8 +112,13 @@ def add_tools(server: MCPServer, s: Services) -> None:
             return call.read(views.get, run_id)
 
         first = await run_in_threadpool(look)
-        return await hold(
-            s.database.news, first.workspace_id, _WAIT, first, look, lambda run: not run.in_progress
+        return await wait_for(
+            s.database.pubsub,
+            first.workspace_id,
+            _WAIT,
+            first,
+            look,
+            lambda run: not run.in_progress,
         )
 
     @server.tool(annotations=_PLANS)

@@ -16,7 +16,7 @@ from takosumi.ledger.tables.capsules import CapsuleRow
 from takosumi.ledger.tables.workspaces import WorkspaceRow
 from takosumi.web.errors import NO_STORE
 from takosumi.web.oauth.base import Server
-from takosumi.web.oauth.consent import Question
+from takosumi.web.oauth.consent import ConsentRequest
 from takosumi.web.oauth.grants import CodeGrant
 from takosumi.web.oauth.messages import Message
 from takosumi.web.oauth.models import Person
@@ -70,10 +70,10 @@ def _to_sign_in(message: Message, person: Person | None) -> Response:
     return RedirectResponse(f"/sign-in?{urlencode(query)}", 302, NO_STORE)
 
 
-def _question(server: Server, grant: CodeGrant, message: Message) -> Question:
+def _question(server: Server, grant: CodeGrant, message: Message) -> ConsentRequest:
     db, request = server.db, grant.request
     workspace_id, role = grant.verified_workspace()
-    return Question(
+    return ConsentRequest(
         email=db.get(AccountRow, request.user.account_id).email,
         capsule=db.get(CapsuleRow, request.client.capsule_id).name,
         workspace=db.get(WorkspaceRow, workspace_id).handle,
@@ -95,7 +95,7 @@ def _refusal(server: Server, grant: CodeGrant) -> Response:
 
 def authorize(
     server: Server, message: Message, secret: str | None, allowed: bool | None = None
-) -> Response | Question:
+) -> Response | ConsentRequest:
     """`allowed` is the person's answer on the consent page."""
     scope = message.parameters.get("scope", "").strip() or "openid"
     complete = replace(message, parameters=message.parameters | {"scope": scope})

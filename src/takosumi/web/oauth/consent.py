@@ -9,7 +9,7 @@ from takosumi.web.pages.routing import visit_of
 
 
 @dataclass(frozen=True)
-class Question:
+class ConsentRequest:
     email: str
     capsule: str
     workspace: str
@@ -18,7 +18,7 @@ class Question:
     parameters: dict[str, str]
 
 
-def respond(request: Request, answer: Response | Question) -> Response:
+def respond(request: Request, answer: Response | ConsentRequest) -> Response:
     if isinstance(answer, Response):
         return answer
     visit_of(request)

@@ -18,7 +18,7 @@ def account_page(visit: Visit, joined: bool = False) -> Response:
         "account.html",
         joined=joined,
         passkeys=visit.read(passkeys.list_passkeys),
-        passkeys_work=passkeys.work_at(visit.s.public_url),
+        passkeys_work=passkeys.supported_at(visit.s.public_url),
         identities=visit.read(identities.list_identities),
         providers=providers,
         labels={provider.issuer.rstrip("/"): provider.label for provider in providers.values()},

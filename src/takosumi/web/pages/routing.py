@@ -24,7 +24,7 @@ from takosumi.base.errors import (
     UnsupportedMediaType,
     Unverifiable,
 )
-from takosumi.base.retry import TRANSIENT, brief
+from takosumi.base.retry import TRANSIENT, safe_summary
 from takosumi.ledger import accounts
 from takosumi.ledger.access import Caller
 from takosumi.ledger.tables.accounts import AccountRow, SessionRow
@@ -169,7 +169,7 @@ class PublicPage(APIRoute):
             except RequestValidationError:
                 refusal = Refusal("The address or form is incomplete. Go back and try again.")
             except TRANSIENT as error:
-                log.warning("Storage is unavailable", error=brief(error))
+                log.warning("Storage is unavailable", error=safe_summary(error))
                 refusal = Unverifiable("The server's storage is unavailable. Try again shortly.")
             finally:
                 await request.close()

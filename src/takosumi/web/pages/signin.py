@@ -30,7 +30,7 @@ def sign_in_page(visit: Visit, back: Return = "/", prompt: str = "") -> Response
         "sign-in.html",
         back=local_path(back),
         providers=visit.s.settings.upstream_providers,
-        passkeys_work=passkeys.work_at(visit.s.public_url),
+        passkeys_work=passkeys.supported_at(visit.s.public_url),
     )
 
 

@@ -42,7 +42,7 @@ def link_identity(visit: Visit) -> Response:
 def come_back(visit: Visit) -> Response:
     s, request = visit.s, visit.request
     ticket, person = upstream.finish(s, request.cookies.get(_COOKIE, ""), request.query_params)
-    response = redirect(upstream.way_back(s, ticket))
+    response = redirect(upstream.return_path(s, ticket))
     cookies.set_cookie(request, response, _COOKIE, "", 0)
     if ticket.account_id:
         if visit.account is None or visit.account.id != ticket.account_id:

@@ -116,7 +116,7 @@ def _succeeded(
     latest = snapshots.latest(db, capsule.source_id, capsule.lane_ref, capsule.lane_path)
     if before.status == "stale" or (latest and latest.created_at > run.created_at):
         staleness.refresh(db, capsule.id, run.id)
-    groups.pass_on(db, s, run)
+    groups.replan_consumers(db, s, run)
     resolve.follow_capsule(db, s, capsule.id)
     if deploys or gone:
         settings = configs.settings_of(db.get(ConfigRow, run.install_config_id))
@@ -147,7 +147,7 @@ def _failed(
         runs.move(db, run, Stage.CANCELLED, **facts)
     else:
         run = runs.fail(db, run, failure.code or "apply_failed", str(failure), **facts)
-        events.failed(db, s, run)
+        events.run_failed(db, s, run)
 
 
 def _late(

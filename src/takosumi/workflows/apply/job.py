@@ -140,7 +140,7 @@ def applying_here(s: Services) -> list[str]:
 def attach(s: Services, run_id: str) -> None:
     """Follow this node's folder to its end. It is removed only once its last state is stored."""
     folder = s.job_folder(run_id)
-    with files.turn_at(folder.path):
+    with files.exclusive(folder.path):
         with s.database.read() as db:
             run = db.get(RunRow, run_id)
         # A node that was stopped short of the claim has a folder too, with nothing to tell.

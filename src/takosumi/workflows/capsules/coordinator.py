@@ -123,7 +123,7 @@ def _advance(s: Services, caller: Caller, seen: InstallPlanRow, commit: Commit) 
         changes = _without_requester(db, plan) or commit(db)
         if changes["phase"] in ENDED:
             changes |= {"completed_at": now(), "sealed_variables": None}
-        db.announce(plan.workspace_id)
+        db.publish(plan.workspace_id)
         return db.update(InstallPlanRow, plan.id, generation=plan.generation + 1, **changes)
 
 

@@ -276,7 +276,7 @@ def _insert_capsule(
     )
     if capsule is None:
         raise _duplicate(request)
-    drift.enrol(db, capsule)
+    drift.schedule(db, capsule)
     return capsule
 
 

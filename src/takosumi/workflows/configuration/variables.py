@@ -45,7 +45,7 @@ def _fits(value: Any, kind: BasicType) -> bool:
     return kind == "string" or isinstance(value, bool) or value in ("true", "false", "1", "0")
 
 
-def misfit(value: Any, kind: BasicType) -> str | None:
+def type_mismatch(value: Any, kind: BasicType) -> str | None:
     """What the value should have been, if it is not."""
     return None if _fits(value, kind) else _WANTED[kind]
 
@@ -67,7 +67,7 @@ def check(
                 f'The module has no variable "{name}". {advice}', reason="variable_undeclared"
             )
     for name, value in values.items():
-        if wanted := misfit(value, declared[name].type):
+        if wanted := type_mismatch(value, declared[name].type):
             raise Invalid(
                 f'The variable "{name}" must be {wanted}. Correct its value.',
                 reason="variable_type_mismatch",

@@ -23,7 +23,7 @@ from takosumi.secrecy.net import Secret
 from takosumi.workflows.configuration import inputs, tofu_version, workload_identity
 from takosumi.workflows.configuration.fit import READOPT
 from takosumi.workflows.configuration.manifests import proposals
-from takosumi.workflows.execution import injection, secrets
+from takosumi.workflows.execution import dependency_inputs, secrets
 from takosumi.workflows.services import Services
 from takosumi.workflows.snapshot_reader import SnapshotReader
 
@@ -86,7 +86,7 @@ def check_out(s: Services, run: RunRow, applying: PlanRow | None = None) -> Chec
     if not graph.complete:
         raise Failure(graph.diagnostics)
     tofu_version.require_accepted(graph, box.tofu.version)
-    injected = injection.read(s, run, graph, workdir.module_name)
+    injected = dependency_inputs.read(s, run, graph, workdir.module_name)
     phase: Phase = "apply" if applying else "plan"
     grant = workload_identity.Grant(phase, run.id, box.inside(folder.tokens.live, TOKENS))
     with s.database.read() as db:

@@ -20,7 +20,7 @@ from takosumi.ledger.tables.runs import (
     RunRow,
 )
 from takosumi.workflows import run_lifecycle
-from takosumi.workflows.maintenance import routine
+from takosumi.workflows.maintenance import idle_runs
 from takosumi.workflows.services import Services
 
 # One transaction must be short, since on SQLite all other writes wait for it.
@@ -62,10 +62,10 @@ def _in_batches(
 
 
 def _prune_log(s: Services, db: Session, run: RunRow) -> int:
-    if routine.found_nothing(db, run):
+    if idle_runs.found_nothing(db, run):
         if not run.plan_pruned:
             _prune_plan(s, db, run)
-        routine.forget(db, run)
+        idle_runs.forget(db, run)
         return 0
     db.update(RunRow, run.id, log_pruned=True)
     if run.apply_started_at is None:  # an apply's may say what became of its state
@@ -74,7 +74,9 @@ def _prune_log(s: Services, db: Session, run: RunRow) -> int:
         return 0
     db.delete(LogChunkRow, LogChunkRow.run_id == run.id)
     days = s.settings.retention.log_days
-    run_lifecycle.say(s, db, run, f"This log was removed: the server keeps logs for {days} day(s).")
+    run_lifecycle.log_message(
+        s, db, run, f"This log was removed: the server keeps logs for {days} day(s)."
+    )
     return last.end_byte
 
 

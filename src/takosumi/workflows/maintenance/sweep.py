@@ -12,7 +12,7 @@ from filelock import FileLock
 
 from takosumi.base import files
 from takosumi.base.ids import now
-from takosumi.base.retry import brief
+from takosumi.base.retry import safe_summary
 from takosumi.ledger.notifications.log import prune
 from takosumi.ledger.runs.stages import WORKING
 from takosumi.ledger.tables.capsules import DraftRow, InstallPlanRow
@@ -38,7 +38,7 @@ def sweep(s: Services, *, records: bool = True) -> None:
         try:
             chore(s)
         except Exception as error:
-            log.warning("Sweeping failed and will be tried again", error=brief(error))
+            log.warning("Sweeping failed and will be tried again", error=safe_summary(error))
 
 
 def _job_folder(s: Services, run_id: str) -> None:

@@ -5,7 +5,7 @@ import sqlalchemy as sa
 from takosumi.base.database import Session
 from takosumi.base.errors import Conflict, Invalid, Unverifiable
 from takosumi.base.ids import now
-from takosumi.integrations.notifications import Letter, outcomes, post, webhook
+from takosumi.integrations.notifications import OutgoingMessage, outcomes, send, webhook
 from takosumi.ledger import access, activity, notifications, sources
 from takosumi.ledger.access import Action, Caller
 from takosumi.ledger.notifications import log
@@ -29,7 +29,7 @@ def _service_of(s: Services, caller: Caller, kind: str, url: str) -> str:
         if kind == "webhook":
             webhook.check(guard, url.strip())
             return "Webhook"
-        outcome = post(Letter(kind=kind, url=url.strip(), guard=guard))
+        outcome = send(OutgoingMessage(kind=kind, url=url.strip(), guard=guard))
     except Invalid as error:
         outcome = outcomes.refusal(error)
     if outcome.refused:
@@ -81,7 +81,7 @@ def retry(db: Session, caller: Caller, s: Services, id: str) -> Notification:
     if row.status == "delivered":
         raise Conflict("This notification has been delivered.", reason="notification_delivered")
     channel = db.find(ChannelRow, row.channel_id)
-    if why := deliver.why_not(db, channel, Event.model_validate(row.event)):
+    if why := deliver.address_problem(db, channel, Event.model_validate(row.event)):
         raise Conflict(f"It cannot be sent again. {why}", reason="notification_not_due")
     assert channel is not None
     events.enqueue(db, s, row := log.reopen(db, row))

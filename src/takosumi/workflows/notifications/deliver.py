@@ -7,15 +7,15 @@ import structlog
 
 from takosumi.base.database import Session
 from takosumi.base.ids import now
-from takosumi.base.retry import brief
-from takosumi.integrations.notifications import Letter, Outcome, post, webhook
+from takosumi.base.retry import safe_summary
+from takosumi.integrations.notifications import Outcome, OutgoingMessage, send, webhook
 from takosumi.ledger import notifications, sources
 from takosumi.ledger.notifications import log
 from takosumi.ledger.tables.notifications import ChannelRow, NotificationRow
 from takosumi.ledger.tables.runs import RunRow
 from takosumi.schemas import codec
 from takosumi.schemas.notifications import Event
-from takosumi.workflows.notifications import events, wording
+from takosumi.workflows.notifications import events, messages
 from takosumi.workflows.services import Services
 
 PAUSES = (5, 60, 300, 1800, 2 * 3600, 5 * 3600, 10 * 3600)
@@ -26,7 +26,7 @@ def _pending(db: Session, id: str) -> NotificationRow | None:
     return row if row and row.status == "pending" else None
 
 
-def why_not(db: Session, channel: ChannelRow | None, event: Event) -> str | None:
+def address_problem(db: Session, channel: ChannelRow | None, event: Event) -> str | None:
     if channel is None:
         return "The channel was removed."
     if not channel.enabled and event.type != "channel.tested":
@@ -37,16 +37,16 @@ def why_not(db: Session, channel: ChannelRow | None, event: Event) -> str | None
     return None
 
 
-def _letter(s: Services, channel: ChannelRow, id: str, event: Event) -> Letter:
+def _letter(s: Services, channel: ChannelRow, id: str, event: Event) -> OutgoingMessage:
     held = notifications.secrets_of(s.vault, channel)
     guard = sources.guard_for(s.settings, channel.by_operator)
-    letter = Letter(kind=channel.kind, url=held.url, guard=guard)
+    letter = OutgoingMessage(kind=channel.kind, url=held.url, guard=guard)
     if channel.kind == "webhook":
         letter.body = codec.dumps(event).decode()
         letter.headers = webhook.signed_headers(held.signers, id, letter.body)
     else:
-        letter.title, letter.body = wording.title(event), wording.body(event)
-        letter.tone = wording.TONES.get(event.type, "info")
+        letter.title, letter.body = messages.title(event), messages.body(event)
+        letter.tone = messages.TONES.get(event.type, "info")
     return letter
 
 
@@ -63,7 +63,7 @@ def _record(db: Session, s: Services, row: NotificationRow, outcome: Outcome) ->
         pause = max(PAUSES[row.attempts - 1], min(outcome.retry_after, PAUSES[-1]))
         delay = pause * random.uniform(1, 1.1)
         db.update(NotificationRow, row.id, next_attempt_at=now() + timedelta(seconds=delay))
-        db.announce(row.workspace_id)
+        db.publish(row.workspace_id)
         events.enqueue(db, s, row, delay)
 
 
@@ -73,7 +73,7 @@ def deliver(s: Services, id: str) -> None:
         if (row := _pending(db, id)) is None:
             return
         channel, event = db.find(ChannelRow, row.channel_id), Event.model_validate(row.event)
-        if why := why_not(db, channel, event):
+        if why := address_problem(db, channel, event):
             log.end(db, row, "dropped", why)
             return
         assert channel is not None
@@ -81,7 +81,7 @@ def deliver(s: Services, id: str) -> None:
         if (early := ((row.next_attempt_at or now()) - now()).total_seconds()) > 1:
             events.enqueue(db, s, row, early)
             return
-    outcome = post(_letter(s, channel, id, event))
+    outcome = send(_letter(s, channel, id, event))
     with s.database.write() as db:
         if row := _pending(db, id):
             _record(db, s, row, outcome)
@@ -91,4 +91,6 @@ def give_up(s: Services, id: str, error: Exception) -> None:
     structlog.get_logger().exception("A job failed", notification=id)
     with s.database.write() as db:
         if row := _pending(db, id):
-            log.end(db, row, "failed", f"The server failed ({brief(error)}). Its log has more.")
+            log.end(
+                db, row, "failed", f"The server failed ({safe_summary(error)}). Its log has more."
+            )

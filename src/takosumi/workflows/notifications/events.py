@@ -49,7 +49,7 @@ def _listeners(db: Session, run: RunRow, type: EventType) -> list[ChannelRow]:
     ]
 
 
-def tell(
+def notify(
     db: Session, s: Services, type: EventType, run: RunRow, outside: ChangedOutside | None = None
 ) -> None:
     if not (channels := _listeners(db, run, type)):
@@ -67,7 +67,7 @@ def tell(
             enqueue(db, s, row)
 
 
-def before(db: Session, run: RunRow, *where: sa.ColumnElement[bool]) -> RunRow | None:
+def previous_run(db: Session, run: RunRow, *where: sa.ColumnElement[bool]) -> RunRow | None:
     """The last Run of the same kind and subject."""
     same = sa.select(RunRow).filter_by(kind=run.kind, capsule_id=run.capsule_id)
     if run.capsule_id is None:
@@ -76,13 +76,13 @@ def before(db: Session, run: RunRow, *where: sa.ColumnElement[bool]) -> RunRow |
     return db.first(same.where(RunRow.id != run.id, *where).order_by(*newest))
 
 
-def failed(db: Session, s: Services, run: RunRow) -> None:
+def run_failed(db: Session, s: Services, run: RunRow) -> None:
     """What a schedule starts is told of when it begins to fail, and not at each turn."""
     if run.created_by == runs.SYSTEM and _listeners(db, run, "run.failed"):
-        last = before(db, run, RunRow.stage.in_([Stage.SUCCEEDED, Stage.FAILED]))
+        last = previous_run(db, run, RunRow.stage.in_([Stage.SUCCEEDED, Stage.FAILED]))
         if last and last.error_code == run.error_code:
             return
-    tell(db, s, "run.failed", run)
+    notify(db, s, "run.failed", run)
 
 
 def awaits_review(run: RunRow) -> bool:
@@ -90,7 +90,7 @@ def awaits_review(run: RunRow) -> bool:
     return stage is Stage.AWAITING_APPROVAL or (stage is Stage.PLANNED and bool(run.has_changes))
 
 
-def offered(db: Session, s: Services, run: RunRow) -> None:
+def plan_ready(db: Session, s: Services, run: RunRow) -> None:
     """A plan or an edit of the state, once auto-update has had its chance."""
     if awaits_review(run):
-        tell(db, s, "plan.needs_review", run)
+        notify(db, s, "plan.needs_review", run)

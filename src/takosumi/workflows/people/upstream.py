@@ -125,7 +125,7 @@ def begin(
     return str(url.copy_merge_params(query)), secret
 
 
-def way_back(s: Services, ticket: TicketRow) -> str:
+def return_path(s: Services, ticket: TicketRow) -> str:
     return str(s.vault.open(bytes.fromhex(ticket.facts["back"]), "upstream"))
 
 

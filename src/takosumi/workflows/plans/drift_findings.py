@@ -52,7 +52,7 @@ def record(db: Session, s: Services, run: RunRow, diff: PlanDiff) -> None:
         RunRow.created_at >= (applied or capsule).created_at,
         RunRow.base_state_generation > ((applied and applied.base_state_generation) or 0),
     ]
-    last = events.before(db, run, counted, *since)
+    last = events.previous_run(db, run, counted, *since)
     known = db.get(PlanRow, last.id).drift_marks if last else None
     if {*marks} - {*(known or [])}:
         listed = [
@@ -60,4 +60,4 @@ def record(db: Session, s: Services, run: RunRow, diff: PlanDiff) -> None:
             for item in diff.drift[:_LISTED]
         ]
         outside = ChangedOutside(count=len(diff.drift), resources=listed)
-        events.tell(db, s, "drift.appeared", run, outside)
+        events.notify(db, s, "drift.appeared", run, outside)

@@ -22,9 +22,9 @@ from takosumi.secrecy.net import Secret
 from takosumi.workflows import run_lifecycle
 from takosumi.workflows.configuration import workload_identity
 from takosumi.workflows.configuration.fit import READOPT
-from takosumi.workflows.execution import follow, injection, registries
+from takosumi.workflows.execution import dependency_inputs, follow, registries
 from takosumi.workflows.execution.checkout import Checkout, check_out
-from takosumi.workflows.plans import judgement, rules, saved_plan, source_build
+from takosumi.workflows.plans import policy_checks, rules, saved_plan, source_build
 from takosumi.workflows.services import Services
 
 _SHOWN = "plan.json"
@@ -40,11 +40,13 @@ def run_plan(s: Services, run_id: str) -> None:
         run = db.update(
             RunRow,
             run_id,
-            dependency_snapshot_id=injection.pin(db, run, capsule),
+            dependency_snapshot_id=dependency_inputs.pin(db, run, capsule),
             base_state_generation=capsule.current_state_generation,
             base_state_version_id=capsule.current_state_version_id,
         )
-        run_lifecycle.say(s, db, run, f"Preparing {run.ref} at {(run.resolved_commit or '')[:10]}")
+        run_lifecycle.log_message(
+            s, db, run, f"Preparing {run.ref} at {(run.resolved_commit or '')[:10]}"
+        )
     folder = s.job_folder(run_id)
     try:
         folder.abort()
@@ -53,7 +55,9 @@ def run_plan(s: Services, run_id: str) -> None:
         try:
             _plan(s, run, capsule, checkout, masker)
         except Failure as failure:
-            run_lifecycle.give_up(s, run_id, _explained(failure, checkout), masker, planning=True)
+            run_lifecycle.fail_or_cancel(
+                s, run_id, _explained(failure, checkout), masker, planning=True
+            )
     finally:
         folder.abort()
         folder.remove()
@@ -64,8 +68,8 @@ def _plan(
 ) -> None:
     folder, workdir, graph = checkout.folder, checkout.workdir, checkout.graph
     options, given = runs.plan_options(run), checkout.resolved.inputs
-    facts = judgement.facts_of(s, run, checkout)
-    judgement.require_allowed(s, run, facts)
+    facts = policy_checks.facts_of(s, run, checkout)
+    policy_checks.require_allowed(s, run, facts)
     untouched = archive.listing(folder.work, CARRIED)
     source_build.build(s, run, checkout, masker)
     providers = _providers(s, run, capsule, checkout)
@@ -103,15 +107,15 @@ def _plan(
     if options.mode == "output" and any(item.action != "read" for item in diff.resources):
         advice = "The output operation changes no resource. Make an ordinary plan instead."
         raise Failure.of("resources_would_change", "Resources would change too.", advice)
-    facts = judgement.with_plan(facts, checkout, diff)
-    judgement.require_allowed(s, run, facts)
+    facts = policy_checks.with_plan(facts, checkout, diff)
+    policy_checks.require_allowed(s, run, facts)
     notes = (
         graph.diagnostics
-        + judgement.warnings(s, run, checkout)
+        + policy_checks.warnings(s, run, checkout)
         + ([] if run.base_state_version_id else first_plan_notes(graph))
     )
     found = list(map(masker.diagnostic, [*notes, *found]))
-    verdict = rules.judge(s, run, shown, diff, masker)
+    verdict = rules.evaluate_plan(s, run, shown, diff, masker)
     planned = planned_steps(shown, masker)
     learned = masker.secrets[len(first.secrets) :]
     saved_plan.save(

@@ -20,13 +20,15 @@ from takosumi.workflows.services import Services
 
 
 @dataclass(frozen=True)
-class Verdict:
+class Evaluation:
     subject: bytes
     judged_by: list[str]
     findings: list[Finding]
 
 
-def judge(s: Services, run: RunRow, shown: ShownPlan, diff: PlanDiff, masker: Masker) -> Verdict:
+def evaluate_plan(
+    s: Services, run: RunRow, shown: ShownPlan, diff: PlanDiff, masker: Masker
+) -> Evaluation:
     with s.database.read() as db:
         capsule = db.get(CapsuleRow, run.capsule_id)
         settings = configs.settings_of(db.get(ConfigRow, run.install_config_id))
@@ -51,4 +53,4 @@ def judge(s: Services, run: RunRow, shown: ShownPlan, diff: PlanDiff, masker: Ma
         }
     )
     rules = [] if run.kind == "drift_check" else rules  # it only reports
-    return Verdict(subject, [*policy.rule_digests(rules)], evaluate.findings(rules, subject))
+    return Evaluation(subject, [*policy.rule_digests(rules)], evaluate.findings(rules, subject))

@@ -30,9 +30,9 @@ from takosumi.workflows.configuration import compatibility, workload_identity
 from takosumi.workflows.execution.checkout import Checkout
 from takosumi.workflows.notifications import events
 from takosumi.workflows.plans import drift_findings
-from takosumi.workflows.plans.rules import Verdict
+from takosumi.workflows.plans.rules import Evaluation
 from takosumi.workflows.run_requests import auto_apply
-from takosumi.workflows.run_requests.fences import what_moved
+from takosumi.workflows.run_requests.fences import why_outdated
 from takosumi.workflows.services import Services
 
 _HARMLESS = {"create", "update", "read", "no-op"}
@@ -64,7 +64,7 @@ def save(
     diff: PlanDiff,
     found: list[Diagnostic],
     facts: PolicyFacts,
-    verdict: Verdict,
+    verdict: Evaluation,
 ) -> None:
     folder, limits, options = checkout.folder, s.settings.limits, runs.plan_options(run)
     plan_file = archive.collect(folder.work, PLAN_FILE, 4 * limits.state_size)
@@ -98,7 +98,7 @@ def save(
     }
     drifted = options.mode == "refresh" and diff.drift
     with s.database.write() as db:
-        run = run_lifecycle.still_ours(s, db, run.id)
+        run = run_lifecycle.require_claimed(s, db, run.id)
         db.insert(
             PlanRow,
             id=run.id,
@@ -131,7 +131,7 @@ def save(
             configs.hide(db, s.vault, run.install_config_id or "", marked)
         review = None
         if run.kind == "plan" and status != "deny":
-            review = reviews.demand(db, run.workspace_id, run.environment or "", reasons)
+            review = reviews.required(db, run.workspace_id, run.environment or "", reasons)
         run = db.update(
             RunRow,
             run.id,
@@ -147,7 +147,7 @@ def save(
         if denials := [str(item) for item in verdict.findings if item.effect == "deny"]:
             # The plan is kept, so that people can see what was denied.
             message = "Policy rules deny this plan.\n" + "\n".join(denials)
-            events.failed(db, s, runs.fail(db, run, policy.DENIED, message))
+            events.run_failed(db, s, runs.fail(db, run, policy.DENIED, message))
             return
         runs.audit(db, run, "policy_evaluated", status=run.policy_status)
         _offer(db, run, providers)
@@ -155,14 +155,14 @@ def save(
         if run.kind == "drift_check":
             drift_findings.record(db, s, db.get(RunRow, run.id), diff)
         else:
-            events.offered(db, s, db.get(RunRow, run.id))
+            events.plan_ready(db, s, db.get(RunRow, run.id))
 
 
 def _offer(db: Session, run: RunRow, providers: Providers) -> None:
     capsule = db.get(CapsuleRow, run.capsule_id)
     if run.kind != "plan":
         runs.move(db, run, Stage.SUCCEEDED)
-    elif moved := what_moved(db, run, capsule):
+    elif moved := why_outdated(db, run, capsule):
         runs.move(db, run, Stage.EXPIRED, error_code=moved[0], error=moved[1])
     else:
         why = f"Run {run.id} is a newer plan."

@@ -3,7 +3,7 @@
 import time
 
 from takosumi.base.database import Session
-from takosumi.integrations.forges.common import Forge, Found, Push
+from takosumi.integrations.forges.common import Forge, PullRequestInfo, Push
 from takosumi.ledger import access
 from takosumi.ledger.access import Action
 from takosumi.ledger.tables.pull_requests import PullRequestRow
@@ -14,7 +14,7 @@ from takosumi.workflows.services import Services
 _LAG_SECONDS, _LOOK_AGAIN_SECONDS = 30, 5
 
 
-def _hold(forge: Forge, row: PullRequestRow, found: Found) -> Hold | None:
+def _hold(forge: Forge, row: PullRequestRow, found: PullRequestInfo) -> Hold | None:
     if found.head_branch is None:
         return "fork"
     pushes = map(Push.model_validate, row.pushes)
@@ -33,7 +33,7 @@ def _has_go_ahead(db: Session, row: PullRequestRow) -> bool:
     return role in Action.WRITE.roles
 
 
-def _lags(row: PullRequestRow, found: Found) -> bool:
+def _lags(row: PullRequestRow, found: PullRequestInfo) -> bool:
     """A forge may tell of a push before its API has the commit."""
     return found.is_open and any(
         push.commit != found.head_commit and time.time() - push.heard_at < _LAG_SECONDS

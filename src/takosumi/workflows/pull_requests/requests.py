@@ -39,7 +39,7 @@ def deliver(
     if payload.startswith(b"payload="):  # as a form, which is GitHub's default
         payload = parse_qs(payload.decode(errors="replace")).get("payload", [""])[0].encode()
     try:
-        hint = FORGES[link.forge].hint(payload)
+        hint = FORGES[link.forge].parse_webhook(payload)
     except ValidationError:
         raise Invalid(f"The body is not a pull request event from {link.forge}.") from None
     if hint.repository.casefold() != link.repository.casefold():

@@ -15,7 +15,7 @@ from takosumi.schemas.capsules import ApplyEnvelope
 from takosumi.schemas.runs import ApplyRequest, Remark, Run
 from takosumi.workflows.configuration import oidc_client
 from takosumi.workflows.run_requests import pending_state_edits, pools
-from takosumi.workflows.run_requests.fences import what_moved
+from takosumi.workflows.run_requests.fences import why_outdated
 from takosumi.workflows.services import Services
 
 
@@ -32,7 +32,7 @@ def require_acknowledged(db: Session, capsule: CapsuleRow) -> None:
 def require_applicable(db: Session, run: RunRow, *, once_approved: bool = False) -> None:
     """Checked when the apply is asked for, and again when a worker claims it."""
     capsule = db.get(CapsuleRow, run.capsule_id)
-    if moved := what_moved(db, run, capsule):
+    if moved := why_outdated(db, run, capsule):
         raise Conflict(f"{moved[1]} The plan is out of date: plan again.", reason=moved[0])
     require_acknowledged(db, capsule)
     capsules.require_idle(capsule)
@@ -56,7 +56,7 @@ def request_apply(
     run = runs.lock_for(db, caller, run_id)
     if run.applied_by is None or request.plan_digest not in (None, run.plan_digest):
         runs.require_reviewable(run, "applied", request.plan_digest)
-        if run.stage == Stage.AWAITING_APPROVAL and not reviews.waits(db, run):
+        if run.stage == Stage.AWAITING_APPROVAL and not reviews.is_waiting(db, run):
             run = runs.move(db, run, Stage.PLANNED, event="approved")  # an approver is back
         is_edit = runs.is_held_edit(run)
         run = (
@@ -74,7 +74,7 @@ def _require_startable(db: Session, s: Services, run: RunRow, *, once_approved: 
     s.sandbox(runs.plan_options(run).runner_id)
 
 
-def obstacle(db: Session, s: Services, run: RunRow) -> Refusal | None:
+def why_not_applicable(db: Session, s: Services, run: RunRow) -> Refusal | None:
     """What would refuse this open plan's apply right now, even with every approval."""
     try:
         if runs.is_held_edit(run):
@@ -88,7 +88,7 @@ def obstacle(db: Session, s: Services, run: RunRow) -> Refusal | None:
 
 def start(db: Session, s: Services, run: RunRow, actor: str) -> RunRow:
     _require_startable(db, s, run, once_approved=False)
-    review = reviews.standing(db, run)
+    review = reviews.current(db, run)
     run = runs.move(db, run, Stage.APPLY_QUEUED, actor, applied_by=actor, review=review)
     activity.record(db, actor, "run.apply_requested", run, planDigest=run.plan_digest)
     pools.enqueue(db, s.jobs, s.settings, run)

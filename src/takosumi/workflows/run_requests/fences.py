@@ -7,7 +7,7 @@ from takosumi.ledger.tables.capsules import CapsuleRow
 from takosumi.ledger.tables.runs import RunRow
 
 
-def what_moved(db: Session, run: RunRow, capsule: CapsuleRow) -> tuple[str, str] | None:
+def why_outdated(db: Session, run: RunRow, capsule: CapsuleRow) -> tuple[str, str] | None:
     """A reason and a sentence."""
     if capsule.status in ("destroyed", "disabled"):
         return f"capsule_{capsule.status}", f"The Capsule is {capsule.status}."

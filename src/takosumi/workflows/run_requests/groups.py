@@ -13,7 +13,7 @@ from takosumi.ledger.tables.runs import RunGroupRow, RunRow
 from takosumi.schemas.groups import DriftCheckRequest, GroupType, RunGroupEnvelope
 from takosumi.workflows import staleness
 from takosumi.workflows.run_requests import plan
-from takosumi.workflows.run_requests.fences import what_moved
+from takosumi.workflows.run_requests.fences import why_outdated
 from takosumi.workflows.services import Services
 
 
@@ -74,7 +74,7 @@ def lock_with_consumers(db: Session, capsule_id: str) -> None:
         db.get(CapsuleRow, id, lock=True)
 
 
-def pass_on(db: Session, s: Services, applied: RunRow) -> None:
+def replan_consumers(db: Session, s: Services, applied: RunRow) -> None:
     """In the transaction that commits a producer's Outputs. It refuses nothing."""
     edges = dependencies.of_producer(db, applied.capsule_id or "")
     group = db.find(RunGroupRow, applied.run_group_id)
@@ -82,7 +82,7 @@ def pass_on(db: Session, s: Services, applied: RunRow) -> None:
     for consumer_id in sorted({edge.consumer_capsule_id for edge in edges}):
         consumer = staleness.refresh(db, consumer_id)
         for run in runs.open_plans(db, consumer_id):
-            if moved := what_moved(db, run, consumer):
+            if moved := why_outdated(db, run, consumer):
                 runs.move(db, run, Stage.EXPIRED, error_code=moved[0], error=moved[1])
         earlier = db.find(RunRow, members[consumer_id].id) if consumer_id in members else None
         # One that is still queued will read the new Outputs when it begins.

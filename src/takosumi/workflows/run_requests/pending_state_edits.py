@@ -17,16 +17,16 @@ from takosumi.schemas.runs import ChangeCounts
 from takosumi.workflows.run_requests.plan import deployed_snapshot
 
 
-class HeldEdit(Wire):
+class PendingEdit(Wire):
     stored: StoredState
     origin: Origin
     diff_ref: str
     changes: ChangeCounts | None = None
 
 
-def demand(db: Session, capsule: CapsuleRow) -> Review | None:
+def required_review(db: Session, capsule: CapsuleRow) -> Review | None:
     """None where the owner who edits could give the only approval unasked."""
-    review = reviews.demand(db, capsule.workspace_id, capsule.environment, ["state_edit"])
+    review = reviews.required(db, capsule.workspace_id, capsule.environment, ["state_edit"])
     is_held = review and (
         review.required > 1 or review.not_by_requester or "environment" in review.reasons
     )
@@ -62,7 +62,9 @@ def make_current(
     return version
 
 
-def hold(db: Session, capsule: CapsuleRow, actor: str, edit: HeldEdit, review: Review) -> RunRow:
+def submit_for_review(
+    db: Session, capsule: CapsuleRow, actor: str, edit: PendingEdit, review: Review
+) -> RunRow:
     run = runs.move(
         db,
         begin(db, capsule, actor, options=edit),
@@ -91,6 +93,6 @@ def apply(db: Session, caller: Caller, run: RunRow) -> RunRow:
     require_applicable(db, run)
     review, actor = reviews.require_approved(db, run), caller.account_id
     run = runs.move(db, run, Stage.APPLY_QUEUED, actor, applied_by=actor, review=review)
-    edit = HeldEdit.model_validate(run.options)
+    edit = PendingEdit.model_validate(run.options)
     make_current(db, runs.move(db, run, Stage.APPLYING), actor, edit.stored, edit.origin)
     return db.get(RunRow, run.id)

@@ -7,7 +7,7 @@ import structlog
 
 from takosumi.base.database import Session
 from takosumi.base.ids import now
-from takosumi.base.retry import TRANSIENT, brief
+from takosumi.base.retry import TRANSIENT, safe_summary
 from takosumi.ledger import nodes, runs
 from takosumi.ledger.capsules import configs
 from takosumi.ledger.runs.stages import WORKING
@@ -15,7 +15,7 @@ from takosumi.ledger.tables.capsules import CapsuleRow, ConfigRow
 from takosumi.ledger.tables.drift import WATCHED, ScheduleRow
 from takosumi.ledger.tables.runs import RunRow
 from takosumi.ledger.tables.workspaces import WorkspaceRow
-from takosumi.ledger.workspaces.drift import next_turn
+from takosumi.ledger.workspaces.drift import next_check
 from takosumi.workflows.run_requests import plan, pools
 from takosumi.workflows.services import Services
 
@@ -66,7 +66,7 @@ def _take_turn(db: Session, s: Services, capsule_id: str, stranded: set[str]) ->
         return False
     # Missed turns are not made up for, and a late check is not followed at once by the next.
     rested = now() + timedelta(hours=entry.every_hours) / 2
-    db.update(ScheduleRow, entry.id, due_at=next_turn(entry.id, entry.every_hours, rested))
+    db.update(ScheduleRow, entry.id, due_at=next_check(entry.id, entry.every_hours, rested))
     if (
         capsule.status not in ("active", "stale")
         or db.get(WorkspaceRow, capsule.workspace_id).archived_at
@@ -94,4 +94,6 @@ def check_due(s: Services) -> None:
         except TRANSIENT:
             raise
         except Exception as error:  # one Capsule must not keep the rest from their turns
-            log.warning("A drift check could not start", capsule=entry.id, error=brief(error))
+            log.warning(
+                "A drift check could not start", capsule=entry.id, error=safe_summary(error)
+            )

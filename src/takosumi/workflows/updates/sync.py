@@ -136,7 +136,7 @@ def run_sync(s: Services, run_id: str) -> None:
         commit = mirror.fetch(remote, run.ref or "HEAD", run_lifecycle.CancelWatch(s, run.id))
         content = content_of(s, mirror, source, commit, run.options["path"])
     with s.database.write() as db:
-        run = run_lifecycle.still_ours(s, db, run_id)
+        run = run_lifecycle.require_claimed(s, db, run_id)
         snapshot = record(db, source, run, commit, content)
         runs.move(db, run, Stage.SUCCEEDED, source_snapshot_id=snapshot.id, resolved_commit=commit)
         activity.record(db, run.created_by, "source.synced", source, run.id, commit=commit)

@@ -15,11 +15,18 @@ from takosumi.ledger.access import Action
 from takosumi.ledger.runs.stages import WORKING
 from takosumi.schemas.sources import SourceCreate, repository_name
 from takosumi.web.dashboard import connection_form
-from takosumi.web.dashboard.frame import Place, Problems, caught, place_named, place_of, show
-from takosumi.web.dashboard.module_form.reading import connect
+from takosumi.web.dashboard.frame import (
+    FormErrors,
+    WorkspaceContext,
+    context_named,
+    context_of,
+    form_errors,
+    show,
+)
+from takosumi.web.dashboard.module_form.submission import connect
 from takosumi.web.pages.rendering import redirect
 from takosumi.web.pages.routing import LargePage, Visit, router
-from takosumi.workflows.dashboard.forms import drafts, survey
+from takosumi.workflows.dashboard.forms import drafts, inspection
 from takosumi.workflows.dashboard.forms.drafts import Draft
 
 routes = router(LargePage)
@@ -47,12 +54,12 @@ def _understood(git: str, ref: str, path: str) -> dict[str, str]:
 
 def _form(
     visit: Visit,
-    place: Place,
+    place: WorkspaceContext,
     typed: dict[str, str],
-    problems: Problems | None = None,
+    problems: FormErrors | None = None,
     draft: Draft | None = None,
 ) -> Response:
-    problems, workspace_id = problems or Problems(), place.workspace.id
+    problems, workspace_id = problems or FormErrors(), place.workspace.id
     if re.match(r"https?://[^/]*@|\w+://[^/@]*:[^/]*@", typed["git"]):
         typed["git"] = re.sub(r"(?<=://)[^/]*@", "", typed["git"], count=1)
     offered = connection_form.kinds(visit)
@@ -68,7 +75,7 @@ def _form(
         key=visit.field("key") or secrets.token_urlsafe(12),
         carried=urlencode({name: typed[name] for name in _FIELDS.values() if typed[name]}),
         kinds={choice: offered[id] for choice, id in _NEW_CREDENTIALS.items()},
-        credentials=visit.read(survey.git_credentials, workspace_id) if place.can_write else [],
+        credentials=visit.read(inspection.git_credentials, workspace_id) if place.can_write else [],
         unfinished=[] if draft else visit.read(drafts.unfinished, visit.s, workspace_id),
     )
 
@@ -90,16 +97,16 @@ def new(
 ) -> Response:
     """A link from elsewhere only fills in the form."""
     if workspace:
-        place = place_named(visit, workspace)
+        place = context_named(visit, workspace)
     elif workspace_id := _likeliest(visit):
-        place = place_of(visit, workspace_id)
+        place = context_of(visit, workspace_id)
     else:
         return redirect("/workspaces/new")
     return _form(visit, place, {"git": git, "ref": ref, "path": path, "credential": ""})
 
 
 def _wanted(
-    visit: Visit, place: Place, typed: dict[str, str], errors: dict[str, str]
+    visit: Visit, place: WorkspaceContext, typed: dict[str, str], errors: dict[str, str]
 ) -> SourceCreate | None:
     given = {name: typed[field] for name, field in _FIELDS.items() if typed[field]}
     try:
@@ -123,11 +130,11 @@ def _wanted(
     return wanted
 
 
-def _fetch(visit: Visit, place: Place, draft: Draft | None) -> Response:
+def _fetch(visit: Visit, place: WorkspaceContext, draft: Draft | None) -> Response:
     visit.read(access.require, Action.WRITE, place.workspace.id)
     typed = _understood(*(visit.field(name).strip() for name in _FIELDS.values()))
     typed["credential"] = visit.field("credential")
-    with caught(visit) as problems:
+    with form_errors(visit) as problems:
         if wanted := _wanted(visit, place, typed, problems.fields):
             if draft:
                 visit.write(drafts.fetch_again, visit.s, draft.row.id, wanted)
@@ -140,7 +147,7 @@ def _fetch(visit: Visit, place: Place, draft: Draft | None) -> Response:
 
 @routes.post("/new")
 def begin(visit: Visit) -> Response:
-    return _fetch(visit, place_named(visit, visit.field("workspace")), None)
+    return _fetch(visit, context_named(visit, visit.field("workspace")), None)
 
 
 @routes.get("/new/{id}")
@@ -152,7 +159,7 @@ def progress(visit: Visit, id: str) -> Response:
         return redirect(f"/new/{id}/repository")
     return show(
         visit,
-        place_of(visit, draft.row.workspace_id),
+        context_of(visit, draft.row.workspace_id),
         "install/progress.html",
         capsule=None,
         source=draft.source,
@@ -172,14 +179,14 @@ def repository(visit: Visit, id: str) -> Response:
         "path": "" if source.default_path == "." else source.default_path,
         "credential": source.auth_connection_id or "",
     }
-    place = place_of(visit, draft.row.workspace_id)
-    return _form(visit, place, typed, Problems(message=draft.sync.error), draft)
+    place = context_of(visit, draft.row.workspace_id)
+    return _form(visit, place, typed, FormErrors(message=draft.sync.error), draft)
 
 
 @routes.post("/new/{id}/repository")
 def change_repository(visit: Visit, id: str) -> Response:
     draft = visit.read(drafts.get, visit.s, id)
-    return _fetch(visit, place_of(visit, draft.row.workspace_id), draft)
+    return _fetch(visit, context_of(visit, draft.row.workspace_id), draft)
 
 
 @routes.post("/new/{id}/fetch")
@@ -190,5 +197,5 @@ def fetch_again(visit: Visit, id: str) -> Response:
 
 @routes.post("/new/{id}/discard")
 def discard(visit: Visit, id: str) -> Response:
-    place = place_of(visit, visit.write(drafts.discard, id))
+    place = context_of(visit, visit.write(drafts.discard, id))
     return redirect(f"/new?workspace={place.workspace.handle}")

@@ -6,7 +6,7 @@ from fastapi import Response
 
 from takosumi.ledger import runs
 from takosumi.schemas.runs import ApplyRequest, ApproveRequest, Remark
-from takosumi.web.dashboard.frame import caught
+from takosumi.web.dashboard.frame import form_errors
 from takosumi.web.dashboard.run.page import run_page
 from takosumi.web.pages.rendering import redirect
 from takosumi.web.pages.routing import Visit, router
@@ -18,7 +18,7 @@ routes = router()
 
 def _decide(visit: Visit, id: str, act: Callable[[], str]) -> Response:
     """`act` returns the Run to go on to."""
-    with caught(visit) as problems:
+    with form_errors(visit) as problems:
         return redirect(f"/runs/{act()}")
     return run_page(visit, id, problems)
 

@@ -6,7 +6,7 @@ from takosumi.base.paging import Window
 from takosumi.ledger.runs import listing
 from takosumi.ledger.runs.groups import approve_seen
 from takosumi.schemas.groups import DriftCheckRequest
-from takosumi.web.dashboard.frame import Problems, caught, place_named, place_of, show
+from takosumi.web.dashboard.frame import FormErrors, context_named, context_of, form_errors, show
 from takosumi.web.pages.rendering import redirect
 from takosumi.web.pages.routing import Visit, router
 from takosumi.workflows.dashboard.review import group as reviews
@@ -15,8 +15,8 @@ from takosumi.workflows.run_requests import groups
 routes = router()
 
 
-def _list(visit: Visit, handle: str, problems: Problems, cursor: str | None = None) -> Response:
-    place = place_named(visit, handle)
+def _list(visit: Visit, handle: str, problems: FormErrors, cursor: str | None = None) -> Response:
+    place = context_named(visit, handle)
     found, older = visit.read(listing.groups, place.workspace.id, Window(20, cursor))
     context = {"problems": problems, "groups": found, "cursor": cursor, "older": older}
     return show(visit, place, "run/groups.html", status=problems.status, **context)
@@ -24,13 +24,13 @@ def _list(visit: Visit, handle: str, problems: Problems, cursor: str | None = No
 
 @routes.get("/w/{handle}/run-groups")
 def list_groups(visit: Visit, handle: str, cursor: str | None = None) -> Response:
-    return _list(visit, handle, Problems(), cursor)
+    return _list(visit, handle, FormErrors(), cursor)
 
 
 @routes.post("/w/{handle}/plan-update")
 def plan_update(visit: Visit, handle: str) -> Response:
-    workspace = place_named(visit, handle).workspace
-    with caught(visit) as problems:
+    workspace = context_named(visit, handle).workspace
+    with form_errors(visit) as problems:
         made = visit.write(groups.plan_update, visit.s, workspace.id)
         return redirect(f"/run-groups/{made.run_group.id}")
     return _list(visit, handle, problems)
@@ -38,18 +38,18 @@ def plan_update(visit: Visit, handle: str) -> Response:
 
 @routes.post("/w/{handle}/drift-check")
 def check_drift(visit: Visit, handle: str) -> Response:
-    workspace = place_named(visit, handle).workspace
-    with caught(visit) as problems:
+    workspace = context_named(visit, handle).workspace
+    with form_errors(visit) as problems:
         made = visit.write(groups.check_drift, visit.s, workspace.id, DriftCheckRequest())
         return redirect(f"/run-groups/{made.run_group.id}")
     return _list(visit, handle, problems)
 
 
-def _group(visit: Visit, id: str, page: int, problems: Problems) -> Response:
+def _group(visit: Visit, id: str, page: int, problems: FormErrors) -> Response:
     found = visit.read(reviews.read, visit.s, id, page := max(page, 1))
     return show(
         visit,
-        place_of(visit, found.group.workspace_id),
+        context_of(visit, found.group.workspace_id),
         "run/group.html",
         status=problems.status,
         problems=problems,
@@ -61,7 +61,7 @@ def _group(visit: Visit, id: str, page: int, problems: Problems) -> Response:
 
 @routes.get("/run-groups/{id}")
 def get_group(visit: Visit, id: str, page: int = 1) -> Response:
-    return _group(visit, id, page, Problems())
+    return _group(visit, id, page, FormErrors())
 
 
 def _digests(visit: Visit) -> dict[str, str]:
@@ -71,7 +71,7 @@ def _digests(visit: Visit) -> dict[str, str]:
 
 @routes.post("/run-groups/{id}/approve")
 def approve_group(visit: Visit, id: str, page: int = 1) -> Response:
-    with caught(visit) as problems:
+    with form_errors(visit) as problems:
         visit.write(approve_seen, id, _digests(visit))
         return redirect(f"/run-groups/{id}?page={page}")
     return _group(visit, id, page, problems)
@@ -79,7 +79,7 @@ def approve_group(visit: Visit, id: str, page: int = 1) -> Response:
 
 @routes.post("/run-groups/{id}/apply")
 def apply_group(visit: Visit, id: str, page: int = 1) -> Response:
-    with caught(visit) as problems:
+    with form_errors(visit) as problems:
         visit.write(reviews.apply, visit.s, id, _digests(visit))
         return redirect(f"/run-groups/{id}?page={page}")
     return _group(visit, id, page, problems)

@@ -6,7 +6,7 @@ from fastapi import Response
 
 from takosumi.base.paging import Window
 from takosumi.ledger.runs import listing
-from takosumi.web.dashboard.frame import place_named, show
+from takosumi.web.dashboard.frame import context_named, show
 from takosumi.web.pages.routing import Visit, router
 
 routes = router()
@@ -21,7 +21,7 @@ def list_runs(
     capsule: str = "",
     cursor: str | None = None,
 ) -> Response:
-    place, wanted = place_named(visit, handle), listing.Filter(kind, status, capsule.strip())
+    place, wanted = context_named(visit, handle), listing.Filter(kind, status, capsule.strip())
     entries, older = visit.read(listing.runs, place.workspace.id, Window(50, cursor), wanted)
     return show(
         visit,

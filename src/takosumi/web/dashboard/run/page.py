@@ -6,7 +6,7 @@ from typing import Any
 from fastapi import Response
 
 from takosumi.ledger.runs import logs, progress
-from takosumi.web.dashboard.frame import Problems, place_of, show
+from takosumi.web.dashboard.frame import FormErrors, context_of, show
 from takosumi.web.dashboard.run import changes, timeline
 from takosumi.web.pages.rendering import render
 from takosumi.web.pages.routing import Visit, router
@@ -23,7 +23,7 @@ def _progress(visit: Visit, run_id: str) -> dict[str, Any]:
 
 
 def run_page(
-    visit: Visit, id: str, problems: Problems, action: str = "", q: str = "", page: int = 1
+    visit: Visit, id: str, problems: FormErrors, action: str = "", q: str = "", page: int = 1
 ) -> Response:
     found, diff = visit.read(review.read, visit.s, id), None
     if found.run.has_diff:
@@ -31,7 +31,7 @@ def run_page(
     has_effects = found.is_open and found.options is not None
     return show(
         visit,
-        place_of(visit, found.run.workspace_id),
+        context_of(visit, found.run.workspace_id),
         "run/page.html",
         status=problems.status,
         problems=problems,
@@ -48,7 +48,7 @@ def run_page(
 
 @routes.get("/runs/{id}")
 def get_run(visit: Visit, id: str, action: str = "", q: str = "", page: int = 1) -> Response:
-    return run_page(visit, id, Problems(), action, q, page)
+    return run_page(visit, id, FormErrors(), action, q, page)
 
 
 @routes.get("/runs/{id}/live")
@@ -61,5 +61,5 @@ def get_live_parts(visit: Visit, id: str) -> Response:
 def get_log(visit: Visit, id: str, cursor: str | None = None) -> Response:
     found = visit.read(review.read, visit.s, id)
     log = visit.read(logs.read, visit.s.vault, id, cursor)
-    place = place_of(visit, found.run.workspace_id)
+    place = context_of(visit, found.run.workspace_id)
     return show(visit, place, "run/whole_log.html", review=found, log=log, before=int(cursor or 0))

@@ -5,7 +5,7 @@ from fastapi import Response
 from takosumi.ledger import activity
 from takosumi.ledger.activity import subjects
 from takosumi.ledger.workspaces import names
-from takosumi.web.dashboard.frame import place_named
+from takosumi.web.dashboard.frame import context_named
 from takosumi.web.dashboard.workspace.forms import page, window
 from takosumi.web.pages.routing import Visit, router
 
@@ -14,7 +14,7 @@ routes = router()
 
 @routes.get("/w/{handle}/activity")
 def activity_page(visit: Visit, handle: str) -> Response:
-    place = place_named(visit, handle)
+    place = context_named(visit, handle)
     found = visit.read(activity.list_events, place.workspace.id, window(visit))
     about = visit.read(subjects.of, place.workspace.id, found.events)
     producers = [event.metadata.get("producerCapsuleId") for event in found.events]

@@ -8,7 +8,7 @@ from takosumi.base.ids import now
 from takosumi.ledger import connections
 from takosumi.schemas.connections import ConnectionTest
 from takosumi.web.dashboard import connection_form
-from takosumi.web.dashboard.frame import Place, Problems, caught, place_named
+from takosumi.web.dashboard.frame import FormErrors, WorkspaceContext, context_named, form_errors
 from takosumi.web.dashboard.workspace.forms import page, window
 from takosumi.web.pages.rendering import redirect
 from takosumi.web.pages.routing import LargePage, Visit, router
@@ -19,7 +19,10 @@ _SOON = timedelta(days=14)
 
 
 def _list(
-    visit: Visit, place: Place, problems: Problems | None = None, failure: str | None = None
+    visit: Visit,
+    place: WorkspaceContext,
+    problems: FormErrors | None = None,
+    failure: str | None = None,
 ) -> Response:
     return page(
         visit,
@@ -33,7 +36,7 @@ def _list(
     )
 
 
-def _tested(visit: Visit, place: Place, test: ConnectionTest) -> Response:
+def _tested(visit: Visit, place: WorkspaceContext, test: ConnectionTest) -> Response:
     """Why a test failed is not stored, so it cannot wait for a redirect."""
     if test.status == "verified":
         return redirect(f"{place.url}/connections?done={test.checked}")
@@ -42,16 +45,18 @@ def _tested(visit: Visit, place: Place, test: ConnectionTest) -> Response:
 
 @routes.get("/w/{handle}/connections")
 def connections_page(visit: Visit, handle: str) -> Response:
-    return _list(visit, place_named(visit, handle))
+    return _list(visit, context_named(visit, handle))
 
 
-def _form(visit: Visit, place: Place, kind: str, problems: Problems | None = None) -> Response:
+def _form(
+    visit: Visit, place: WorkspaceContext, kind: str, problems: FormErrors | None = None
+) -> Response:
     return page(visit, place, "connection", problems, kind=connection_form.kind_named(visit, kind))
 
 
 @routes.get("/w/{handle}/connections/new")
 def new_connection_page(visit: Visit, handle: str, kind: str = "") -> Response:
-    place = place_named(visit, handle)
+    place = context_named(visit, handle)
     if kind:
         return _form(visit, place, kind)
     return page(visit, place, "connection_kinds", kinds=connection_form.kinds(visit).values())
@@ -59,8 +64,8 @@ def new_connection_page(visit: Visit, handle: str, kind: str = "") -> Response:
 
 @routes.post("/w/{handle}/connections/new")
 def make_connection(visit: Visit, handle: str) -> Response:
-    place = place_named(visit, handle)
-    with caught(visit) as problems:
+    place = context_named(visit, handle)
+    with form_errors(visit) as problems:
         _, test = connection_form.create(visit, place.workspace.id)
         return _tested(visit, place, test)
     return _form(visit, place, visit.field("kind"), problems)
@@ -68,16 +73,16 @@ def make_connection(visit: Visit, handle: str) -> Response:
 
 @routes.post("/w/{handle}/connections/{id}/test")
 def try_connection(visit: Visit, handle: str, id: str) -> Response:
-    place = place_named(visit, handle)
-    with caught(visit) as problems:
+    place = context_named(visit, handle)
+    with form_errors(visit) as problems:
         return _tested(visit, place, verify(visit.s, visit.caller, id))
     return _list(visit, place, problems)
 
 
 @routes.post("/w/{handle}/connections/{id}/revoke")
 def delete_connection(visit: Visit, handle: str, id: str) -> Response:
-    place = place_named(visit, handle)
-    with caught(visit) as problems:
+    place = context_named(visit, handle)
+    with form_errors(visit) as problems:
         visit.write(connections.revoke, id)
         return redirect(f"{place.url}/connections?done=revoked")
     return _list(visit, place, problems)

@@ -7,7 +7,7 @@ from fastapi import Response
 from takosumi.base.paging import Window
 from takosumi.ledger import workspaces
 from takosumi.schemas.workspaces import WorkspaceCreate
-from takosumi.web.dashboard.frame import Problems, caught
+from takosumi.web.dashboard.frame import FormErrors, form_errors
 from takosumi.web.dashboard.workspace.forms import page
 from takosumi.web.pages.rendering import redirect
 from takosumi.web.pages.routing import Visit, router
@@ -15,7 +15,7 @@ from takosumi.web.pages.routing import Visit, router
 routes = router()
 
 
-def _form(visit: Visit, problems: Problems | None = None) -> Response:
+def _form(visit: Visit, problems: FormErrors | None = None) -> Response:
     mine = visit.read(workspaces.list_workspaces, Window(), include_archived=True).workspaces
     archived = [workspace for workspace in mine if workspace.archived_at]
     return page(visit, None, "new", problems, archived=archived)
@@ -31,7 +31,7 @@ def make_workspace(visit: Visit) -> Response:
     name = visit.field("displayName").strip()
     derived = "-".join(re.findall(r"[a-z0-9]+", name.lower()))[:39]
     handle = visit.field("handle").strip() or derived
-    with caught(visit) as problems:
+    with form_errors(visit) as problems:
         body = {"handle": handle, "displayName": name or None, "type": "organization"}
         made = visit.write(workspaces.create, WorkspaceCreate.model_validate(body))
         return redirect(f"/w/{made.handle}")

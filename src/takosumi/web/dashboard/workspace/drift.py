@@ -4,7 +4,7 @@ from fastapi import Response
 
 from takosumi.ledger.workspaces import drift
 from takosumi.schemas.drift import DriftRule
-from takosumi.web.dashboard.frame import Place, Problems, caught, place_named
+from takosumi.web.dashboard.frame import FormErrors, WorkspaceContext, context_named, form_errors
 from takosumi.web.dashboard.workspace.forms import environments, window
 from takosumi.web.dashboard.workspace.rules import Index, number, policy_of, replaced, tab
 from takosumi.web.pages.rendering import redirect
@@ -14,22 +14,22 @@ from takosumi.workflows import policy_rules
 routes = router()
 
 
-def _tab(visit: Visit, place: Place, problems: Problems | None = None) -> Response:
-    timetable = visit.read(drift.timetable, place.workspace.id, window(visit, 20))
+def _tab(visit: Visit, place: WorkspaceContext, problems: FormErrors | None = None) -> Response:
+    timetable = visit.read(drift.list_schedule, place.workspace.id, window(visit, 20))
     held = policy_of(place).drift_checks or []
     return tab(visit, place, "drift", held, problems, timetable=timetable)
 
 
 @routes.get("/w/{handle}/settings/drift")
 def drift_page(visit: Visit, handle: str) -> Response:
-    return _tab(visit, place_named(visit, handle))
+    return _tab(visit, context_named(visit, handle))
 
 
 @routes.post("/w/{handle}/settings/drift")
 def save_drift_rule(visit: Visit, handle: str, index: Index) -> Response:
-    place, seen = place_named(visit, handle), visit.field("version")
+    place, seen = context_named(visit, handle), visit.field("version")
     typed = {"environments": environments(visit), "everyHours": number(visit, "everyHours")}
-    with caught(visit) as problems:
+    with form_errors(visit) as problems:
         rule = None if visit.field("remove") else DriftRule.model_validate(typed)
         changed = replaced(policy_of(place).drift_checks or [], index, rule)
         policy_rules.replace(

@@ -5,7 +5,7 @@ from typing import Any
 from fastapi import Response
 
 from takosumi.base.paging import Window
-from takosumi.web.dashboard.frame import Place, Problems
+from takosumi.web.dashboard.frame import FormErrors, WorkspaceContext
 from takosumi.web.pages.rendering import render
 from takosumi.web.pages.routing import Visit
 
@@ -20,14 +20,14 @@ def environments(visit: Visit) -> list[str] | None:
 
 def page(
     visit: Visit,
-    place: Place | None,
+    place: WorkspaceContext | None,
     template: str,
-    problems: Problems | None = None,
+    problems: FormErrors | None = None,
     /,
     **context: Any,
 ) -> Response:
     """The template gets the refused form as `typed`, and the address's parameters as `query`."""
-    problems = problems or Problems()
+    problems = problems or FormErrors()
     return render(
         visit.request,
         f"dashboard/workspace/{template}.html",

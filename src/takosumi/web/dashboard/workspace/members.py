@@ -5,7 +5,7 @@ from fastapi import Response
 from takosumi.ledger.workspaces import invitations, members
 from takosumi.schemas.people import InvitationCreate
 from takosumi.schemas.workspaces import MemberPatch
-from takosumi.web.dashboard.frame import Place, Problems, caught, place_named
+from takosumi.web.dashboard.frame import FormErrors, WorkspaceContext, context_named, form_errors
 from takosumi.web.dashboard.workspace.forms import page
 from takosumi.web.pages.rendering import redirect
 from takosumi.web.pages.routing import Visit, router
@@ -15,8 +15,8 @@ routes = router()
 
 def _list(
     visit: Visit,
-    place: Place,
-    problems: Problems | None = None,
+    place: WorkspaceContext,
+    problems: FormErrors | None = None,
     invited: tuple[str, str] | None = None,
 ) -> Response:
     id = place.workspace.id
@@ -33,13 +33,13 @@ def _list(
 
 @routes.get("/w/{handle}/members")
 def members_page(visit: Visit, handle: str) -> Response:
-    return _list(visit, place_named(visit, handle))
+    return _list(visit, context_named(visit, handle))
 
 
 @routes.post("/w/{handle}/members/{subject}/role")
 def give_role(visit: Visit, handle: str, subject: str) -> Response:
-    place = place_named(visit, handle)
-    with caught(visit) as problems:
+    place = context_named(visit, handle)
+    with form_errors(visit) as problems:
         patch = MemberPatch.model_validate({"role": visit.field("to")})
         visit.write(members.change_role, place.workspace.id, subject, patch)
         return redirect(f"{place.url}/members?done=changed")
@@ -48,8 +48,8 @@ def give_role(visit: Visit, handle: str, subject: str) -> Response:
 
 @routes.post("/w/{handle}/members/{subject}/remove")
 def dismiss_member(visit: Visit, handle: str, subject: str) -> Response:
-    place = place_named(visit, handle)
-    with caught(visit) as problems:
+    place = context_named(visit, handle)
+    with form_errors(visit) as problems:
         visit.write(members.remove, place.workspace.id, subject)
         has_left = subject == visit.caller.account_id
         return redirect("/" if has_left else f"{place.url}/members?done=removed")
@@ -58,8 +58,8 @@ def dismiss_member(visit: Visit, handle: str, subject: str) -> Response:
 
 @routes.post("/w/{handle}/invitations")
 def invite_person(visit: Visit, handle: str) -> Response:
-    place = place_named(visit, handle)
-    with caught(visit) as problems:
+    place = context_named(visit, handle)
+    with form_errors(visit) as problems:
         request = InvitationCreate.model_validate({k: visit.field(k) for k in ("email", "role")})
         invitation, secret = visit.write(invitations.create, place.workspace.id, request)
         link = f"{visit.s.public_url}/invitations/{secret}"
@@ -69,8 +69,8 @@ def invite_person(visit: Visit, handle: str) -> Response:
 
 @routes.post("/w/{handle}/invitations/{id}/revoke")
 def withdraw_invitation(visit: Visit, handle: str, id: str) -> Response:
-    place = place_named(visit, handle)
-    with caught(visit) as problems:
+    place = context_named(visit, handle)
+    with form_errors(visit) as problems:
         visit.write(invitations.revoke, place.workspace.id, id)
         return redirect(f"{place.url}/members?done=withdrawn")
     return _list(visit, place, problems)

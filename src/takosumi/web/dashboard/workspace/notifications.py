@@ -10,11 +10,11 @@ from takosumi.integrations.notifications.services import SERVICES
 from takosumi.ledger import notifications
 from takosumi.ledger.notifications import log
 from takosumi.schemas.notifications import ChannelCreate, ChannelPatch, Notification, SecretRotation
-from takosumi.web.dashboard.frame import Place, Problems, caught, place_named
+from takosumi.web.dashboard.frame import FormErrors, WorkspaceContext, context_named, form_errors
 from takosumi.web.dashboard.workspace.forms import environments, page, window
+from takosumi.web.long_poll import wait_for
 from takosumi.web.pages.rendering import redirect
 from takosumi.web.pages.routing import Visit, router
-from takosumi.web.waiting import hold
 from takosumi.workflows.notifications import channels
 
 routes = router()
@@ -22,7 +22,10 @@ _TAB = "/w/{handle}/settings/notifications"
 
 
 def _tab(
-    visit: Visit, place: Place, problems: Problems | None = None, secret: str | None = None
+    visit: Visit,
+    place: WorkspaceContext,
+    problems: FormErrors | None = None,
+    secret: str | None = None,
 ) -> Response:
     sent = visit.request.query_params.get("sent")
     return page(
@@ -53,13 +56,13 @@ def _typed(visit: Visit) -> dict[str, Any]:
 
 @routes.get(_TAB)
 def notifications_page(visit: Visit, handle: str) -> Response:
-    return _tab(visit, place_named(visit, handle))
+    return _tab(visit, context_named(visit, handle))
 
 
 @routes.post(_TAB)
 def add_channel(visit: Visit, handle: str) -> Response:
-    place = place_named(visit, handle)
-    with caught(visit) as problems:
+    place = context_named(visit, handle)
+    with form_errors(visit) as problems:
         request = ChannelCreate.model_validate(_typed(visit) | {"kind": visit.field("kind")})
         secret = channels.create(visit.s, visit.caller, place.workspace.id, request).signing_secret
         return _tab(visit, place, secret=secret) if secret else _done(handle, "saved")
@@ -68,9 +71,9 @@ def add_channel(visit: Visit, handle: str) -> Response:
 
 @routes.post(_TAB + "/{id}")
 def save_channel(visit: Visit, handle: str, id: str) -> Response:
-    place, typed = place_named(visit, handle), _typed(visit)
+    place, typed = context_named(visit, handle), _typed(visit)
     typed |= {"environments": environments(visit) or ["*"], "enabled": bool(visit.field("enabled"))}
-    with caught(visit) as problems:
+    with form_errors(visit) as problems:
         channels.update(visit.s, visit.caller, id, ChannelPatch.model_validate(typed))
         return _done(handle, "saved")
     return _tab(visit, place, problems)
@@ -78,8 +81,8 @@ def save_channel(visit: Visit, handle: str, id: str) -> Response:
 
 @routes.post(_TAB + "/{id}/secret")
 def renew_signing_secret(visit: Visit, handle: str, id: str) -> Response:
-    place = place_named(visit, handle)
-    with caught(visit) as problems:
+    place = context_named(visit, handle)
+    with form_errors(visit) as problems:
         made = visit.write(notifications.rotate_secret, visit.s.vault, id, SecretRotation())
         return _tab(visit, place, secret=made.signing_secret)
     return _tab(visit, place, problems)
@@ -87,8 +90,8 @@ def renew_signing_secret(visit: Visit, handle: str, id: str) -> Response:
 
 @routes.post(_TAB + "/{id}/remove")
 def delete_channel(visit: Visit, handle: str, id: str) -> Response:
-    place = place_named(visit, handle)
-    with caught(visit) as problems:
+    place = context_named(visit, handle)
+    with form_errors(visit) as problems:
         visit.write(notifications.remove, id)
         return _done(handle, "removed")
     return _tab(visit, place, problems)
@@ -97,11 +100,11 @@ def delete_channel(visit: Visit, handle: str, id: str) -> Response:
 async def _send(
     visit: Visit, handle: str, id: str, use_case: Callable[..., Notification]
 ) -> Response:
-    place = await run_in_threadpool(place_named, visit, handle)
-    with caught(visit) as problems:
+    place = await run_in_threadpool(context_named, visit, handle)
+    with form_errors(visit) as problems:
         queued = await run_in_threadpool(visit.write, use_case, visit.s, id)
-        sent = await hold(
-            visit.s.database.news,
+        sent = await wait_for(
+            visit.s.database.pubsub,
             queued.workspace_id,
             "wait=35",
             queued,

@@ -5,7 +5,7 @@ from fastapi import Response
 from takosumi.ledger import sources
 from takosumi.ledger.workspaces import names
 from takosumi.schemas.pull_requests import GoAhead
-from takosumi.web.dashboard.frame import Problems, caught, place_named, place_of
+from takosumi.web.dashboard.frame import FormErrors, context_named, context_of, form_errors
 from takosumi.web.dashboard.workspace.forms import page, window
 from takosumi.web.pages.rendering import redirect
 from takosumi.web.pages.routing import Visit, router
@@ -16,7 +16,7 @@ routes = router()
 
 @routes.get("/w/{handle}/pull-requests")
 def pull_requests_page(visit: Visit, handle: str, q: str = "") -> Response:
-    place = place_named(visit, handle)
+    place = context_named(visit, handle)
     found = visit.read(
         views.list_pull_requests, place.workspace.id, window(visit, 30), None, q == "all"
     )
@@ -24,11 +24,11 @@ def pull_requests_page(visit: Visit, handle: str, q: str = "") -> Response:
     return page(visit, place, "pull_requests", found=found, names=named)
 
 
-def _pull_request(visit: Visit, id: str, problems: Problems | None = None) -> Response:
+def _pull_request(visit: Visit, id: str, problems: FormErrors | None = None) -> Response:
     pull = visit.read(views.get, id)
     return page(
         visit,
-        place_of(visit, pull.workspace_id),
+        context_of(visit, pull.workspace_id),
         "pull_request",
         problems,
         pull=pull,
@@ -44,7 +44,7 @@ def pull_request_page(visit: Visit, id: str) -> Response:
 
 @routes.post("/pull-requests/{id}/go-ahead")
 def give_go_ahead(visit: Visit, id: str) -> Response:
-    with caught(visit) as problems:
+    with form_errors(visit) as problems:
         seen = GoAhead(commit=visit.field("commit"), base_ref=visit.field("base"))
         visit.write(requests.go_ahead, visit.s, id, seen)
         return redirect(f"/pull-requests/{id}")

@@ -15,7 +15,7 @@ from takosumi.schemas.rules import (
     PolicyTest,
     PolicyTestRequest,
 )
-from takosumi.web.dashboard.frame import Place, Problems, caught, place_named
+from takosumi.web.dashboard.frame import FormErrors, WorkspaceContext, context_named, form_errors
 from takosumi.web.dashboard.workspace.forms import environments, page
 from takosumi.web.pages.rendering import redirect
 from takosumi.web.pages.routing import Visit, router
@@ -26,7 +26,7 @@ Rule = TypeVar("Rule", bound=ByEnvironment)
 Index = Annotated[int, Form(ge=0)]
 
 
-def policy_of(place: Place) -> Policy:
+def policy_of(place: WorkspaceContext) -> Policy:
     return place.workspace.policy or Policy()
 
 
@@ -41,10 +41,10 @@ def replaced(held: Sequence[Rule], index: int, rule: Rule | None) -> list[Rule]:
 
 def tab(
     visit: Visit,
-    place: Place,
+    place: WorkspaceContext,
     name: str,
     held: Sequence[Rule],
-    problems: Problems | None,
+    problems: FormErrors | None,
     **context: Any,
 ) -> Response:
     context |= {"rules": held, "version": policy_rules.version(held), "posted": visit.form}
@@ -53,7 +53,7 @@ def tab(
 
 @routes.get("/w/{handle}/settings/approvals")
 def approvals_page(visit: Visit, handle: str) -> Response:
-    place = place_named(visit, handle)
+    place = context_named(visit, handle)
     return tab(visit, place, "approvals", policy_of(place).approval_rules or [], None)
 
 
@@ -71,9 +71,9 @@ def _approval_rule(visit: Visit) -> ApprovalRule:
 
 @routes.post("/w/{handle}/settings/approvals")
 def save_approval_rule(visit: Visit, handle: str, index: Index) -> Response:
-    place = place_named(visit, handle)
+    place = context_named(visit, handle)
     held, seen = policy_of(place).approval_rules or [], visit.field("version")
-    with caught(visit) as problems:
+    with form_errors(visit) as problems:
         changed = replaced(held, index, None if visit.field("remove") else _approval_rule(visit))
         policy_rules.replace(
             visit.s, visit.caller, place.workspace.id, "approval_rules", changed, seen
@@ -83,7 +83,10 @@ def save_approval_rule(visit: Visit, handle: str, index: Index) -> Response:
 
 
 def _rules_tab(
-    visit: Visit, place: Place, problems: Problems | None = None, tried: PolicyTest | None = None
+    visit: Visit,
+    place: WorkspaceContext,
+    problems: FormErrors | None = None,
+    tried: PolicyTest | None = None,
 ) -> Response:
     held, plans = policy_of(place).rules or [], listing.Filter(kind="plan")
     recent, _ = visit.read(listing.runs, place.workspace.id, Window(30), plans)
@@ -103,7 +106,7 @@ def _rules_tab(
 
 @routes.get("/w/{handle}/settings/rules")
 def rules_page(visit: Visit, handle: str) -> Response:
-    return _rules_tab(visit, place_named(visit, handle))
+    return _rules_tab(visit, context_named(visit, handle))
 
 
 def _policy_rule(visit: Visit) -> PolicyRule:
@@ -114,9 +117,9 @@ def _policy_rule(visit: Visit) -> PolicyRule:
 
 @routes.post("/w/{handle}/settings/rules")
 def save_policy_rule(visit: Visit, handle: str, index: Index) -> Response:
-    place = place_named(visit, handle)
+    place = context_named(visit, handle)
     held, seen = policy_of(place).rules or [], visit.field("version")
-    with caught(visit) as problems:
+    with form_errors(visit) as problems:
         if visit.field("try"):
             request = PolicyTestRequest(rules=[_policy_rule(visit)])
             tried = policy_rules.test(visit.s, visit.caller, visit.field("run"), request)

@@ -5,7 +5,7 @@ from fastapi import Response
 from takosumi.ledger import workspaces
 from takosumi.schemas.policy import Policy
 from takosumi.schemas.workspaces import WorkspacePatch
-from takosumi.web.dashboard.frame import Place, Problems, caught, place_named
+from takosumi.web.dashboard.frame import FormErrors, WorkspaceContext, context_named, form_errors
 from takosumi.web.dashboard.workspace import policy_form
 from takosumi.web.dashboard.workspace.forms import page
 from takosumi.web.pages.rendering import redirect
@@ -16,12 +16,12 @@ routes = router()
 
 @routes.get("/w/{handle}/settings")
 def general_page(visit: Visit, handle: str) -> Response:
-    return page(visit, place_named(visit, handle), "settings_general")
+    return page(visit, context_named(visit, handle), "settings_general")
 
 
 def _update(visit: Visit, handle: str, **patch: str | bool) -> Response:
-    place = place_named(visit, handle)
-    with caught(visit) as problems:
+    place = context_named(visit, handle)
+    with form_errors(visit) as problems:
         visit.write(workspaces.update, place.workspace.id, WorkspacePatch.model_validate(patch))
         return redirect(f"{place.url}/settings?done=saved")
     return page(visit, place, "settings_general", problems)
@@ -37,7 +37,7 @@ def archive_workspace(visit: Visit, handle: str) -> Response:
     return _update(visit, handle, archived=visit.field("to") == "archived")
 
 
-def _policy(visit: Visit, place: Place, problems: Problems | None = None) -> Response:
+def _policy(visit: Visit, place: WorkspaceContext, problems: FormErrors | None = None) -> Response:
     policy = place.workspace.policy or Policy()
     return page(
         visit,
@@ -52,14 +52,14 @@ def _policy(visit: Visit, place: Place, problems: Problems | None = None) -> Res
 
 @routes.get("/w/{handle}/settings/policy")
 def policy_page(visit: Visit, handle: str) -> Response:
-    return _policy(visit, place_named(visit, handle))
+    return _policy(visit, context_named(visit, handle))
 
 
 @routes.post("/w/{handle}/settings/policy")
 def save_policy(visit: Visit, handle: str) -> Response:
-    place = place_named(visit, handle)
-    with caught(visit) as problems:
+    place = context_named(visit, handle)
+    with form_errors(visit) as problems:
         rules = policy_form.typed(visit)
         visit.write(policy_form.save, place.workspace.id, rules, visit.field("version"))
         return redirect(f"{place.url}/settings/policy?done=saved")
-    return _policy(visit, place_named(visit, handle), problems)
+    return _policy(visit, context_named(visit, handle), problems)

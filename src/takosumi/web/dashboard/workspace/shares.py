@@ -6,16 +6,16 @@ from takosumi.base.errors import Invalid
 from takosumi.ledger.dependencies import shares
 from takosumi.ledger.workspaces import names
 from takosumi.schemas.dependencies import OutputShareCreate
-from takosumi.web.dashboard.frame import Place, Problems, caught, place_named
+from takosumi.web.dashboard.frame import FormErrors, WorkspaceContext, context_named, form_errors
 from takosumi.web.dashboard.workspace.forms import page, window
 from takosumi.web.pages.rendering import redirect
 from takosumi.web.pages.routing import Visit, router
-from takosumi.workflows.dashboard.views import wiring
+from takosumi.workflows.dashboard.views import dependency_graph
 
 routes = router()
 
 
-def _list(visit: Visit, place: Place, problems: Problems | None = None) -> Response:
+def _list(visit: Visit, place: WorkspaceContext, problems: FormErrors | None = None) -> Response:
     found = visit.read(shares.list_shares, place.workspace.id, window(visit))
     ids = [
         id
@@ -27,13 +27,13 @@ def _list(visit: Visit, place: Place, problems: Problems | None = None) -> Respo
 
 @routes.get("/w/{handle}/shares")
 def shares_page(visit: Visit, handle: str) -> Response:
-    return _list(visit, place_named(visit, handle))
+    return _list(visit, context_named(visit, handle))
 
 
 def _offer_form(
-    visit: Visit, place: Place, producer: str, problems: Problems | None = None
+    visit: Visit, place: WorkspaceContext, producer: str, problems: FormErrors | None = None
 ) -> Response:
-    outputs = visit.read(wiring.applied_outputs, place.workspace.id, producer)
+    outputs = visit.read(dependency_graph.applied_outputs, place.workspace.id, producer)
     name = visit.read(names.of, [producer])[producer]
     return page(
         visit, place, "share_offer", problems, producer=producer, name=name, outputs=outputs
@@ -42,15 +42,17 @@ def _offer_form(
 
 @routes.get("/w/{handle}/shares/new")
 def offer_page(visit: Visit, handle: str, producer: str = "", producer_name: str = "") -> Response:
-    place = place_named(visit, handle)
+    place = context_named(visit, handle)
     if producer:
         return _offer_form(visit, place, producer)
-    producers = visit.read(wiring.choices, place.workspace.id, producer_name)
-    return page(visit, place, "share_producer", producers=producers, most=wiring.MOST_CHOICES)
+    producers = visit.read(dependency_graph.choices, place.workspace.id, producer_name)
+    return page(
+        visit, place, "share_producer", producers=producers, most=dependency_graph.MOST_CHOICES
+    )
 
 
-def _request(visit: Visit, place: Place, producer: str) -> OutputShareCreate:
-    sensitive = visit.read(wiring.applied_outputs, place.workspace.id, producer)
+def _request(visit: Visit, place: WorkspaceContext, producer: str) -> OutputShareCreate:
+    sensitive = visit.read(dependency_graph.applied_outputs, place.workspace.id, producer)
     chosen = {str(name): sensitive.get(str(name), False) for name in visit.form.getlist("outputs")}
     receiver, reason = visit.field("toWorkspaceId").strip(), visit.field("reason").strip()
     if not chosen:
@@ -71,8 +73,8 @@ def _request(visit: Visit, place: Place, producer: str) -> OutputShareCreate:
 
 @routes.post("/w/{handle}/shares/new")
 def offer_share(visit: Visit, handle: str) -> Response:
-    place, producer = place_named(visit, handle), visit.field("producer")
-    with caught(visit) as problems:
+    place, producer = context_named(visit, handle), visit.field("producer")
+    with form_errors(visit) as problems:
         visit.write(shares.create, _request(visit, place, producer))
         return redirect(f"{place.url}/shares?done=offered")
     return _offer_form(visit, place, producer, problems)
@@ -80,8 +82,8 @@ def offer_share(visit: Visit, handle: str) -> Response:
 
 @routes.post("/w/{handle}/shares/{id}/accept")
 def accept_share(visit: Visit, handle: str, id: str) -> Response:
-    place = place_named(visit, handle)
-    with caught(visit) as problems:
+    place = context_named(visit, handle)
+    with form_errors(visit) as problems:
         visit.write(shares.approve, id)
         return redirect(f"{place.url}/shares?done=accepted")
     return _list(visit, place, problems)
@@ -89,8 +91,8 @@ def accept_share(visit: Visit, handle: str, id: str) -> Response:
 
 @routes.post("/w/{handle}/shares/{id}/revoke")
 def withdraw_share(visit: Visit, handle: str, id: str) -> Response:
-    place = place_named(visit, handle)
-    with caught(visit) as problems:
+    place = context_named(visit, handle)
+    with form_errors(visit) as problems:
         visit.write(shares.revoke, id)
         return redirect(f"{place.url}/shares?done=revoked")
     return _list(visit, place, problems)

@@ -8,11 +8,11 @@ from takosumi.ledger.access import Action
 from takosumi.ledger.tables.sources import SourceRow
 from takosumi.schemas.pull_requests import PullRequestNumber, PullRequestSetup
 from takosumi.schemas.sources import HookSecretRequest, SourcePatch, SyncRequest
-from takosumi.web.dashboard.frame import Problems, caught, place_named, place_of
+from takosumi.web.dashboard.frame import FormErrors, context_named, context_of, form_errors
 from takosumi.web.dashboard.workspace.forms import page, window
 from takosumi.web.pages.rendering import redirect
 from takosumi.web.pages.routing import Visit, router
-from takosumi.workflows.dashboard.views import source_standing
+from takosumi.workflows.dashboard.views import source_overview
 from takosumi.workflows.pull_requests import links, requests
 from takosumi.workflows.updates import sync
 
@@ -21,28 +21,28 @@ routes = router()
 
 @routes.get("/w/{handle}/sources")
 def sources_page(visit: Visit, handle: str) -> Response:
-    place = place_named(visit, handle)
-    found, cursor = visit.read(source_standing.of_workspace, place.workspace.id, window(visit, 30))
-    return page(visit, place, "sources", standings=found, next_cursor=cursor)
+    place = context_named(visit, handle)
+    found, cursor = visit.read(source_overview.of_workspace, place.workspace.id, window(visit, 30))
+    return page(visit, place, "sources", overviews=found, next_cursor=cursor)
 
 
 def _source(
-    visit: Visit, id: str, problems: Problems | None = None, secret: str | None = None
+    visit: Visit, id: str, problems: FormErrors | None = None, secret: str | None = None
 ) -> Response:
-    found = visit.read(source_standing.get, id)
-    place = place_of(visit, found.source.workspace_id)
-    snapshots, cursor = visit.read(source_standing.history, id, window(visit, 5))
+    found = visit.read(source_overview.get, id)
+    place = context_of(visit, found.source.workspace_id)
+    snapshots, cursor = visit.read(source_overview.history, id, window(visit, 5))
     held = visit.read(connections.list_connections, place.workspace.id, Window(500)).connections
     return page(
         visit,
         place,
         "source",
         problems,
-        standing=found,
+        overview=found,
         source=found.source,
         snapshots=snapshots,
         next_cursor=cursor,
-        capsules=visit.read(source_standing.some_capsules, id),
+        capsules=visit.read(source_overview.some_capsules, id),
         credentials={item.id: item.display_name or item.id for item in held if item.kind},
         hook_url=f"{visit.s.public_url}/hooks/sources/{found.source.id}",
         secret=secret,
@@ -58,7 +58,7 @@ def source_page(visit: Visit, id: str) -> Response:
 
 @routes.post("/sources/{id}/sync")
 def sync_now(visit: Visit, id: str) -> Response:
-    with caught(visit) as problems:
+    with form_errors(visit) as problems:
         # With this intent no auto-update starts, so the button applies nothing.
         visit.write(sync.request_sync, visit.s, id, SyncRequest(intent="manual_plan"))
         return redirect(f"/sources/{id}")
@@ -79,7 +79,7 @@ def new_hook_secret(visit: Visit, id: str) -> Response:
 
 @routes.post("/sources/{id}/signing-token")
 def take_signing_token(visit: Visit, id: str) -> Response:
-    with caught(visit) as problems:
+    with form_errors(visit) as problems:
         visit.read(access.load, Action.WRITE, SourceRow, id)
         given = HookSecretRequest.model_validate({"signingToken": visit.field("signingToken")})
         visit.write(sources.rotate_hook_secret, visit.s.vault, id, given.signing_token)
@@ -89,7 +89,7 @@ def take_signing_token(visit: Visit, id: str) -> Response:
 
 @routes.post("/sources/{id}/pull-request-settings")
 def set_up_pull_requests(visit: Visit, id: str) -> Response:
-    with caught(visit) as problems:
+    with form_errors(visit) as problems:
         visit.read(access.load, Action.WRITE, SourceRow, id)
         names = ("forge", "connectionId", "apiUrl", "repository")
         setup = PullRequestSetup.model_validate({n: visit.field(n).strip() or None for n in names})
@@ -106,7 +106,7 @@ def turn_off_pull_requests(visit: Visit, id: str) -> Response:
 
 @routes.post("/sources/{id}/pull-requests")
 def plan_pull_request(visit: Visit, id: str) -> Response:
-    with caught(visit) as problems:
+    with form_errors(visit) as problems:
         visit.read(access.load, Action.WRITE, SourceRow, id)
         asked = PullRequestNumber.model_validate({"number": visit.field("number")}, strict=False)
         pull = visit.write(requests.plan, visit.s, id, asked.number)
@@ -116,7 +116,7 @@ def plan_pull_request(visit: Visit, id: str) -> Response:
 
 @routes.post("/sources/{id}/settings")
 def save_source(visit: Visit, id: str) -> Response:
-    with caught(visit) as problems:
+    with form_errors(visit) as problems:
         before = visit.read(sources.get, id).model_dump(by_alias=True)
         body: dict[str, str | None] = {
             name: visit.field(name).strip() for name in ("name", "defaultRef", "defaultPath")

@@ -139,7 +139,7 @@ def _check_answers(
         advice = variables.how_to_give(missing[0].name, is_secret=bool(missing[0].secret))
         raise refusal("variable_value_missing", f"The manifest requires {asked}. {advice}")
     for item in proposal.variable_presentation:
-        if wanted := variables.misfit(values.get(item.name), item.type or "unknown"):
+        if wanted := variables.type_mismatch(values.get(item.name), item.type or "unknown"):
             message = f'The variable "{item.name}" must be {wanted}. Correct its value.'
             raise refusal("variable_value_type_mismatch", message)
 

@@ -91,7 +91,7 @@ def read(db: Session, caller: Caller, s: Services, run_id: str) -> Review:
         before=views.brief(before) if before else None,
         new_inputs=bool(before and run.plan_digest and _inputs(db, before) != _inputs(db, run)),
         newer=_newer(db, run) if is_planned and not run.pull_request else None,
-        obstacle=applies.obstacle(db, s, run) if stage in REVIEWABLE else None,
+        obstacle=applies.why_not_applicable(db, s, run) if stage in REVIEWABLE else None,
         diagnostics=logs.diagnostics(db, s.vault, run.id),
         events=views.audit_events(db, caller, run.id),
         output=outputs.view(s.vault, output) if output else None,

@@ -59,9 +59,11 @@ def read(db: Session, caller: Caller, s: Services, group_id: str, page: int) -> 
     rows, members = [newest[id] for id in layers], []
     for layer, run, entry in zip(layers.values(), rows, listing.entries(db, rows), strict=True):
         stage = reviews.stage_now(db, run)
-        obstacle = applies.obstacle(db, s, run) if stage in REVIEWABLE else None
-        members.append(Member(layer, entry, stage, obstacle, reviews.awaits(db, run, caller)))
-    return GroupReview(group, listing.standings(db, group.id), members)
+        obstacle = applies.why_not_applicable(db, s, run) if stage in REVIEWABLE else None
+        members.append(
+            Member(layer, entry, stage, obstacle, reviews.awaits_approval_by(db, run, caller))
+        )
+    return GroupReview(group, listing.status_counts(db, group.id), members)
 
 
 def apply(db: Session, caller: Caller, s: Services, group_id: str, digests: dict[str, str]) -> None:

@@ -27,7 +27,7 @@ _MOST = 200
 
 
 @dataclass(frozen=True)
-class Survey:
+class InspectedModule:
     snapshot: SnapshotRow
     paths: list[str]
     module: InstallModule
@@ -35,9 +35,9 @@ class Survey:
     connections: dict[str, list[Connection]]  # those that can serve each provider
 
 
-def survey(
+def inspect_module(
     s: Services, caller: Caller, snapshot_id: str, path: str | None, bound: Collection[str] = ()
-) -> Survey:
+) -> InspectedModule:
     """`bound` names Connections that are offered however many newer ones there are."""
     with s.database.read() as db:
         snapshot = adoptable(access.load(db, caller, Action.WRITE, SnapshotRow, snapshot_id))
@@ -52,7 +52,7 @@ def survey(
             for provider in {need.provider for need in module.provider_requirements}
         }
     obstacles = [item for item in found if item.severity == "error"]
-    return Survey(snapshot, module_paths(graph.tree), module, obstacles, serving)
+    return InspectedModule(snapshot, module_paths(graph.tree), module, obstacles, serving)
 
 
 def git_credentials(db: Session, caller: Caller, workspace_id: str) -> list[Connection]:

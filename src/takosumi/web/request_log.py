@@ -26,7 +26,7 @@ def _request_id(scope: Scope) -> str:
     return given.decode() if given and _UUID_OR_ULID.fullmatch(given) else new_id("req")
 
 
-class Observer:
+class RequestLog:
     """Paths and queries can hold one-time secrets, so only a route's template leaves here."""
 
     def __init__(self, app: ASGIApp, count: Count | None, *, logs_reads: bool) -> None:

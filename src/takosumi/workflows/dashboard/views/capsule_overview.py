@@ -20,7 +20,7 @@ from takosumi.workflows.capsules import delete
 
 
 @dataclass(frozen=True)
-class Standing:
+class CapsuleOverview:
     capsule: CapsuleRow
     source: Source
     deployed: SnapshotRow | None
@@ -34,7 +34,7 @@ class Standing:
     drift: Run | None
 
 
-def read(db: Session, caller: Caller, capsule_id: str) -> Standing:
+def read(db: Session, caller: Caller, capsule_id: str) -> CapsuleOverview:
     def shown(run: RunRow | None) -> Run | None:
         return views.listed(db, run) if run else None
 
@@ -50,7 +50,7 @@ def read(db: Session, caller: Caller, capsule_id: str) -> Standing:
     alerts = {run.alert: run for run in marked if not run.needs_acknowledgement}
     latest = snapshots.latest(db, capsule.source_id, capsule.lane_ref, capsule.lane_path)
     adopted = (capsule.adopted_source_revision or {}).get("sourceSnapshotId")
-    return Standing(
+    return CapsuleOverview(
         capsule=capsule,
         source=Source.of(db.get(SourceRow, capsule.source_id)),
         deployed=db.find(SnapshotRow, adopted),

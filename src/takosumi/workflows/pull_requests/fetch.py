@@ -6,7 +6,7 @@ import structlog
 
 from takosumi.base.database import Session
 from takosumi.base.errors import Failure, Refusal
-from takosumi.base.retry import brief
+from takosumi.base.retry import safe_summary
 from takosumi.integrations.forges import FORGES
 from takosumi.ledger import capsules, runs
 from takosumi.ledger.capsules import configs
@@ -150,7 +150,7 @@ def give_up(s: Services, id: str, error: Exception) -> None:
     message = str(error)
     if not isinstance(error, Refusal | Failure):
         log.exception("A job failed", pull_request=id)
-        message = f"The server failed ({brief(error)}). Its log has more on {id}."
+        message = f"The server failed ({safe_summary(error)}). Its log has more on {id}."
     with s.database.write() as db:
         if (row := db.get(PullRequestRow, id, lock=True)).stage == "preparing":
             rounds.talk(db, s, rounds.begin(db, row, "started", error=message))

@@ -6,17 +6,17 @@ from contextlib import contextmanager
 from takosumi.base.locks import KeyedLocks
 
 
-class AtWork:
+class ActiveJobs:
     def __init__(self) -> None:
         self._held: list[tuple[str, str]] = []  # a worker that stalled may be given a job twice
-        self._turns = KeyedLocks()
+        self._locks = KeyedLocks()
 
     @contextmanager
     def on(self, job_id: str, subject_id: str) -> Iterator[None]:
         """One job at a time for a Run, which has one folder. A job that waits is in hand too."""
         self._held.append((job_id, subject_id))
         try:
-            with self._turns.of(subject_id if subject_id.startswith("run_") else job_id):
+            with self._locks.of(subject_id if subject_id.startswith("run_") else job_id):
                 yield
         finally:
             self._held.remove((job_id, subject_id))

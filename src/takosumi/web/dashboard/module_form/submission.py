@@ -15,14 +15,14 @@ from takosumi.schemas.proposals import canonical_endpoint
 from takosumi.schemas.variable_text import to_text
 from takosumi.secrecy.credentials import find_credential
 from takosumi.web.dashboard import connection_form
-from takosumi.web.dashboard.frame import caught
-from takosumi.web.dashboard.module_form.questions import Misfit, Question
-from takosumi.web.dashboard.module_form.sheet import NEW, Sheet, Slot, text_in
+from takosumi.web.dashboard.frame import form_errors
+from takosumi.web.dashboard.module_form.fields import InvalidValue, VariableField
+from takosumi.web.dashboard.module_form.form import NEW, ModuleForm, ProviderSlot, text_in
 from takosumi.web.pages.routing import Visit
 
 
 @dataclass
-class Reading:
+class Submission:
     """Only what differs from the Capsule's configuration, but all the bindings."""
 
     variables: dict[str, Any] = field(default_factory=dict)
@@ -35,7 +35,7 @@ class Reading:
 
 def connect(visit: Visit, workspace_id: str, prefix: str) -> Connection | str:
     """A Connection that works, or why there is none. One that fails its test is not kept."""
-    with caught(visit) as problems:
+    with form_errors(visit) as problems:
         made, test = connection_form.create(visit, workspace_id, prefix)
         if test.status == "verified":
             return made
@@ -44,27 +44,31 @@ def connect(visit: Visit, workspace_id: str, prefix: str) -> Connection | str:
     return problems.message or " ".join(f"{k}: {v}." for k, v in problems.fields.items())
 
 
-def read(sheet: Sheet) -> Reading:
-    """Notes what is wrong in `sheet.errors`. A Connection that is asked for is made regardless."""
-    found = Reading(removed={*sheet.dropped_variables})
-    _read_files(sheet, found)
-    _read_version(sheet, found)
-    _read_manifest(sheet, found)
-    defaults = {name for slot in sheet.slots for name in _bind(sheet, slot, found)}
-    given = {q.name for q in sheet.questions if _read_variable(sheet, q, found)} | defaults
-    missing = {q.name for q in sheet.questions if q.is_needed} - given
-    if sheet.proposal:
-        missing |= {item.name for item in sheet.proposal.missing(given | {*sheet.supplied})}
-    if not text_in(sheet.visit, "var_files").strip():  # those files may answer
-        sheet.errors |= {f"var.{name}": "missing" for name in missing}
+def read(module_form: ModuleForm) -> Submission:
+    """Notes what is wrong in the form's `errors`. A Connection that is asked for is made regardless."""
+    found = Submission(removed={*module_form.dropped_variables})
+    _read_files(module_form, found)
+    _read_version(module_form, found)
+    _read_manifest(module_form, found)
+    defaults = {name for slot in module_form.slots for name in _bind(module_form, slot, found)}
+    given = {
+        q.name for q in module_form.questions if _read_variable(module_form, q, found)
+    } | defaults
+    missing = {q.name for q in module_form.questions if q.is_needed} - given
+    if module_form.proposal:
+        missing |= {
+            item.name for item in module_form.proposal.missing(given | {*module_form.supplied})
+        }
+    if not text_in(module_form.visit, "var_files").strip():  # those files may answer
+        module_form.errors |= {f"var.{name}": "missing" for name in missing}
     return found
 
 
-def _read_variable(sheet: Sheet, question: Question, into: Reading) -> bool:
+def _read_variable(module_form: ModuleForm, question: VariableField, into: Submission) -> bool:
     """Whether it has a value afterwards."""
-    name, text = question.name, text_in(sheet.visit, question.field)
+    name, text = question.name, text_in(module_form.visit, question.field)
     if not text.strip() and question.is_kept:
-        if not sheet.visit.field(f"clear.{name}"):
+        if not module_form.visit.field(f"clear.{name}"):
             return True
         into.removed.add(name)
         return False
@@ -74,9 +78,9 @@ def _read_variable(sheet: Sheet, question: Question, into: Reading) -> bool:
         into.removed |= {name} if question.current else set()
         return False
     try:
-        value = question.parse(text, sheet.visit.s.evaluate)
-    except Misfit as misfit:
-        sheet.errors[question.field] = str(misfit)
+        value = question.parse(text, module_form.visit.s.evaluate)
+    except InvalidValue as misfit:
+        module_form.errors[question.field] = str(misfit)
         return True
     if value != "" and (question.is_secret or find_credential({name: value})):
         into.secrets[name] = to_text(value, question.variable)
@@ -86,16 +90,16 @@ def _read_variable(sheet: Sheet, question: Question, into: Reading) -> bool:
     return True
 
 
-def _bind(sheet: Sheet, slot: Slot, into: Reading) -> list[str]:
+def _bind(module_form: ModuleForm, slot: ProviderSlot, into: Submission) -> list[str]:
     """Returns the variables for which the chosen Connection has defaults."""
-    choice = sheet.visit.field(slot.field)
+    choice = module_form.visit.field(slot.field)
     if choice == NEW:
-        made = connect(sheet.visit, sheet.survey.snapshot.workspace_id, slot.prefix)
+        made = connect(module_form.visit, module_form.inspected.snapshot.workspace_id, slot.prefix)
         if isinstance(made, str):
-            sheet.errors[slot.prefix] = made
+            module_form.errors[slot.prefix] = made
             return []
         slot.offered.insert(0, made)
-        choice = sheet.typed[slot.field] = made.id
+        choice = module_form.typed[slot.field] = made.id
     if connection := next((item for item in slot.offered if item.id == choice), None):
         region = slot.bound.region if slot.bound else None
         into.bindings.append(
@@ -104,44 +108,49 @@ def _bind(sheet: Sheet, slot: Slot, into: Reading) -> list[str]:
         hints = connection.scope_hints
         return list(hints.module_input_defaults or {}) if hints else []
     if choice:
-        sheet.errors[slot.field] = "connection"
+        module_form.errors[slot.field] = "connection"
     return []
 
 
-def _read_files(sheet: Sheet, into: Reading) -> None:
-    if (text := text_in(sheet.visit, "var_files")) != sheet.initial["var_files"]:
+def _read_files(module_form: ModuleForm, into: Submission) -> None:
+    if (text := text_in(module_form.visit, "var_files")) != module_form.initial["var_files"]:
         names = [name.strip() for name in text.split(",") if name.strip()]
         try:
             into.options = InstallOptions(var_files=names)
         except ValidationError:
-            sheet.errors["var_files"] = "files"
+            module_form.errors["var_files"] = "files"
 
 
-def _read_version(sheet: Sheet, into: Reading) -> None:
-    if (text := sheet.visit.field("opentofu").strip()) != sheet.initial["opentofu"]:
+def _read_version(module_form: ModuleForm, into: Submission) -> None:
+    if (text := module_form.visit.field("opentofu").strip()) != module_form.initial["opentofu"]:
         try:
             chosen = InstallOptions(opentofu_version=text or DEFAULT_VERSION)
             into.options.opentofu_version = chosen.opentofu_version
         except ValidationError:
-            sheet.errors["opentofu"] = "version"
+            module_form.errors["opentofu"] = "version"
 
 
-def _read_manifest(sheet: Sheet, into: Reading) -> None:
-    visit, old = sheet.visit, sheet.config
-    if "endpoint" in sheet.initial:
+def _read_manifest(module_form: ModuleForm, into: Submission) -> None:
+    visit, old = module_form.visit, module_form.config
+    if "endpoint" in module_form.initial:
         try:
             endpoint = canonical_endpoint(visit.field("endpoint").strip()[:1000])
-            into.options.endpoint = None if endpoint == sheet.initial["endpoint"] else endpoint
+            into.options.endpoint = (
+                None if endpoint == module_form.initial["endpoint"] else endpoint
+            )
         except ValueError:
-            sheet.errors["endpoint"] = "endpoint"
-    if sheet.new_grants and not visit.field("accept"):
-        sheet.errors["accept"] = "accept"
+            module_form.errors["endpoint"] = "endpoint"
+    if module_form.new_grants and not visit.field("accept"):
+        module_form.errors["accept"] = "accept"
     before = (old and old.manifest_use) or "accept"
-    use = "ignore" if sheet.ignores_manifest else "accept" if before == "ignore" else before
-    if sheet.build and visit.field("build") == sheet.approval:
-        use, into.build = "accept", None if old and old.source_build == sheet.build else sheet.build
-    elif sheet.build and visit.field("build") == "skip":
+    use = "ignore" if module_form.ignores_manifest else "accept" if before == "ignore" else before
+    if module_form.build and visit.field("build") == module_form.approval:
+        use, into.build = (
+            "accept",
+            None if old and old.source_build == module_form.build else module_form.build,
+        )
+    elif module_form.build and visit.field("build") == "skip":
         use = "without_build"
-    elif sheet.build:
-        sheet.errors["build"] = "build"
+    elif module_form.build:
+        module_form.errors["build"] = "build"
     into.options.manifest_use = None if use == before else use

@@ -9,19 +9,19 @@ from contextlib import contextmanager, suppress
 POLL_SECONDS = 0.25
 
 
-class News:
+class PubSub:
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._listeners: dict[str, set[Callable[[], object]]] = defaultdict(set)
         self.closed = False
 
-    def announce(self, topic: str) -> None:
+    def publish(self, topic: str) -> None:
         with self._lock:
             for wake in self._listeners.get(topic, ()):
                 wake()
 
     @contextmanager
-    def listen(self, *topics: str) -> Iterator[Callable[[], Awaitable[None]]]:
+    def subscribe(self, *topics: str) -> Iterator[Callable[[], Awaitable[None]]]:
         """Yields a pause that ends when it is worth looking again."""
         loop, event = asyncio.get_running_loop(), asyncio.Event()
 

@@ -7,7 +7,7 @@ import structlog
 
 from takosumi.base.errors import Refusal
 from takosumi.base.ids import digest, now
-from takosumi.base.retry import brief
+from takosumi.base.retry import safe_summary
 from takosumi.integrations.forges.common import CommitStatus, Forge
 from takosumi.integrations.forges.http import ForgeError
 from takosumi.ledger.tables.pull_requests import ForgeLinkRow, PullRequestRow
@@ -102,7 +102,7 @@ def try_later(s: Services, id: str, error: Exception) -> None:
     message = str(error)
     if not isinstance(error, ForgeError | Refusal):
         log.exception("A job failed", pull_request=id)
-        message = f"The server failed ({brief(error)}). Its log has more on {id}."
+        message = f"The server failed ({safe_summary(error)}). Its log has more on {id}."
     if isinstance(error, ForgeError) and error.pause:
         with s.database.write() as db:
             if link := db.find(ForgeLinkRow, db.get(PullRequestRow, id).source_id, lock=True):

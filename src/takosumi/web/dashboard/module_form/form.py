@@ -20,9 +20,9 @@ from takosumi.schemas.modules import ProviderRequirement
 from takosumi.schemas.proposals import Proposal, changed_grants
 from takosumi.secrecy.shapes import is_credential
 from takosumi.web.dashboard import connection_form
-from takosumi.web.dashboard.module_form.questions import Question, own_values, questions
+from takosumi.web.dashboard.module_form.fields import VariableField, own_values, variable_fields
 from takosumi.web.pages.routing import Visit
-from takosumi.workflows.dashboard.forms.survey import Survey
+from takosumi.workflows.dashboard.forms.inspection import InspectedModule
 
 NEW = "new"
 _PATH: TypeAdapter[str] = TypeAdapter(RelativePath)
@@ -41,7 +41,7 @@ def text_in(visit: Visit, name: str) -> str:
 
 
 @dataclass(frozen=True)
-class Slot:
+class ProviderSlot:
     """A provider configuration, and the Connections that it could be given."""
 
     need: ProviderRequirement
@@ -71,9 +71,9 @@ class Slot:
 
 
 @dataclass
-class Sheet:
+class ModuleForm:
     visit: Visit
-    survey: Survey
+    inspected: InspectedModule
     ignores_manifest: bool
     config: InstallConfig | None = None
     supplied: Collection[str] = ()
@@ -83,57 +83,57 @@ class Sheet:
 
     @property
     def proposal(self) -> Proposal | None:
-        found = None if self.ignores_manifest else self.survey.module.manifest
+        found = None if self.ignores_manifest else self.inspected.module.manifest
         return found if found and found.status == "valid" else None
 
     @property
     def has_bad_manifest(self) -> bool:
-        return bool(self.survey.module.manifest and not (self.proposal or self.ignores_manifest))
+        return bool(self.inspected.module.manifest and not (self.proposal or self.ignores_manifest))
 
     @property
     def is_ready(self) -> bool:
-        return not (self.survey.obstacles or self.has_bad_manifest)
+        return not (self.inspected.obstacles or self.has_bad_manifest)
 
     @cached_property
-    def questions(self) -> list[Question]:
-        return questions(self.survey.module, self.proposal, self.config, self.supplied)
+    def questions(self) -> list[VariableField]:
+        return variable_fields(self.inspected.module, self.proposal, self.config, self.supplied)
 
     @property
-    def features(self) -> list[tuple[Feature, list[Question]]]:
+    def features(self) -> list[tuple[Feature, list[VariableField]]]:
         found = self.proposal.install_experience.features if self.proposal else None
         return [(f, [q for q in self.questions if q.name in f.inputs]) for f in found or []]
 
-    def loose(self, *, prominent: bool) -> list[Question]:
+    def loose(self, *, prominent: bool) -> list[VariableField]:
         """Those of no feature: either the ones to show at once, or the ones to fold away."""
         taken = {q.name for _, members in self.features for q in members}
         rest = [q for q in self.questions if q.name not in taken]
         shows_all = len(rest) <= 6 and not self.proposal
 
-        def stands_out(q: Question) -> bool:
+        def stands_out(q: VariableField) -> bool:
             is_asked = bool(q.asked and (q.asked.required or not q.asked.advanced))
             return shows_all or is_asked or not q.variable.has_default or bool(q.current)
 
         return [q for q in rest if (stands_out(q) or q.is_kept) == prominent]
 
     @property
-    def lacking(self) -> list[Question]:
+    def lacking(self) -> list[VariableField]:
         values = own_values(self.config)
         return [q for q in self.questions if q.is_needed and q.name not in values]
 
-    def is_touched(self, group: list[Question]) -> bool:
+    def is_touched(self, group: list[VariableField]) -> bool:
         return any(q.is_kept or self.value(q.field) or q.field in self.errors for q in group)
 
     @cached_property
-    def slots(self) -> list[Slot]:
+    def slots(self) -> list[ProviderSlot]:
         bound = {(b.provider, b.label): b for b in self.bindings}
         return [
-            Slot(
+            ProviderSlot(
                 need,
-                self.survey.connections[need.provider],
+                self.inspected.connections[need.provider],
                 connection_form.kind_for(self.visit, need.provider),
                 bound.get((need.provider, need.label)),
             )
-            for need in self.survey.module.provider_requirements
+            for need in self.inspected.module.provider_requirements
         ]
 
     @property
@@ -147,7 +147,7 @@ class Sheet:
     @property
     def dropped_variables(self) -> list[str]:
         """Values for which the module has no variable, or which the manifest now delivers."""
-        fits = {variable.name for variable in self.survey.module.variables}
+        fits = {variable.name for variable in self.inspected.module.variables}
         for item in self.proposal.install_experience.projections or [] if self.proposal else []:
             fits -= {*(item.variables or {}).values()}
         generated = self.config.generated_secrets if self.config else None
@@ -186,7 +186,7 @@ class Sheet:
 
     @property
     def needs_another_version(self) -> bool:
-        required = self.survey.module.required_versions
+        required = self.inspected.module.required_versions
         return not all(releases.accepts(text, self.usual_version) for text in required)
 
     @cached_property

@@ -23,7 +23,7 @@ from takosumi.workflows.services import Services
 
 
 @dataclass(frozen=True)
-class Standing:
+class CurrentConfiguration:
     capsule: CapsuleRow
     source: SourceRow
     config: InstallConfig
@@ -33,11 +33,13 @@ class Standing:
     revision: InstallPlanRow | None  # one that is under way
 
 
-def standing(db: Session, caller: Caller, s: Services, capsule_id: str) -> Standing:
+def current_configuration(
+    db: Session, caller: Caller, s: Services, capsule_id: str
+) -> CurrentConfiguration:
     capsule = access.load(db, caller, Action.READ, CapsuleRow, capsule_id)
     capsules.require_live(capsule)
     deployed = plan.deployed_snapshot(db, capsule)
-    return Standing(
+    return CurrentConfiguration(
         capsule=capsule,
         source=db.get(SourceRow, capsule.source_id),
         config=configs.get(db, caller, s.vault, capsule.install_config_id),

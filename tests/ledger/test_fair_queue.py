@@ -11,7 +11,7 @@ from takosumi.base.jobs import Jobs, dbos_table, fair_queue
 from takosumi.base.jobs.fair_queue import JobRow
 from takosumi.base.postgres import limit_stalls
 from takosumi.ledger.tables.workspaces import WorkspaceRow
-from takosumi.server.at_work import AtWork
+from takosumi.server.active_jobs import ActiveJobs
 from tests.support.ledger import race
 from tests.support.programs import eventually
 
@@ -55,7 +55,7 @@ def test_a_job_that_dbos_gave_up_is_given_to_it_again_and_keeps_its_place(databa
 
 def test_a_job_that_waits_for_its_run_is_not_taken_for_dropped():
     """After a restart, an apply's job waits for hours behind the thread that picked it up."""
-    busy, entered = AtWork(), []
+    busy, entered = ActiveJobs(), []
 
     def job():
         with busy.on("job_1", "run_1"):

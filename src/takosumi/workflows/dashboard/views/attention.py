@@ -30,7 +30,7 @@ class Item:
 
 
 @dataclass(frozen=True)
-class Pile:
+class AttentionList:
     need: Need
     count: int
     items: list[Item]
@@ -63,9 +63,9 @@ def _capsule_id(row: Record) -> str:
     return str(getattr(row, "capsule_id", row.id))
 
 
-def needs(
+def needing_attention(
     db: Session, caller: Caller, workspace_id: str, each: int, opened: Need | None = None
-) -> list[Pile]:
+) -> list[AttentionList]:
     """The first few of each kind, and of the `opened` kind as many as are counted."""
     access.require(db, caller, Action.READ, workspace_id)
     found = []
@@ -78,7 +78,7 @@ def needs(
     ids = {_capsule_id(row) for _, rows, _ in found for row in rows}
     named = {row.id: row for row in db.all(sa.select(CapsuleRow).where(CapsuleRow.id.in_(ids)))}
     return [
-        Pile(
+        AttentionList(
             need,
             count,
             [

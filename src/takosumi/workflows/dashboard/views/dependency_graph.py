@@ -21,14 +21,14 @@ MOST_CHOICES = 200
 
 
 @dataclass(frozen=True)
-class Wiring:
+class DependencyGraph:
     edges: list[Dependency]
     nodes: dict[str, GraphNode]  # a producer in another Workspace is not among them
     next_cursor: str | None
 
 
 @dataclass(frozen=True)
-class Ends:
+class DependencyEnds:
     outputs: dict[str, bool]  # whether each is sensitive
     variables: list[str]  # those that no Dependency sets yet
     state_variable: str | None  # None if the producer is in another Workspace
@@ -42,7 +42,9 @@ def _module(db: Session, capsule: CapsuleRow) -> CompatibilityReport:
     return snapshots.report_view(db.get(ReportRow, capsule.compatibility_report_id))
 
 
-def read(db: Session, caller: Caller, workspace_id: str, window: Window, name: str = "") -> Wiring:
+def read(
+    db: Session, caller: Caller, workspace_id: str, window: Window, name: str = ""
+) -> DependencyGraph:
     """With `name`, only the Dependencies with an end whose name contains it."""
     access.require(db, caller, Action.READ, workspace_id)
     ours = CapsuleRow.workspace_id == workspace_id
@@ -58,7 +60,7 @@ def read(db: Session, caller: Caller, workspace_id: str, window: Window, name: s
     rows, cursor = page(db, DependencyRow, window, *where)
     ends = {id for row in rows for id in (row.producer_capsule_id, row.consumer_capsule_id)}
     nodes = _nodes(db, sa.select(CapsuleRow).where(ours, CapsuleRow.id.in_(ends)))
-    return Wiring(list(map(Dependency.of, rows)), {n.capsule_id: n for n in nodes}, cursor)
+    return DependencyGraph(list(map(Dependency.of, rows)), {n.capsule_id: n for n in nodes}, cursor)
 
 
 def choices(db: Session, caller: Caller, workspace_id: str, name: str = "") -> list[GraphNode]:
@@ -96,15 +98,15 @@ def applied_outputs(
 
 def ends(
     db: Session, caller: Caller, workspace_id: str, producer_id: str, consumer_id: str
-) -> Ends:
+) -> DependencyEnds:
     access.require(db, caller, Action.READ, workspace_id)
     consumer = access.load_within(db, workspace_id, CapsuleRow, consumer_id)
     others = dependencies.of_consumer(db, consumer.id)
     taken = {name for other in others for name in dependencies.supplied(db, other)}
     free = [name for name in _module(db, consumer).root_module_variables if name not in taken]
     if shared := shares.shared_with(db, workspace_id, producer_id):
-        return Ends({name: entry.sensitive for name, entry in shared.items()}, free, None)
+        return DependencyEnds({name: entry.sensitive for name, entry in shared.items()}, free, None)
     producer = access.load_within(db, workspace_id, CapsuleRow, producer_id)
     declared = {item.name: item.sensitive for item in _module(db, producer).root_module_outputs}
     outputs = declared | applied_outputs(db, caller, workspace_id, producer.id)
-    return Ends(outputs, free, dependencies.state_variable(producer))
+    return DependencyEnds(outputs, free, dependencies.state_variable(producer))

@@ -20,7 +20,7 @@ _MOST_CAPSULES = 20
 
 
 @dataclass(frozen=True)
-class Standing:
+class SourceOverview:
     source: Source
     snapshot: SourceSnapshot | None
     is_syncing: bool
@@ -42,7 +42,7 @@ def _snapshots(
     return [SourceSnapshot.of(row, fetched_at=row.created_at) for row in rows], cursor
 
 
-def _standing(db: Session, source: SourceRow) -> Standing:
+def _standing(db: Session, source: SourceRow) -> SourceOverview:
     syncs = sa.select(RunRow).filter_by(source_id=source.id, kind="source_sync")
     # Asked first: a sync that ends meanwhile is then seen as one or the other.
     working = db.first(syncs.where(RunRow.stage.in_((Stage.QUEUED, Stage.RUNNING))))
@@ -52,16 +52,16 @@ def _standing(db: Session, source: SourceRow) -> Standing:
     failed = db.first(failures.order_by(RunRow.updated_at.desc()))
     failure = failed.error if failed else None
     count = db.count(_live(source.id))
-    return Standing(Source.of(source), snapshot, working is not None, failure, count)
+    return SourceOverview(Source.of(source), snapshot, working is not None, failure, count)
 
 
-def get(db: Session, caller: Caller, source_id: str) -> Standing:
+def get(db: Session, caller: Caller, source_id: str) -> SourceOverview:
     return _standing(db, access.load(db, caller, Action.READ, SourceRow, source_id))
 
 
 def of_workspace(
     db: Session, caller: Caller, workspace_id: str, window: Window
-) -> tuple[list[Standing], str | None]:
+) -> tuple[list[SourceOverview], str | None]:
     access.require(db, caller, Action.READ, workspace_id)
     rows, cursor = page(db, SourceRow, window, SourceRow.workspace_id == workspace_id)
     return [_standing(db, row) for row in rows], cursor

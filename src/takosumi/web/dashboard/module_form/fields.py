@@ -21,12 +21,12 @@ _LONG = re.compile(r"(pem|cert|certificate|private_key|user_data|script)$")
 _EMPTY = '""'  # a blank field means the default, so empty text needs a spelling
 
 
-class Misfit(Exception):
+class InvalidValue(Exception):
     """Its argument names the message in the template. It never holds what was typed."""
 
 
 @dataclass(frozen=True)
-class Question:
+class VariableField:
     variable: Variable
     kind: BasicType
     asked: VariablePresentation | None  # how the manifest words it
@@ -61,20 +61,20 @@ class Question:
     def parse(self, text: str, evaluate: Callable[[str], Any]) -> Any:
         if self.kind == "boolean":
             if text.strip() not in ("true", "false"):
-                raise Misfit("boolean")
+                raise InvalidValue("boolean")
             return text.strip() == "true"
         if self.kind == "number":
             if len(text) > 400 or not _NUMBER.fullmatch(text.strip()):
-                raise Misfit("number")
+                raise InvalidValue("number")
             return Decimal(text.strip())
         if self.kind != "json" and not is_expression(text, self.variable):
             return "" if text == _EMPTY else text
         try:
             bodies.check(value := read_expression(text, evaluate))
         except (ValueError, RecursionError, Refusal, Failure):
-            raise Misfit("json") from None
+            raise InvalidValue("json") from None
         if not isinstance(value, dict | list) and not self.variable.any_type:
-            raise Misfit("json")
+            raise InvalidValue("json")
         return value
 
 
@@ -109,26 +109,26 @@ def own_values(config: InstallConfig | None) -> dict[str, Any]:
     return {k: v for k, v in (config.variable_mapping if config else {}).items() if k not in added}
 
 
-def questions(
+def variable_fields(
     module: InstallModule,
     proposal: Proposal | None,
     config: InstallConfig | None,
     supplied: Collection[str],
-) -> list[Question]:
+) -> list[VariableField]:
     """In the manifest's order, and then those without a default first."""
     worded = {item.name: item for item in proposal.variable_presentation} if proposal else {}
     order, values = {name: n for n, name in enumerate(worded)}, own_values(config)
     elsewhere = {*supplied, *(proposal.supplied_variables if proposal else [])}
     has_files = module.has_var_files or bool(config and config.var_files)
 
-    def question(variable: Variable) -> Question:
+    def question(variable: Variable) -> VariableField:
         asked, value = worded.get(variable.name), values.get(variable.name)
         is_kept = value == REDACTED
         is_secret = variable.is_marked or bool(asked and asked.secret)
         is_secret |= bool(config and variable.name in config.secret_names)
         kind = _kind(variable, asked, None if is_kept else value)
         looks_secret = meaning(variable.name) == "credential" and kind in ("string", "unknown")
-        return Question(
+        return VariableField(
             variable=variable,
             kind=kind,
             asked=asked,

@@ -22,7 +22,7 @@ _ENDS = [
 
 
 @dataclass(frozen=True)
-class Census:
+class Stats:
     runs: dict[str, int]  # by stage, of those that have not ended
     longest_wait: float  # in seconds, of a queued Run
     unacknowledged: int
@@ -36,14 +36,14 @@ class Census:
 
 
 @dataclass(frozen=True)
-class Ending:
+class FinishedRun:
     event_id: str
     work: str
     outcome: str
     seconds: float | None  # None if it never began
 
 
-def take(db: Session) -> Census:
+def collect(db: Session) -> Stats:
     moment, stages = now(), dict.fromkeys(map(str, sorted(WORKING | REVIEWABLE)), 0)
     # An apply's Run is as old as its plan. It has waited only since it last moved.
     since = sa.case((RunRow.stage == Stage.QUEUED, RunRow.created_at), else_=RunRow.updated_at)
@@ -58,7 +58,7 @@ def take(db: Session) -> Census:
     unsettled = sa.select(sa.func.count(RunRow.id)).where(UNSETTLED).group_by(RunRow.workspace_id)
     lately = moment - timedelta(hours=1)
     notifications, pulls = sa.select(NotificationRow.channel_id), sa.select(PullRequestRow.id)
-    return Census(
+    return Stats(
         runs=stages,
         longest_wait=(moment - oldest).total_seconds(),
         unacknowledged=sum(db.execute(unsettled).scalars()),
@@ -71,7 +71,7 @@ def take(db: Session) -> Census:
     )
 
 
-def endings(db: Session, since: datetime) -> Iterator[Ending]:
+def finished_runs(db: Session, since: datetime) -> Iterator[FinishedRun]:
     """From the audit trail, which has what every worker did, and plan and apply apart."""
     columns = RunRow.kind, RunRow.started_at, RunRow.planned_at, RunRow.apply_started_at
     query = (
@@ -86,4 +86,4 @@ def endings(db: Session, since: datetime) -> Iterator[Ending]:
             continue  # an edit of the state, or a finished plan that was discarded
         began = row.apply_started_at if is_apply else row.started_at
         seconds = max((row.created_at - began).total_seconds(), 0) if began else None
-        yield Ending(row.id, "apply" if is_apply else row.kind, OUTCOMES[end], seconds)
+        yield FinishedRun(row.id, "apply" if is_apply else row.kind, OUTCOMES[end], seconds)

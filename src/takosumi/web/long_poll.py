@@ -8,7 +8,7 @@ from typing import Annotated, TypeVar
 from fastapi import Header
 from fastapi.concurrency import run_in_threadpool
 
-from takosumi.base.news import News
+from takosumi.base.pubsub import PubSub
 
 T = TypeVar("T")
 _LONGEST_WAIT = 60
@@ -16,21 +16,21 @@ _LONGEST_WAIT = 60
 Prefer = Annotated[str | None, Header(description=f"`wait=N`: up to {_LONGEST_WAIT} seconds.")]
 
 
-async def hold(
-    news: News,
+async def wait_for(
+    pubsub: PubSub,
     topic: str,
     prefer: str | None,
     seen: T,
     look: Callable[[], T],
-    is_news: Callable[[T], bool],
+    is_awaited: Callable[[T], bool],
 ) -> T:
     wanted = re.search(r"\bwait\s*=\s*\"?(\d{1,9})", prefer or "", re.I | re.A)
-    if not wanted or is_news(seen):
+    if not wanted or is_awaited(seen):
         return seen
     deadline = time.monotonic() + min(int(wanted[1]), _LONGEST_WAIT)
-    with news.listen(topic) as pause:
+    with pubsub.subscribe(topic) as pause:
         while True:
             seen = await run_in_threadpool(look)
-            if is_news(seen) or news.closed or time.monotonic() >= deadline:
+            if is_awaited(seen) or pubsub.closed or time.monotonic() >= deadline:
                 return seen
             await pause()
