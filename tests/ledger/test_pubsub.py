@@ -1,5 +1,6 @@
 import asyncio
 
+from takosumi.base import pubsub
 from takosumi.ledger.workspaces import projects
 from takosumi.schemas.workspaces import ProjectCreate
 

@@ -11,7 +11,7 @@ from takosumi.ledger.runs import listing, reviews, views
 from takosumi.ledger.runs.stages import Stage
 from takosumi.ledger.tables.runs import RunRow
 from takosumi.ledger.workspaces import members
-from takosumi.schemas.runs import ApproveRequest
+from takosumi.schemas.runs import ApproveRequest, RunPage
 from takosumi.schemas.workspaces import WorkspacePatch
 from tests.support.ledger import race
 
@@ -134,7 +134,7 @@ def test_lists_notice_an_approver_who_leaves_and_a_rule_that_tightens(team):
 
 def test_the_runs_of_an_unknown_capsule_are_none_and_a_cursor_is_still_checked(team):
     waiting(team)
-    assert team.do(views.list_runs, team.owner, team.id, Window(), "cap_none") == {"runs": []}
+    assert team.do(views.list_runs, team.owner, team.id, Window(), "cap_none") == RunPage(runs=[])
     with pytest.raises(Refusal, match="cursor"):
         team.do(views.list_runs, team.owner, team.id, Window(1, "junk"), "cap_none")
 

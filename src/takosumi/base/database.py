@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cache
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import Any, ParamSpec, TypeVar, cast
 
 import sqlalchemy as sa
 from sqlalchemy.dialects import postgresql, sqlite
@@ -17,7 +17,9 @@ from takosumi.base.errors import SetupError
 from takosumi.base.pubsub import PubSub
 from takosumi.base.tables import Record, Table
 
-R = TypeVar("R", bound=Record)
+P = ParamSpec("P")  # a table's columns
+R = TypeVar("R", bound=Table)
+Identified = TypeVar("Identified", bound=Record)
 T = TypeVar("T")
 
 
@@ -27,6 +29,10 @@ def _by_id(table: type[Record], lock: bool) -> sa.Executable:
     query = sa.select(table.__table__).where(table.__table__.c.id == sa.bindparam("id"))
     # FOR NO KEY UPDATE: rows that merely refer to this one can still be inserted.
     return query.with_for_update(key_share=True) if lock else query
+
+
+def _table_of(row_class: Callable[..., Table]) -> sa.Table:
+    return cast(sa.Table, cast(type[Table], row_class).__table__)
 
 
 class Session:
@@ -52,33 +58,46 @@ class Session:
         total = sa.select(sa.func.count()).select_from(query.subquery())
         return int(self.execute(total).scalar_one())
 
-    def find(self, table: type[R], id: str | None, *, lock: bool = False) -> R | None:
+    def find(
+        self, table: type[Identified], id: str | None, *, lock: bool = False
+    ) -> Identified | None:
         if id is None:
             return None
-        return cast(R | None, self.execute(_by_id(table, lock), id=id).first())
+        return cast(Identified | None, self.execute(_by_id(table, lock), id=id).first())
 
-    def get(self, table: type[R], id: str | None, *, lock: bool = False) -> R:
+    def get(self, table: type[Identified], id: str | None, *, lock: bool = False) -> Identified:
         """A row that another row refers to, so it must exist."""
         row = self.find(table, id, lock=lock)
         if row is None:
             raise LookupError(f"{table.noun} {id} is missing")
         return row
 
-    def insert(self, table: type[R], /, **values: Any) -> R:
-        target = cast(sa.Table, table.__table__)
+    def insert(self, table: Callable[P, R], /, *_: P.args, **values: P.kwargs) -> R:
+        target = _table_of(table)
         return cast(R, self.execute(target.insert().values(values).returning(target)).one())
 
-    def insert_new(self, table: type[R], /, **values: Any) -> R | None:
+    def insert_new(self, table: Callable[P, R], /, *_: P.args, **values: P.kwargs) -> R | None:
         """None if a unique key is taken, also by a transaction that is still open."""
-        target = cast(sa.Table, table.__table__)
+        target = _table_of(table)
         dialect = sqlite if self.connection.dialect.name == "sqlite" else postgresql
         statement = dialect.insert(target).values(values).on_conflict_do_nothing()
         return cast(R | None, self.execute(statement.returning(target)).first())
 
-    def update(self, table: type[R], id: str, /, **values: Any) -> R:
-        target = cast(sa.Table, table.__table__)
-        statement = target.update().where(target.c.id == id).values(values).returning(target)
+    def update(self, table: Callable[P, R], row_id: str, /, *_: P.args, **values: P.kwargs) -> R:
+        target = _table_of(table)
+        statement = target.update().where(target.c.id == row_id).values(values).returning(target)
         return cast(R, self.execute(statement).one())
+
+    def update_where(
+        self,
+        table: Callable[P, Table],
+        where: sa.ColumnElement[bool],
+        /,
+        *_: P.args,
+        **values: P.kwargs,
+    ) -> int:
+        """Returns how many rows matched."""
+        return self.execute(_table_of(table).update().where(where).values(values)).rowcount
 
     def delete(self, table: type[Table], *where: sa.ColumnElement[bool]) -> int:
         return self.execute(sa.delete(table).where(*where)).rowcount

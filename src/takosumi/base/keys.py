@@ -6,7 +6,7 @@ from pathlib import Path
 
 import sqlalchemy as sa
 from cryptography.hazmat.primitives.keywrap import InvalidUnwrap, aes_key_unwrap, aes_key_wrap
-from sqlalchemy.orm import Mapped
+from sqlalchemy.orm import Mapped, mapped_column
 
 from takosumi.base import files
 from takosumi.base.database import Database, Session
@@ -19,7 +19,7 @@ class DataKeyRow(Record):
     __tablename__ = "data_keys"
     noun = "data key"
 
-    wrapped: Mapped[bytes]
+    wrapped: Mapped[bytes] = mapped_column()
 
 
 def parse_keys(text: str, origin: str) -> list[bytes]:

@@ -2,11 +2,18 @@
 
 Tables are declared as classes so that columns and rows are typed, but there is no ORM session:
 statements run on a plain connection, and a row is an immutable tuple with the class's attributes.
+
+To the type checker a table is also a dataclass, whose fields are the keywords that `Session.insert`
+and `Session.update` take. Every column is assigned `mapped_column()`, and so is optional.
 """
 
 from datetime import UTC, datetime
-from typing import Any, ClassVar
+from enum import StrEnum
+from functools import cached_property
+from types import UnionType
+from typing import Any, ClassVar, Literal, Union, dataclass_transform, get_origin
 
+from pydantic import BaseModel, TypeAdapter
 from sqlalchemy import (
     BigInteger,
     DateTime,
@@ -16,8 +23,10 @@ from sqlalchemy import (
     Text,
     TextClause,
     TypeDecorator,
+    event,
 )
-from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column
+from sqlalchemy.orm import DeclarativeBase, Mapped, TypeResolve, mapped_column
+from sqlalchemy.types import TypeEngine
 
 from takosumi.base.ids import now
 from takosumi.schemas import codec
@@ -36,17 +45,37 @@ class Timestamp(TypeDecorator[datetime]):
         return value and (value.astimezone(UTC) if value.tzinfo else value.replace(tzinfo=UTC))
 
 
+class Choice(TypeDecorator[StrEnum]):
+    impl = Text
+    cache_ok = True
+
+    def __init__(self, choices: type[StrEnum]) -> None:
+        super().__init__()
+        self.choices = choices
+
+    def process_result_value(self, value: str | None, dialect: Dialect) -> StrEnum | None:
+        return None if value is None else self.choices(value)
+
+
 class Json(TypeDecorator[Any]):
-    """JSON as text, with every digit kept. Wire models are stored as they are sent."""
+    """JSON as text, with every digit kept. A model is stored as it is sent, and read as itself."""
 
     impl = Text
     cache_ok = True
+
+    def __init__(self, model: Any) -> None:
+        super().__init__()
+        self.model = model
+
+    @cached_property
+    def _adapter(self) -> TypeAdapter[Any]:
+        return TypeAdapter(self.model)
 
     def process_bind_param(self, value: Any, dialect: Dialect) -> str | None:
         return None if value is None else codec.dumps(value).decode()
 
     def process_result_value(self, value: str | None, dialect: Dialect) -> Any:
-        return None if value is None else codec.loads(value)
+        return None if value is None else self._adapter.validate_python(codec.loads(value))
 
 
 def partial_index(where: TextClause, *columns: str) -> Index:
@@ -54,6 +83,7 @@ def partial_index(where: TextClause, *columns: str) -> Index:
     return Index(None, *columns, sqlite_where=where, postgresql_where=where)
 
 
+@dataclass_transform(kw_only_default=True, eq_default=False)
 class Table(DeclarativeBase):
     metadata = MetaData(
         naming_convention={
@@ -67,9 +97,18 @@ class Table(DeclarativeBase):
         str: Text,
         int: BigInteger,
         datetime: Timestamp,
-        dict[str, Any]: Json,
-        list[Any]: Json,
     }
+
+
+@event.listens_for(Table, "resolve_type_annotation")
+def _column_type(annotation: TypeResolve) -> TypeEngine[Any] | None:
+    kind: Any = annotation.resolved_type
+    if get_origin(kind) is Literal:
+        return Text()
+    if isinstance(kind, type) and issubclass(kind, StrEnum):
+        return Choice(kind)
+    is_model = isinstance(kind, type) and issubclass(kind, BaseModel)
+    return Json(kind) if is_model or get_origin(kind) in (dict, list, Union, UnionType) else None
 
 
 class Record(Table):
@@ -80,5 +119,7 @@ class Record(Table):
     created_at: Mapped[datetime] = mapped_column(default=now, sort_order=1)
 
 
-class Changing:
+class Changing(Table):
+    __abstract__ = True
+
     updated_at: Mapped[datetime] = mapped_column(default=now, onupdate=now, sort_order=2)

@@ -21,7 +21,7 @@ from takosumi.base.errors import Failure, SetupError, Unavailable
 from takosumi.base.jobs import Jobs, migrate_queue
 from takosumi.base.migrations import migrate
 from takosumi.base.settings import MiB, Settings
-from takosumi.base.tables import Json, Table
+from takosumi.base.tables import Choice, Json, Table
 from takosumi.base.vault import Vault
 from takosumi.ledger.tables.runs import RunRow
 from takosumi.ledger.tables.state import StateVersionRow
@@ -32,12 +32,18 @@ from takosumi.workflows.maintenance.restore import resume
 _LEDGER, _BLOBS, _END = "takosumi-backup-1.db", "blobs/", "end"
 
 
+def _as_stored(table: sa.Table) -> sa.TableClause:
+    """JSON stays text, so that a copy is exact."""
+    columns = (sa.column(c.name, sa.Text if isinstance(c.type, Json) else c.type) for c in table.c)
+    return sa.table(table.name, *columns)
+
+
 def copy_ledger(source: Database, target: Session) -> None:
     """As it was at one moment, while others go on writing."""
     with source.read() as db:
         start = "BEGIN" if source.is_sqlite else "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ"
         db.connection.exec_driver_sql(start)
-        for table in Table.metadata.sorted_tables:
+        for table in map(_as_stored, Table.metadata.sorted_tables):
             rows = db.execute(sa.select(table).execution_options(yield_per=500)).mappings()
             for batch in rows.partitions():
                 target.connection.execute(table.insert(), list(map(dict, batch)))
@@ -142,7 +148,9 @@ def _named_blobs(saved: Database) -> set[str]:
     found = set[str]()
     with saved.read() as db:
         for table in Table.metadata.sorted_tables:
-            texts = [sa.cast(c, sa.Text) for c in table.c if isinstance(c.type, sa.Text | Json)]
+            texts = [
+                sa.cast(c, sa.Text) for c in table.c if isinstance(c.type, sa.Text | Json | Choice)
+            ]
             query = sa.select(*texts).where(sa.or_(*(text.contains("/blob_") for text in texts)))
             for row in db.execute(query):
                 found.update(re.findall(r"\w+/blob_\w+", " ".join(filter(None, row))))

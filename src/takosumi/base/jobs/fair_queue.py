@@ -25,11 +25,11 @@ class JobRow(Record):
     )
     noun = "job"
 
-    queue: Mapped[str]
-    name: Mapped[str]
+    queue: Mapped[str] = mapped_column()
+    name: Mapped[str] = mapped_column()
     subject_id: Mapped[str] = mapped_column(index=True)
-    workspace_id: Mapped[str]
-    key: Mapped[str]
+    workspace_id: Mapped[str] = mapped_column()
+    key: Mapped[str] = mapped_column()
     place: Mapped[int] = mapped_column(default=0)  # among its key's. Machines' clocks differ.
     first_of: Mapped[str | None] = mapped_column(unique=True)  # its key, when it is first
     turn: Mapped[int] = mapped_column(default=0)

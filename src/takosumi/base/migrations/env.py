@@ -2,7 +2,7 @@ from typing import Any, Literal
 
 from alembic import context
 
-from takosumi.base.tables import Json, Table, Timestamp
+from takosumi.base.tables import Choice, Json, Table, Timestamp
 
 
 def is_ours(name: str | None, kind: str, parents: Any) -> bool:
@@ -12,7 +12,7 @@ def is_ours(name: str | None, kind: str, parents: Any) -> bool:
 
 def render(kind: str, item: Any, autogenerate: Any) -> str | Literal[False]:
     """A migration names plain SQL types, so that it never changes with our code."""
-    plain = {Json: "sa.Text()", Timestamp: "sa.DateTime(timezone=True)"}
+    plain = {Json: "sa.Text()", Choice: "sa.Text()", Timestamp: "sa.DateTime(timezone=True)"}
     return plain.get(type(item)) or False
 
 

@@ -14,7 +14,7 @@ class AccountRow(Record):
     email: Mapped[str] = mapped_column(unique=True)
     # False if only an inviter has said so: anyone can invite any address, and keep the link.
     email_verified: Mapped[bool] = mapped_column(default=True)
-    is_operator: Mapped[bool]
+    is_operator: Mapped[bool] = mapped_column()
 
 
 class SessionRow(Record):
@@ -23,10 +23,10 @@ class SessionRow(Record):
 
     account_id: Mapped[str] = mapped_column(ForeignKey("accounts.id"), index=True)
     secret_digest: Mapped[str] = mapped_column(unique=True)
-    expires_at: Mapped[datetime]
-    method: Mapped[str | None]
-    user_agent: Mapped[str | None]
-    address: Mapped[str | None]
+    expires_at: Mapped[datetime] = mapped_column()
+    method: Mapped[str | None] = mapped_column()
+    user_agent: Mapped[str | None] = mapped_column()
+    address: Mapped[str | None] = mapped_column()
 
 
 class TokenRow(Record):
@@ -36,10 +36,10 @@ class TokenRow(Record):
 
     account_id: Mapped[str] = mapped_column(ForeignKey("accounts.id"))
     secret_digest: Mapped[str] = mapped_column(unique=True)
-    name: Mapped[str]
-    prefix: Mapped[str]
-    scopes: Mapped[list[Any]]
+    name: Mapped[str] = mapped_column()
+    prefix: Mapped[str] = mapped_column()
+    scopes: Mapped[list[Any]] = mapped_column()
     workspace_id: Mapped[str | None] = mapped_column(ForeignKey("workspaces.id"))
-    expires_at: Mapped[datetime | None]
-    revoked_at: Mapped[datetime | None]
-    last_used_at: Mapped[datetime | None]
+    expires_at: Mapped[datetime | None] = mapped_column()
+    revoked_at: Mapped[datetime | None] = mapped_column()
+    last_used_at: Mapped[datetime | None] = mapped_column()

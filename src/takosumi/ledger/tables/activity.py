@@ -1,7 +1,7 @@
 from typing import Any
 
 from sqlalchemy import Index
-from sqlalchemy.orm import Mapped
+from sqlalchemy.orm import Mapped, mapped_column
 
 from takosumi.ledger.tables.workspaces import Owned
 
@@ -11,9 +11,9 @@ class ActivityRow(Owned):
     __table_args__ = (Index(None, "workspace_id", "created_at", "id"),)
     noun = "activity event"
 
-    actor_id: Mapped[str | None]
-    action: Mapped[str]
-    target_type: Mapped[str]
-    target_id: Mapped[str]
-    run_id: Mapped[str | None]
-    facts: Mapped[dict[str, Any]]
+    actor_id: Mapped[str | None] = mapped_column()
+    action: Mapped[str] = mapped_column()
+    target_type: Mapped[str] = mapped_column()
+    target_id: Mapped[str] = mapped_column()
+    run_id: Mapped[str | None] = mapped_column()
+    facts: Mapped[dict[str, Any]] = mapped_column()

@@ -11,10 +11,10 @@ class BackupRow(Owned):
     __table_args__ = (Index(None, "workspace_id", "created_at", "id"),)
     noun = "backup"
 
-    capsule_id: Mapped[str | None]
-    environment: Mapped[str | None]
-    ref: Mapped[str]
-    digest: Mapped[str]
-    size_bytes: Mapped[int]
-    state_archive: Mapped[dict[str, Any] | None]
+    capsule_id: Mapped[str | None] = mapped_column()
+    environment: Mapped[str | None] = mapped_column()
+    ref: Mapped[str] = mapped_column()
+    digest: Mapped[str] = mapped_column()
+    size_bytes: Mapped[int] = mapped_column()
+    state_archive: Mapped[dict[str, Any] | None] = mapped_column()
     created_by_run_id: Mapped[str] = mapped_column(ForeignKey("runs.id"), index=True)

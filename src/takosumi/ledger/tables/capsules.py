@@ -17,13 +17,14 @@ class ConfigRow(Owned):
     __table_args__ = (Index(None, "workspace_id", "created_at", "id"),)
     noun = "InstallConfig"
 
-    name: Mapped[str]
+    name: Mapped[str] = mapped_column()
     compatibility_report_id: Mapped[str] = mapped_column(ForeignKey("compatibility_reports.id"))
-    variable_contract: Mapped[str]
-    state_generation: Mapped[int]  # the Capsule's, when it was given this configuration
-    settings: Mapped[dict[str, Any]]
-    sealed_variables: Mapped[bytes]
-    hidden_variables: Mapped[list[Any]]
+    variable_contract: Mapped[str] = mapped_column()
+    # The Capsule's, when it was given this configuration.
+    state_generation: Mapped[int] = mapped_column()
+    settings: Mapped[dict[str, Any]] = mapped_column()
+    sealed_variables: Mapped[bytes] = mapped_column()
+    hidden_variables: Mapped[list[Any]] = mapped_column()
 
 
 class CapsuleRow(Owned, Changing):
@@ -45,24 +46,26 @@ class CapsuleRow(Owned, Changing):
     noun = "Capsule"
 
     project_id: Mapped[str] = mapped_column(ForeignKey("projects.id"))
-    name: Mapped[str]
-    environment: Mapped[str]
-    status: Mapped[str]
-    created_by: Mapped[str]
+    name: Mapped[str] = mapped_column()
+    environment: Mapped[str] = mapped_column()
+    status: Mapped[str] = mapped_column()
+    created_by: Mapped[str] = mapped_column()
     source_id: Mapped[str] = mapped_column(ForeignKey("sources.id"), index=True)
     # What it follows: the ref and path that it was installed from, until an apply adopts others.
-    lane_ref: Mapped[str]
-    lane_path: Mapped[str]
+    lane_ref: Mapped[str] = mapped_column()
+    lane_path: Mapped[str] = mapped_column()
     install_config_id: Mapped[str] = mapped_column(ForeignKey("install_configs.id"))
-    compatibility_report_id: Mapped[str]
-    auto_update_by: Mapped[str | None]  # updates are applied in this member's name
-    applied_run_id: Mapped[str | None]  # the last one that changed resources and succeeded
+    compatibility_report_id: Mapped[str] = mapped_column()
+    # Updates are applied in this member's name.
+    auto_update_by: Mapped[str | None] = mapped_column()
+    # The last one that changed resources and succeeded.
+    applied_run_id: Mapped[str | None] = mapped_column()
     current_state_generation: Mapped[int] = mapped_column(default=0)
-    current_state_version_id: Mapped[str | None]
-    adopted_source_revision: Mapped[dict[str, Any] | None]
-    output_id: Mapped[str | None]
+    current_state_version_id: Mapped[str | None] = mapped_column()
+    adopted_source_revision: Mapped[dict[str, Any] | None] = mapped_column()
+    output_id: Mapped[str | None] = mapped_column()
     provider_lock: Mapped[dict[str, Any]] = mapped_column(default=dict)
-    applying_run_id: Mapped[str | None]
+    applying_run_id: Mapped[str | None] = mapped_column()
 
 
 class InstallPlanRow(Owned, Changing):
@@ -70,26 +73,26 @@ class InstallPlanRow(Owned, Changing):
     __table_args__ = (UniqueConstraint("workspace_id", "created_by", "scope", "idempotency_key"),)
     noun = "install plan"
 
-    operation: Mapped[str]
+    operation: Mapped[str] = mapped_column()
     created_by: Mapped[str] = mapped_column(ForeignKey("accounts.id"))
-    scope: Mapped[str]
-    idempotency_key: Mapped[str]
-    request_digest: Mapped[str]
-    request: Mapped[dict[str, Any]]
-    sealed_variables: Mapped[bytes | None]
-    phase: Mapped[str]
+    scope: Mapped[str] = mapped_column()
+    idempotency_key: Mapped[str] = mapped_column()
+    request_digest: Mapped[str] = mapped_column()
+    request: Mapped[dict[str, Any]] = mapped_column()
+    sealed_variables: Mapped[bytes | None] = mapped_column()
+    phase: Mapped[str] = mapped_column()
     generation: Mapped[int] = mapped_column(default=0)
-    source_id: Mapped[str | None]
-    source_sync_run_id: Mapped[str | None]
-    source_snapshot_id: Mapped[str | None]
-    install_module_path: Mapped[str | None]
-    compatibility_check_run_id: Mapped[str | None]
-    compatibility_report_id: Mapped[str | None]
-    install_config_id: Mapped[str | None]
+    source_id: Mapped[str | None] = mapped_column()
+    source_sync_run_id: Mapped[str | None] = mapped_column()
+    source_snapshot_id: Mapped[str | None] = mapped_column()
+    install_module_path: Mapped[str | None] = mapped_column()
+    compatibility_check_run_id: Mapped[str | None] = mapped_column()
+    compatibility_report_id: Mapped[str | None] = mapped_column()
+    install_config_id: Mapped[str | None] = mapped_column()
     capsule_id: Mapped[str | None] = mapped_column(index=True)
-    plan_run_id: Mapped[str | None]
-    diagnostic: Mapped[dict[str, Any] | None]
-    completed_at: Mapped[datetime | None]
+    plan_run_id: Mapped[str | None] = mapped_column()
+    diagnostic: Mapped[dict[str, Any] | None] = mapped_column()
+    completed_at: Mapped[datetime | None] = mapped_column()
 
 
 class DraftRow(Owned, Changing):
@@ -101,8 +104,8 @@ class DraftRow(Owned, Changing):
 
     created_by: Mapped[str] = mapped_column(ForeignKey("accounts.id"))
     source_id: Mapped[str] = mapped_column(ForeignKey("sources.id"))
-    sync_run_id: Mapped[str]
-    sealed_answers: Mapped[bytes | None]
-    state_import_id: Mapped[str | None]
-    install_plan_id: Mapped[str | None]
-    plan_run_id: Mapped[str | None]
+    sync_run_id: Mapped[str] = mapped_column()
+    sealed_answers: Mapped[bytes | None] = mapped_column()
+    state_import_id: Mapped[str | None] = mapped_column()
+    install_plan_id: Mapped[str | None] = mapped_column()
+    plan_run_id: Mapped[str | None] = mapped_column()

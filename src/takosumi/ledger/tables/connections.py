@@ -2,7 +2,7 @@ from datetime import datetime
 from typing import Any
 
 from sqlalchemy import Index
-from sqlalchemy.orm import Mapped
+from sqlalchemy.orm import Mapped, mapped_column
 
 from takosumi.base.tables import Changing
 from takosumi.ledger.tables.workspaces import Owned
@@ -15,12 +15,12 @@ class ConnectionRow(Owned, Changing):
     __table_args__ = (Index(None, "workspace_id", "created_at", "id"),)
     noun = "Connection"
 
-    provider: Mapped[str]
-    kind: Mapped[str | None]
-    credential_recipe: Mapped[dict[str, Any] | None]
-    display_name: Mapped[str | None]
-    env_names: Mapped[list[Any]]
-    scope_hints: Mapped[dict[str, Any] | None]
-    sealed_secrets: Mapped[bytes]
-    verified_at: Mapped[datetime | None]
-    expires_at: Mapped[datetime | None]
+    provider: Mapped[str] = mapped_column()
+    kind: Mapped[str | None] = mapped_column()
+    credential_recipe: Mapped[dict[str, Any] | None] = mapped_column()
+    display_name: Mapped[str | None] = mapped_column()
+    env_names: Mapped[list[Any]] = mapped_column()
+    scope_hints: Mapped[dict[str, Any] | None] = mapped_column()
+    sealed_secrets: Mapped[bytes] = mapped_column()
+    verified_at: Mapped[datetime | None] = mapped_column()
+    expires_at: Mapped[datetime | None] = mapped_column()

@@ -16,9 +16,9 @@ class DependencyRow(Owned):
 
     producer_capsule_id: Mapped[str] = mapped_column(ForeignKey("capsules.id"), index=True)
     consumer_capsule_id: Mapped[str] = mapped_column(ForeignKey("capsules.id"), index=True)
-    mode: Mapped[str]
-    visibility: Mapped[str]
-    outputs: Mapped[dict[str, Any]]
+    mode: Mapped[str] = mapped_column()
+    visibility: Mapped[str] = mapped_column()
+    outputs: Mapped[dict[str, Any]] = mapped_column()
 
 
 class DependencySnapshotRow(Owned):
@@ -27,7 +27,7 @@ class DependencySnapshotRow(Owned):
     __tablename__ = "dependency_snapshots"
     noun = "dependency snapshot"
 
-    pins: Mapped[list[Any]]
+    pins: Mapped[list[Any]] = mapped_column()
 
 
 class ShareRow(Owned):
@@ -39,6 +39,6 @@ class ShareRow(Owned):
 
     to_workspace_id: Mapped[str] = mapped_column(ForeignKey("workspaces.id"), index=True)
     producer_capsule_id: Mapped[str] = mapped_column(ForeignKey("capsules.id"))
-    outputs: Mapped[list[Any]]
-    accepted_at: Mapped[datetime | None]
-    revoked_at: Mapped[datetime | None]
+    outputs: Mapped[list[Any]] = mapped_column()
+    accepted_at: Mapped[datetime | None] = mapped_column()
+    revoked_at: Mapped[datetime | None] = mapped_column()

@@ -19,7 +19,8 @@ class ScheduleRow(Owned):
     )
     noun = "drift schedule"
 
-    every_hours: Mapped[int]
+    every_hours: Mapped[int] = mapped_column()
     due_at: Mapped[datetime] = mapped_column(index=True)
-    run_id: Mapped[str | None]
-    watched_by: Mapped[str | None]  # the node that started that check, until it has seen it end
+    run_id: Mapped[str | None] = mapped_column()
+    # The node that started that check, until it has seen it end.
+    watched_by: Mapped[str | None] = mapped_column()

@@ -26,23 +26,24 @@ class InterfaceRow(Owned, Changing):
     )
     noun = "Interface"
 
-    name: Mapped[str]
-    owner_kind: Mapped[str]
-    owner_id: Mapped[str]
-    generation: Mapped[int]
-    labels: Mapped[dict[str, Any] | None]
-    blueprint_key: Mapped[str | None]
-    spec: Mapped[dict[str, Any]]
-    type: Mapped[str]
-    version: Mapped[str]
-    capsule_ids: Mapped[str]  # those whose changes it follows, with spaces between
+    name: Mapped[str] = mapped_column()
+    owner_kind: Mapped[str] = mapped_column()
+    owner_id: Mapped[str] = mapped_column()
+    generation: Mapped[int] = mapped_column()
+    labels: Mapped[dict[str, Any] | None] = mapped_column()
+    blueprint_key: Mapped[str | None] = mapped_column()
+    spec: Mapped[dict[str, Any]] = mapped_column()
+    type: Mapped[str] = mapped_column()
+    version: Mapped[str] = mapped_column()
+    # Those whose changes it follows, with spaces between.
+    capsule_ids: Mapped[str] = mapped_column()
 
     phase: Mapped[str] = mapped_column(default="Pending")
     observed_generation: Mapped[int] = mapped_column(default=0)
     resolved_revision: Mapped[int] = mapped_column(default=0)
-    resolved_inputs: Mapped[dict[str, Any] | None]
-    provenance: Mapped[dict[str, Any] | None]
-    resource_uri: Mapped[str | None]
+    resolved_inputs: Mapped[dict[str, Any] | None] = mapped_column()
+    provenance: Mapped[dict[str, Any] | None] = mapped_column()
+    resource_uri: Mapped[str | None] = mapped_column()
     fits_profile: Mapped[bool] = mapped_column(default=False)
     conditions: Mapped[list[Any]] = mapped_column(default=list)
 
@@ -63,14 +64,14 @@ class BindingRow(Owned, Changing):
     noun = "InterfaceBinding"
 
     interface_id: Mapped[str] = mapped_column(ForeignKey("interfaces.id"))
-    subject_kind: Mapped[str]
-    subject_id: Mapped[str]
-    permissions: Mapped[list[Any]]
-    delivery: Mapped[dict[str, Any]]
+    subject_kind: Mapped[str] = mapped_column()
+    subject_id: Mapped[str] = mapped_column()
+    permissions: Mapped[list[Any]] = mapped_column()
+    delivery: Mapped[dict[str, Any]] = mapped_column()
     generation: Mapped[int] = mapped_column(default=1)
-    materialized_from: Mapped[dict[str, Any] | None]
+    materialized_from: Mapped[dict[str, Any] | None] = mapped_column()
     consumer_capsule_id: Mapped[str | None] = mapped_column(index=True)
-    revoked_by: Mapped[str | None]  # a person, whose word no automation overrides
+    revoked_by: Mapped[str | None] = mapped_column()  # a person, whose word no automation overrides
 
     phase: Mapped[str] = mapped_column(default="Pending")
     observed_interface_revision: Mapped[int] = mapped_column(default=0)
@@ -88,11 +89,11 @@ class IntentRow(Owned, Changing):
     noun = "Interface intent"
 
     capsule_id: Mapped[str] = mapped_column(ForeignKey("capsules.id"))
-    blueprint_key: Mapped[str]
-    blueprint: Mapped[dict[str, Any]]
+    blueprint_key: Mapped[str] = mapped_column()
+    blueprint: Mapped[dict[str, Any]] = mapped_column()
     attempts: Mapped[int] = mapped_column(default=0)
-    code: Mapped[str | None]
-    message: Mapped[str | None]
+    code: Mapped[str | None] = mapped_column()
+    message: Mapped[str | None] = mapped_column()
 
 
 class HostProofRow(Owned):
@@ -100,10 +101,10 @@ class HostProofRow(Owned):
     __table_args__ = (UniqueConstraint("owner_id", "host"),)
     noun = "host proof"
 
-    owner_id: Mapped[str]
-    host: Mapped[str]
+    owner_id: Mapped[str] = mapped_column()
+    host: Mapped[str] = mapped_column()
     granted: Mapped[bool] = mapped_column(default=False)
-    proved_at: Mapped[datetime | None]
+    proved_at: Mapped[datetime | None] = mapped_column()
     check_at: Mapped[datetime] = mapped_column(index=True)
 
 
@@ -123,10 +124,10 @@ class InterfaceTokenRow(Record):
     noun = "Interface token"
 
     binding_id: Mapped[str] = mapped_column(ForeignKey("interface_bindings.id"), index=True)
-    permission: Mapped[str]
+    permission: Mapped[str] = mapped_column()
     account_id: Mapped[str] = mapped_column(ForeignKey("accounts.id"))
-    member_changed_at: Mapped[datetime]
-    grant_id: Mapped[str]
-    client_id: Mapped[str]
-    scopes: Mapped[list[Any]]  # of the sign-in that asked for it
+    member_changed_at: Mapped[datetime] = mapped_column()
+    grant_id: Mapped[str] = mapped_column()
+    client_id: Mapped[str] = mapped_column()
+    scopes: Mapped[list[Any]] = mapped_column()  # of the sign-in that asked for it
     expires_at: Mapped[datetime] = mapped_column(index=True)

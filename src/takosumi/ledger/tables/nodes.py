@@ -1,7 +1,7 @@
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy.orm import Mapped
+from sqlalchemy.orm import Mapped, mapped_column
 
 from takosumi.base.tables import Record
 
@@ -10,5 +10,5 @@ class NodeRow(Record):
     __tablename__ = "nodes"
     noun = "node"
 
-    lease_ends_at: Mapped[datetime]
-    pools: Mapped[list[Any]]
+    lease_ends_at: Mapped[datetime] = mapped_column()
+    pools: Mapped[list[Any]] = mapped_column()

@@ -16,14 +16,14 @@ class ChannelRow(Owned, Changing):
     __table_args__ = (UniqueConstraint("workspace_id", "name"),)
     noun = "notification channel"
 
-    name: Mapped[str]
-    kind: Mapped[str]
-    service: Mapped[str]
-    events: Mapped[list[Any]]
-    environments: Mapped[list[Any] | None]
+    name: Mapped[str] = mapped_column()
+    kind: Mapped[str] = mapped_column()
+    service: Mapped[str] = mapped_column()
+    events: Mapped[list[Any]] = mapped_column()
+    environments: Mapped[list[Any] | None] = mapped_column()
     enabled: Mapped[bool] = mapped_column(default=True)
-    by_operator: Mapped[bool]  # who gave the address
-    sealed_secrets: Mapped[bytes]
+    by_operator: Mapped[bool] = mapped_column()  # who gave the address
+    sealed_secrets: Mapped[bytes] = mapped_column()
 
 
 class NotificationRow(Owned, Changing):
@@ -39,10 +39,11 @@ class NotificationRow(Owned, Changing):
     )
     noun = "notification"
 
-    channel_id: Mapped[str]  # no foreign key: removing a channel must not fail a Run's commit
-    channel_name: Mapped[str]
-    event: Mapped[dict[str, Any]]
-    status: Mapped[str]
+    # No foreign key: removing a channel must not fail a Run's commit.
+    channel_id: Mapped[str] = mapped_column()
+    channel_name: Mapped[str] = mapped_column()
+    event: Mapped[dict[str, Any]] = mapped_column()
+    status: Mapped[str] = mapped_column()
     attempts: Mapped[int] = mapped_column(default=0)
-    detail: Mapped[str | None]
-    next_attempt_at: Mapped[datetime | None]
+    detail: Mapped[str | None] = mapped_column()
+    next_attempt_at: Mapped[datetime | None] = mapped_column()

@@ -14,12 +14,13 @@ class SigningKeyRow(Record):
     __table_args__ = (UniqueConstraint("algorithm", "number"),)
     noun = "signing key"
 
-    algorithm: Mapped[str]
-    number: Mapped[int]
-    public_key: Mapped[dict[str, Any]]
-    sealed_private_key: Mapped[bytes]
-    retired_at: Mapped[datetime | None]
-    needed_until: Mapped[datetime | None]  # when the last token that it signed for a Run expires
+    algorithm: Mapped[str] = mapped_column()
+    number: Mapped[int] = mapped_column()
+    public_key: Mapped[dict[str, Any]] = mapped_column()
+    sealed_private_key: Mapped[bytes] = mapped_column()
+    retired_at: Mapped[datetime | None] = mapped_column()
+    # When the last token that it signed for a Run expires.
+    needed_until: Mapped[datetime | None] = mapped_column()
 
 
 class ClientRow(Record):
@@ -28,13 +29,13 @@ class ClientRow(Record):
     __tablename__ = "oidc_clients"
     noun = "client"
 
-    redirect_uris: Mapped[list[Any]]
-    scopes: Mapped[list[Any]]
-    secret_digest: Mapped[str | None]  # None for a public client
+    redirect_uris: Mapped[list[Any]] = mapped_column()
+    scopes: Mapped[list[Any]] = mapped_column()
+    secret_digest: Mapped[str | None] = mapped_column()  # None for a public client
     capsule_id: Mapped[str | None] = mapped_column(ForeignKey("capsules.id"), index=True)
-    run_id: Mapped[str | None]  # the apply that last registered it
-    manifest_digest: Mapped[str | None]
-    revoked_at: Mapped[datetime | None]
+    run_id: Mapped[str | None] = mapped_column()  # the apply that last registered it
+    manifest_digest: Mapped[str | None] = mapped_column()
+    revoked_at: Mapped[datetime | None] = mapped_column()
 
 
 class GrantRow(Record):
@@ -45,18 +46,19 @@ class GrantRow(Record):
 
     client_id: Mapped[str] = mapped_column(ForeignKey("oidc_clients.id"), index=True)
     account_id: Mapped[str] = mapped_column(ForeignKey("accounts.id"), index=True)
-    principal_id: Mapped[str]
+    principal_id: Mapped[str] = mapped_column()
     workspace_id: Mapped[str | None] = mapped_column(ForeignKey("workspaces.id"))
-    role: Mapped[str | None]  # as verified at sign-in; what a token may do follows the live role
-    scopes: Mapped[list[Any]]
-    redirect_uri: Mapped[str]
+    # As verified at sign-in; what a token may do follows the live role.
+    role: Mapped[str | None] = mapped_column()
+    scopes: Mapped[list[Any]] = mapped_column()
+    redirect_uri: Mapped[str] = mapped_column()
     code_digest: Mapped[str] = mapped_column(unique=True)
-    code_challenge: Mapped[str]
-    nonce: Mapped[str | None]
-    authenticated_at: Mapped[datetime]
-    redeemed_at: Mapped[datetime | None]
+    code_challenge: Mapped[str] = mapped_column()
+    nonce: Mapped[str | None] = mapped_column()
+    authenticated_at: Mapped[datetime] = mapped_column()
+    redeemed_at: Mapped[datetime | None] = mapped_column()
     expires_at: Mapped[datetime] = mapped_column(index=True)  # with its code or its last token
-    revoked_at: Mapped[datetime | None]
+    revoked_at: Mapped[datetime | None] = mapped_column()
 
 
 class OAuthTokenRow(Record):
@@ -66,11 +68,12 @@ class OAuthTokenRow(Record):
     grant_id: Mapped[str] = mapped_column(
         ForeignKey("oidc_grants.id", ondelete="CASCADE"), index=True
     )
-    use: Mapped[str]  # oauth_access or refresh_token
+    use: Mapped[str] = mapped_column()  # oauth_access or refresh_token
     secret_digest: Mapped[str] = mapped_column(unique=True)
-    scopes: Mapped[list[Any]]
+    scopes: Mapped[list[Any]] = mapped_column()
     expires_at: Mapped[datetime] = mapped_column(index=True)
-    revoked_at: Mapped[datetime | None]  # a spent refresh token is kept, to notice its replay
+    # A spent refresh token is kept, to notice its replay.
+    revoked_at: Mapped[datetime | None] = mapped_column()
 
 
 class DeviceRow(Record):
@@ -81,8 +84,8 @@ class DeviceRow(Record):
 
     device_code_digest: Mapped[str] = mapped_column(unique=True)
     user_code_digest: Mapped[str] = mapped_column(unique=True)
-    address: Mapped[str]  # where it was asked from
+    address: Mapped[str] = mapped_column()  # where it was asked from
     expires_at: Mapped[datetime] = mapped_column(index=True)
-    polled_at: Mapped[datetime | None]
+    polled_at: Mapped[datetime | None] = mapped_column()
     account_id: Mapped[str | None] = mapped_column(ForeignKey("accounts.id"))
-    approved: Mapped[bool | None]
+    approved: Mapped[bool | None] = mapped_column()

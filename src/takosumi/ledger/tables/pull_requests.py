@@ -16,14 +16,15 @@ class ForgeLinkRow(Owned, Changing):
     __tablename__ = "forge_links"
     noun = "pull-request settings"
 
-    forge: Mapped[str]
-    api_url: Mapped[str]
-    repository: Mapped[str]
-    connection_id: Mapped[str]
-    by_operator: Mapped[bool]  # an operator chose the address
-    account: Mapped[str]
-    status_name: Mapped[str]
-    paused_until: Mapped[datetime | None]  # by a rate limit, or a write that got no answer
+    forge: Mapped[str] = mapped_column()
+    api_url: Mapped[str] = mapped_column()
+    repository: Mapped[str] = mapped_column()
+    connection_id: Mapped[str] = mapped_column()
+    by_operator: Mapped[bool] = mapped_column()  # an operator chose the address
+    account: Mapped[str] = mapped_column()
+    status_name: Mapped[str] = mapped_column()
+    # By a rate limit, or a write that got no answer.
+    paused_until: Mapped[datetime | None] = mapped_column()
 
 
 class PullRequestRow(Owned, Changing):
@@ -38,7 +39,7 @@ class PullRequestRow(Owned, Changing):
     noun = "pull request"
 
     source_id: Mapped[str] = mapped_column(ForeignKey("sources.id"))
-    number: Mapped[int]
+    number: Mapped[int] = mapped_column()
     # checking, then waiting, skipped, closed, or preparing and then started
     stage: Mapped[str] = mapped_column(default="checking")
     # How often it was to be read from the forge, and how many of those times have been served.
@@ -46,25 +47,25 @@ class PullRequestRow(Owned, Changing):
     answered: Mapped[int] = mapped_column(default=0)
     pushes: Mapped[list[Any]] = mapped_column(default=list)  # who webhooks say pushed what
 
-    title: Mapped[str | None]
-    url: Mapped[str | None]
-    author: Mapped[str | None]
-    base_ref: Mapped[str | None]
+    title: Mapped[str | None] = mapped_column()
+    url: Mapped[str | None] = mapped_column()
+    author: Mapped[str | None] = mapped_column()
+    base_ref: Mapped[str | None] = mapped_column()
     is_base_default: Mapped[bool] = mapped_column(default=False)
-    head_commit: Mapped[str | None]
-    head_branch: Mapped[str | None]  # None for a fork
+    head_commit: Mapped[str | None] = mapped_column()
+    head_branch: Mapped[str | None] = mapped_column()  # None for a fork
 
-    hold: Mapped[str | None]
-    go_ahead_by: Mapped[str | None]  # for this commit and base branch only
+    hold: Mapped[str | None] = mapped_column()
+    go_ahead_by: Mapped[str | None] = mapped_column()  # for this commit and base branch only
     round: Mapped[int] = mapped_column(default=0)  # work begun in an earlier one is dropped
     failed_fetches: Mapped[int] = mapped_column(default=0)
     is_behind: Mapped[bool] = mapped_column(default=False)
     run_ids: Mapped[list[Any]] = mapped_column(default=list)
-    error: Mapped[str | None]
+    error: Mapped[str | None] = mapped_column()
 
-    comment_id: Mapped[int | None]
-    comment_digest: Mapped[str | None]
-    posted_status: Mapped[dict[str, Any] | None]
+    comment_id: Mapped[int | None] = mapped_column()
+    comment_digest: Mapped[str | None] = mapped_column()
+    posted_status: Mapped[dict[str, Any] | None] = mapped_column()
     failed_calls: Mapped[int] = mapped_column(default=0)
-    forge_error: Mapped[str | None]
-    retry_at: Mapped[datetime | None]
+    forge_error: Mapped[str | None] = mapped_column()
+    retry_at: Mapped[datetime | None] = mapped_column()

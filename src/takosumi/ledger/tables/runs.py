@@ -19,9 +19,9 @@ class RunGroupRow(Owned):
     __tablename__ = "run_groups"
     noun = "RunGroup"
 
-    type: Mapped[str]
-    created_by: Mapped[str]
-    layers: Mapped[list[Any]]  # Capsule ids, producers first
+    type: Mapped[str] = mapped_column()
+    created_by: Mapped[str] = mapped_column()
+    layers: Mapped[list[Any]] = mapped_column()  # Capsule ids, producers first
 
 
 class RunRow(Owned, Changing):
@@ -45,51 +45,52 @@ class RunRow(Owned, Changing):
     )
     noun = "Run"
 
-    kind: Mapped[str]
-    stage: Mapped[str]
-    created_by: Mapped[str]
+    kind: Mapped[str] = mapped_column()
+    stage: Mapped[str] = mapped_column()
+    created_by: Mapped[str] = mapped_column()
     options: Mapped[dict[str, Any]] = mapped_column(default=dict)
-    node_id: Mapped[str | None]
-    started_at: Mapped[datetime | None]
-    finished_at: Mapped[datetime | None]
-    cancel_requested_at: Mapped[datetime | None]
-    error_code: Mapped[str | None]
-    error: Mapped[str | None]
+    node_id: Mapped[str | None] = mapped_column()
+    started_at: Mapped[datetime | None] = mapped_column()
+    finished_at: Mapped[datetime | None] = mapped_column()
+    cancel_requested_at: Mapped[datetime | None] = mapped_column()
+    error_code: Mapped[str | None] = mapped_column()
+    error: Mapped[str | None] = mapped_column()
 
     source_id: Mapped[str | None] = mapped_column(ForeignKey("sources.id"))
-    ref: Mapped[str | None]
-    resolved_commit: Mapped[str | None]
+    ref: Mapped[str | None] = mapped_column()
+    resolved_commit: Mapped[str | None] = mapped_column()
     source_snapshot_id: Mapped[str | None] = mapped_column(
         ForeignKey("source_snapshots.id"), index=True
     )
-    compatibility_report_id: Mapped[str | None]
+    compatibility_report_id: Mapped[str | None] = mapped_column()
 
     capsule_id: Mapped[str | None] = mapped_column(ForeignKey("capsules.id"))
-    environment: Mapped[str | None]
+    environment: Mapped[str | None] = mapped_column()
     install_config_id: Mapped[str | None] = mapped_column(ForeignKey("install_configs.id"))
     run_group_id: Mapped[str | None] = mapped_column(ForeignKey("run_groups.id"))
-    pull_request: Mapped[dict[str, Any] | None]
-    dependency_snapshot_id: Mapped[str | None]
-    base_state_generation: Mapped[int | None]
-    base_state_version_id: Mapped[str | None]
+    pull_request: Mapped[dict[str, Any] | None] = mapped_column()
+    dependency_snapshot_id: Mapped[str | None] = mapped_column()
+    base_state_generation: Mapped[int | None] = mapped_column()
+    base_state_version_id: Mapped[str | None] = mapped_column()
 
-    planned_at: Mapped[datetime | None]
-    plan_digest: Mapped[str | None]
-    summary: Mapped[dict[str, Any] | None]
-    changes: Mapped[dict[str, Any] | None]
-    has_changes: Mapped[bool | None]
-    policy_status: Mapped[str | None]
-    review: Mapped[dict[str, Any] | None]  # the approvals that it needs, if any
+    planned_at: Mapped[datetime | None] = mapped_column()
+    plan_digest: Mapped[str | None] = mapped_column()
+    summary: Mapped[dict[str, Any] | None] = mapped_column()
+    changes: Mapped[dict[str, Any] | None] = mapped_column()
+    has_changes: Mapped[bool | None] = mapped_column()
+    policy_status: Mapped[str | None] = mapped_column()
+    review: Mapped[dict[str, Any] | None] = mapped_column()  # the approvals that it needs, if any
 
-    applied_by: Mapped[str | None]
-    apply_started_at: Mapped[datetime | None]
-    checkpoint_ref: Mapped[str | None]
+    applied_by: Mapped[str | None] = mapped_column()
+    apply_started_at: Mapped[datetime | None] = mapped_column()
+    checkpoint_ref: Mapped[str | None] = mapped_column()
     collected: Mapped[bool] = mapped_column(default=False)  # its job folder's last state is stored
-    state_version_id: Mapped[str | None]
-    output_id: Mapped[str | None]
-    unsettled_resources: Mapped[list[Any] | None]
+    state_version_id: Mapped[str | None] = mapped_column()
+    output_id: Mapped[str | None] = mapped_column()
+    unsettled_resources: Mapped[list[Any] | None] = mapped_column()
     needs_acknowledgement: Mapped[bool] = mapped_column(default=False)
-    alert: Mapped[str | None]  # "failure" or "drift", until a later Run outdates it
+    # "failure" or "drift", until a later Run outdates it.
+    alert: Mapped[str | None] = mapped_column()
     log_pruned: Mapped[bool] = mapped_column(default=False)
     plan_pruned: Mapped[bool] = mapped_column(default=False)  # the diff stays if it was applied
 
@@ -100,26 +101,28 @@ class PlanRow(Record):
     __tablename__ = "plans"
     noun = "plan"
 
-    plan_ref: Mapped[str]
-    files_ref: Mapped[str]
-    diff_ref: Mapped[str]
-    steps_ref: Mapped[str]
-    secrets_ref: Mapped[str | None]  # those that only the plan has shown, for masking its apply
-    step_count: Mapped[int]
-    resources: Mapped[list[Any]]
-    opentofu_version: Mapped[str]
-    platform: Mapped[str]
-    work_path: Mapped[str]
-    provider_lock: Mapped[dict[str, Any]]
-    provider_resolutions: Mapped[list[Any]]
-    env_names: Mapped[list[Any]]
-    apply_expected: Mapped[dict[str, Any]]
-    lifecycle_actions: Mapped[list[Any]]
-    policy_facts: Mapped[dict[str, Any]]
-    subject_ref: Mapped[str]  # the plan as policy rules see it
-    judged_by: Mapped[list[Any]]  # digests of those rules
-    findings: Mapped[list[Any]]
-    drift_marks: Mapped[list[Any] | None]  # what a drift check found, for the next to compare
+    plan_ref: Mapped[str] = mapped_column()
+    files_ref: Mapped[str] = mapped_column()
+    diff_ref: Mapped[str] = mapped_column()
+    steps_ref: Mapped[str] = mapped_column()
+    # Those that only the plan has shown, for masking its apply.
+    secrets_ref: Mapped[str | None] = mapped_column()
+    step_count: Mapped[int] = mapped_column()
+    resources: Mapped[list[Any]] = mapped_column()
+    opentofu_version: Mapped[str] = mapped_column()
+    platform: Mapped[str] = mapped_column()
+    work_path: Mapped[str] = mapped_column()
+    provider_lock: Mapped[dict[str, Any]] = mapped_column()
+    provider_resolutions: Mapped[list[Any]] = mapped_column()
+    env_names: Mapped[list[Any]] = mapped_column()
+    apply_expected: Mapped[dict[str, Any]] = mapped_column()
+    lifecycle_actions: Mapped[list[Any]] = mapped_column()
+    policy_facts: Mapped[dict[str, Any]] = mapped_column()
+    subject_ref: Mapped[str] = mapped_column()  # the plan as policy rules see it
+    judged_by: Mapped[list[Any]] = mapped_column()  # digests of those rules
+    findings: Mapped[list[Any]] = mapped_column()
+    # What a drift check found, for the next to compare.
+    drift_marks: Mapped[list[Any] | None] = mapped_column()
 
 
 class ApprovalRow(Record):
@@ -129,8 +132,8 @@ class ApprovalRow(Record):
 
     run_id: Mapped[str] = mapped_column(ForeignKey("runs.id"))
     account_id: Mapped[str] = mapped_column(ForeignKey("accounts.id"))
-    plan_digest: Mapped[str]
-    reason: Mapped[str | None]
+    plan_digest: Mapped[str] = mapped_column()
+    reason: Mapped[str | None] = mapped_column()
 
 
 class RunEventRow(Record):
@@ -138,9 +141,9 @@ class RunEventRow(Record):
     noun = "audit event"
 
     run_id: Mapped[str] = mapped_column(ForeignKey("runs.id"), index=True)
-    type: Mapped[str]
-    actor: Mapped[str | None]
-    data: Mapped[dict[str, Any] | None]
+    type: Mapped[str] = mapped_column()
+    actor: Mapped[str | None] = mapped_column()
+    data: Mapped[dict[str, Any] | None] = mapped_column()
 
 
 class DiagnosticsRow(Record):
@@ -148,7 +151,7 @@ class DiagnosticsRow(Record):
     noun = "diagnostics"
 
     run_id: Mapped[str] = mapped_column(ForeignKey("runs.id"), index=True)
-    sealed: Mapped[bytes]
+    sealed: Mapped[bytes] = mapped_column()
 
 
 class LogChunkRow(Table):
@@ -156,8 +159,8 @@ class LogChunkRow(Table):
 
     run_id: Mapped[str] = mapped_column(ForeignKey("runs.id"), primary_key=True)
     end_line: Mapped[int] = mapped_column(primary_key=True, autoincrement=False)
-    end_byte: Mapped[int]
-    phase: Mapped[str]
+    end_byte: Mapped[int] = mapped_column()
+    phase: Mapped[str] = mapped_column()
     # How much of the job's event log is stored, for a worker's successor.
-    events_offset: Mapped[int]
-    sealed: Mapped[bytes]
+    events_offset: Mapped[int] = mapped_column()
+    sealed: Mapped[bytes] = mapped_column()

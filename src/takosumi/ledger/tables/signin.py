@@ -12,10 +12,10 @@ class TicketRow(Record):
     __tablename__ = "tickets"
     noun = "ticket"
 
-    kind: Mapped[str]
+    kind: Mapped[str] = mapped_column()
     secret_digest: Mapped[str] = mapped_column(unique=True)
     account_id: Mapped[str | None] = mapped_column(ForeignKey("accounts.id"))
-    facts: Mapped[dict[str, Any]]
+    facts: Mapped[dict[str, Any]] = mapped_column()
     expires_at: Mapped[datetime] = mapped_column(index=True)
 
 
@@ -24,11 +24,11 @@ class PasskeyRow(Record):
     noun = "passkey"
 
     account_id: Mapped[str] = mapped_column(ForeignKey("accounts.id"), index=True)
-    name: Mapped[str]
+    name: Mapped[str] = mapped_column()
     credential_id: Mapped[bytes] = mapped_column(unique=True)
-    public_key: Mapped[bytes]
-    sign_count: Mapped[int]
-    last_used_at: Mapped[datetime | None]
+    public_key: Mapped[bytes] = mapped_column()
+    sign_count: Mapped[int] = mapped_column()
+    last_used_at: Mapped[datetime | None] = mapped_column()
 
 
 class IdentityRow(Record):
@@ -39,9 +39,9 @@ class IdentityRow(Record):
     noun = "identity"
 
     account_id: Mapped[str] = mapped_column(ForeignKey("accounts.id"), index=True)
-    issuer: Mapped[str]
-    subject: Mapped[str]
-    email: Mapped[str | None]  # only for display
+    issuer: Mapped[str] = mapped_column()
+    subject: Mapped[str] = mapped_column()
+    email: Mapped[str | None] = mapped_column()  # only for display
 
 
 class InvitationRow(Owned):
@@ -49,9 +49,9 @@ class InvitationRow(Owned):
     __table_args__ = (UniqueConstraint("workspace_id", "email"),)
     noun = "invitation"
 
-    email: Mapped[str]
-    role: Mapped[str]
+    email: Mapped[str] = mapped_column()
+    role: Mapped[str] = mapped_column()
     invited_by: Mapped[str] = mapped_column(ForeignKey("accounts.id"))
-    vouched: Mapped[bool]  # by an operator, whose word verifies an address
+    vouched: Mapped[bool] = mapped_column()  # by an operator, whose word verifies an address
     secret_digest: Mapped[str] = mapped_column(unique=True)
-    expires_at: Mapped[datetime]
+    expires_at: Mapped[datetime] = mapped_column()

@@ -13,17 +13,18 @@ class SourceRow(Owned, Changing):
     __table_args__ = (Index(None, "workspace_id", "created_at", "id"),)
     noun = "Source"
 
-    name: Mapped[str]
-    url: Mapped[str]
-    default_ref: Mapped[str]
-    default_path: Mapped[str]
-    auth_connection_id: Mapped[str | None]
-    status: Mapped[str]
-    auto_sync: Mapped[bool]
+    name: Mapped[str] = mapped_column()
+    url: Mapped[str] = mapped_column()
+    default_ref: Mapped[str] = mapped_column()
+    default_path: Mapped[str] = mapped_column()
+    auth_connection_id: Mapped[str | None] = mapped_column()
+    status: Mapped[str] = mapped_column()
+    auto_sync: Mapped[bool] = mapped_column()
     created_by: Mapped[str] = mapped_column(ForeignKey("accounts.id"))
-    by_operator: Mapped[bool]  # an operator chose the address, and not an app in their name
-    sealed_hook_secret: Mapped[bytes]
-    observed_at: Mapped[datetime | None]
+    # An operator chose the address, and not an app in their name.
+    by_operator: Mapped[bool] = mapped_column()
+    sealed_hook_secret: Mapped[bytes] = mapped_column()
+    observed_at: Mapped[datetime | None] = mapped_column()
 
 
 class DeliveryRow(Owned):
@@ -32,7 +33,7 @@ class DeliveryRow(Owned):
     __tablename__ = "source_deliveries"
     noun = "delivery"
 
-    run_ids: Mapped[list[Any]]
+    run_ids: Mapped[list[Any]] = mapped_column()
 
 
 class SnapshotRow(Owned):
@@ -44,19 +45,21 @@ class SnapshotRow(Owned):
     noun = "SourceSnapshot"
 
     source_id: Mapped[str] = mapped_column(ForeignKey("sources.id"))
-    url: Mapped[str]
-    ref: Mapped[str]
-    path: Mapped[str]
-    resolved_commit: Mapped[str]
-    commit_subject: Mapped[str]
-    archive_ref: Mapped[str]
-    archive_digest: Mapped[str]
-    archive_size_bytes: Mapped[int]
-    tree_ref: Mapped[str]
-    repository_manifest: Mapped[dict[str, Any]]  # its status. The tree holds the document.
-    is_private: Mapped[bool]  # it was fetched with a credential
-    fetched_by_run_id: Mapped[str]
-    pull_request_id: Mapped[str | None]  # then it serves only that pull request's plans
+    url: Mapped[str] = mapped_column()
+    ref: Mapped[str] = mapped_column()
+    path: Mapped[str] = mapped_column()
+    resolved_commit: Mapped[str] = mapped_column()
+    commit_subject: Mapped[str] = mapped_column()
+    archive_ref: Mapped[str] = mapped_column()
+    archive_digest: Mapped[str] = mapped_column()
+    archive_size_bytes: Mapped[int] = mapped_column()
+    tree_ref: Mapped[str] = mapped_column()
+    # Its status. The tree holds the document..
+    repository_manifest: Mapped[dict[str, Any]] = mapped_column()
+    is_private: Mapped[bool] = mapped_column()  # it was fetched with a credential
+    fetched_by_run_id: Mapped[str] = mapped_column()
+    # Then it serves only that pull request's plans.
+    pull_request_id: Mapped[str | None] = mapped_column()
 
 
 class ScanRow(Owned):
@@ -66,8 +69,8 @@ class ScanRow(Owned):
     __table_args__ = (UniqueConstraint("workspace_id", "inputs_digest"),)
     noun = "scan"
 
-    inputs_digest: Mapped[str]
-    result: Mapped[dict[str, Any]]
+    inputs_digest: Mapped[str] = mapped_column()
+    result: Mapped[dict[str, Any]] = mapped_column()
 
 
 class ReportRow(Owned):
@@ -76,7 +79,7 @@ class ReportRow(Owned):
 
     source_id: Mapped[str] = mapped_column(ForeignKey("sources.id"))
     source_snapshot_id: Mapped[str] = mapped_column(ForeignKey("source_snapshots.id"), index=True)
-    capsule_id: Mapped[str | None]
-    run_id: Mapped[str]
-    module_path: Mapped[str]
-    facts: Mapped[dict[str, Any]]
+    capsule_id: Mapped[str | None] = mapped_column()
+    run_id: Mapped[str] = mapped_column()
+    module_path: Mapped[str] = mapped_column()
+    facts: Mapped[dict[str, Any]] = mapped_column()

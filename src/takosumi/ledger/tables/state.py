@@ -24,24 +24,25 @@ class StateVersionRow(Owned):
     noun = "StateVersion"
 
     capsule_id: Mapped[str] = mapped_column(ForeignKey("capsules.id"))
-    environment: Mapped[str]
-    generation: Mapped[int]
-    origin: Mapped[str]
-    partial: Mapped[bool]
-    beside: Mapped[bool]
+    environment: Mapped[str] = mapped_column()
+    generation: Mapped[int] = mapped_column()
+    origin: Mapped[str] = mapped_column()
+    partial: Mapped[bool] = mapped_column()
+    beside: Mapped[bool] = mapped_column()
     created_by_run_id: Mapped[str] = mapped_column(ForeignKey("runs.id"), index=True)
     source_snapshot_id: Mapped[str | None] = mapped_column(
         ForeignKey("source_snapshots.id"), index=True
     )
-    adopted_source_revision: Mapped[dict[str, Any] | None]
-    blob_ref: Mapped[str]
-    digest: Mapped[str]
-    size_bytes: Mapped[int]
-    lineage: Mapped[str]
-    serial: Mapped[int]
-    resource_count: Mapped[int]
-    sealed_secret_keys: Mapped[bytes | None]  # the `for_each` keys that hold a secret
-    sealed_secrets: Mapped[bytes | None]  # those that it holds without a mark
+    adopted_source_revision: Mapped[dict[str, Any] | None] = mapped_column()
+    blob_ref: Mapped[str] = mapped_column()
+    digest: Mapped[str] = mapped_column()
+    size_bytes: Mapped[int] = mapped_column()
+    lineage: Mapped[str] = mapped_column()
+    serial: Mapped[int] = mapped_column()
+    resource_count: Mapped[int] = mapped_column()
+    # The `for_each` keys that hold a secret.
+    sealed_secret_keys: Mapped[bytes | None] = mapped_column()
+    sealed_secrets: Mapped[bytes | None] = mapped_column()  # those that it holds without a mark
 
 
 class StateImportRow(Owned):
@@ -49,8 +50,8 @@ class StateImportRow(Owned):
     noun = "state import"
 
     created_by: Mapped[str] = mapped_column(ForeignKey("accounts.id"))
-    document: Mapped[dict[str, Any]]
-    expires_at: Mapped[datetime]
+    document: Mapped[dict[str, Any]] = mapped_column()
+    expires_at: Mapped[datetime] = mapped_column()
 
 
 class OutputRow(Owned):
@@ -58,8 +59,8 @@ class OutputRow(Owned):
     noun = "Output"
 
     capsule_id: Mapped[str] = mapped_column(ForeignKey("capsules.id"), index=True)
-    state_generation: Mapped[int]
+    state_generation: Mapped[int] = mapped_column()
     state_version_id: Mapped[str] = mapped_column(ForeignKey("state_versions.id"))
-    output_digest: Mapped[str]
-    sealed_values: Mapped[bytes]
-    facts: Mapped[dict[str, Any]]  # of every root output, without its value
+    output_digest: Mapped[str] = mapped_column()
+    sealed_values: Mapped[bytes] = mapped_column()
+    facts: Mapped[dict[str, Any]] = mapped_column()  # of every root output, without its value

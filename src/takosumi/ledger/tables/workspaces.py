@@ -12,11 +12,11 @@ class WorkspaceRow(Record, Changing):
     noun = "Workspace"
 
     handle: Mapped[str] = mapped_column(unique=True)
-    display_name: Mapped[str]
-    type: Mapped[str]
+    display_name: Mapped[str] = mapped_column()
+    type: Mapped[str] = mapped_column()
     owner_user_id: Mapped[str] = mapped_column(ForeignKey("accounts.id"), index=True)
-    policy: Mapped[dict[str, Any] | None]
-    archived_at: Mapped[datetime | None]
+    policy: Mapped[dict[str, Any] | None] = mapped_column()
+    archived_at: Mapped[datetime | None] = mapped_column()
 
 
 class Owned(Record):
@@ -33,8 +33,8 @@ class MemberRow(Owned, Changing):
     noun = "member"
 
     account_id: Mapped[str] = mapped_column(ForeignKey("accounts.id"), index=True)
-    role: Mapped[str]
-    status: Mapped[str]
+    role: Mapped[str] = mapped_column()
+    status: Mapped[str] = mapped_column()
 
 
 class ProjectRow(Owned, Changing):
@@ -42,6 +42,6 @@ class ProjectRow(Owned, Changing):
     __table_args__ = (UniqueConstraint("workspace_id", "slug"),)
     noun = "Project"
 
-    name: Mapped[str]
-    slug: Mapped[str]
-    project_json: Mapped[dict[str, Any]]
+    name: Mapped[str] = mapped_column()
+    slug: Mapped[str] = mapped_column()
+    project_json: Mapped[dict[str, Any]] = mapped_column()

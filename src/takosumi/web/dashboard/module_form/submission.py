@@ -45,7 +45,7 @@ def connect(visit: Visit, workspace_id: str, prefix: str) -> Connection | str:
 
 
 def read(module_form: ModuleForm) -> Submission:
-    """Notes what is wrong in the form's `errors`. A Connection that is asked for is made regardless."""
+    """Notes what is wrong in `errors`. A Connection that is asked for is made regardless."""
     found = Submission(removed={*module_form.dropped_variables})
     _read_files(module_form, found)
     _read_version(module_form, found)
