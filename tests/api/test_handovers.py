@@ -9,8 +9,7 @@ from takosumi.base.errors import Cancelled
 from takosumi.base.jobs import dbos_table
 from takosumi.base.jobs.fair_queue import JobRow
 from takosumi.ledger import runs
-from takosumi.ledger.runs.stages import Stage
-from takosumi.ledger.tables.runs import RunRow
+from takosumi.ledger.tables.runs import RunRow, Stage
 from takosumi.runner.supervisor.folder import Job
 from takosumi.workflows import run_lifecycle
 from takosumi.workflows.jobs import JOBS, run_to_completion
@@ -59,7 +58,7 @@ def test_a_worker_that_stalled_neither_ends_an_apply_nor_answers_for_it(inside, 
     (folder := s.job_folder(run.id)).create()
     folder.describe(Job([], True, 1, 1, 1))
     with inside.database.write() as db:
-        runs.move(db, runs.lock(db, run.id), Stage.APPLYING, node_id="node_lost")
+        runs.move(db, runs.assign(db, runs.lock(db, run.id), "node_lost"), Stage.APPLYING)
     inside.work(api)
     sweep(s, records=False)
 

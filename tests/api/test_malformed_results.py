@@ -5,8 +5,7 @@ import json
 import pytest
 
 from takosumi.ledger import runs
-from takosumi.ledger.runs.stages import Stage
-from takosumi.ledger.tables.runs import PlanRow, RunRow
+from takosumi.ledger.tables.runs import PlanRow, RunRow, Stage
 from takosumi.runner.supervisor.folder import Job
 from takosumi.runner.tofu.state import empty_state
 from takosumi.workflows.apply.job import attach
@@ -20,7 +19,7 @@ def test_an_apply_ends_and_keeps_both_states_whatever_its_files_hold(inside, rep
     no_zip, saved = s.blobs.put("plans", b"no zip"), json.loads(empty_state())
     checkpoint = s.blobs.put("checkpoints", json.dumps(saved).encode())
     with inside.database.write() as db:
-        runs.move(db, runs.lock(db, run.id), Stage.APPLYING, node_id=s.node_id)
+        runs.move(db, runs.assign(db, runs.lock(db, run.id), s.node_id), Stage.APPLYING)
         db.update(RunRow, run.id, checkpoint_ref=checkpoint)
         db.update(PlanRow, run.id, plan_ref=no_zip)
     (folder := s.job_folder(run.id)).create()

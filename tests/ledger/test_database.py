@@ -72,7 +72,7 @@ def test_a_later_migration_can_rebuild_a_sqlite_table_but_not_orphan_a_row(tmp_p
     with pytest.raises(SetupError, match="not migrated"), changing_schema(database) as connection:
         connection.exec_driver_sql("DELETE FROM workspaces")
     with pytest.raises(sa.exc.IntegrityError):
-        team.do(runs.create, "plan", "ws_missing", "a")
+        team.do(runs.create, "backup", "ws_missing", "a")
 
     database.checkpoint()  # now the one file is all of it
     copy = Database(sqlite_url(shutil.copy(tmp_path / "live.db", tmp_path / "copy.db")))
@@ -98,7 +98,7 @@ def test_times_and_json_come_back_as_they_went_in(database, team):
 
 def test_a_row_cannot_refer_to_nothing_and_the_error_quotes_no_value(team):
     with pytest.raises(sa.exc.IntegrityError) as error:
-        team.do(runs.create, "plan", "ws_missing", "marker-c01d")
+        team.do(runs.create, "backup", "ws_missing", "marker-c01d")
     assert "marker-c01d" not in str(error.value)
 
 
@@ -125,7 +125,7 @@ def test_a_job_exists_exactly_if_its_transaction_commits(database, team):
             return statuses, db.count(sa.select(RunRow).where(RunRow.workspace_id == team.id))
 
     def request(db):
-        run = runs.create(db, "plan", team.id, team.owner.account_id)
+        run = runs.create(db, "backup", team.id, team.owner.account_id)
         jobs.enqueue(db, "outbound", "call", run.id, key=team.id)
         assert stored() == ([], 0)
 

@@ -8,8 +8,7 @@ from takosumi.base.ids import now
 from takosumi.base.paging import Window
 from takosumi.ledger import runs, workspaces
 from takosumi.ledger.runs import listing, reviews, views
-from takosumi.ledger.runs.stages import Stage
-from takosumi.ledger.tables.runs import RunRow
+from takosumi.ledger.tables.runs import RunRow, Stage
 from takosumi.ledger.workspaces import members
 from takosumi.schemas.runs import ApproveRequest, RunPage
 from takosumi.schemas.workspaces import WorkspacePatch

@@ -8,10 +8,11 @@ import pytest
 from takosumi.base.errors import Failure
 from takosumi.base.settings import Settings
 from takosumi.runner.sandbox import Sandbox
-from takosumi.runner.tofu.lockfile import LOCK_FILE, Pin, read_lock
+from takosumi.runner.tofu.lockfile import LOCK_FILE, read_lock
 from takosumi.runner.tofu.providers import ProviderStore
 from takosumi.runner.tofu.workdir import Inputs, Workdir
 from takosumi.runner.tree import Tree
+from takosumi.schemas.provider_lock import Pin
 from tests.support import programs
 from tests.support.registry import NO_WAY_OUT, Registry
 from tests.support.repository import DICE, block, echo

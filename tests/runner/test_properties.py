@@ -13,8 +13,9 @@ from takosumi.base import files
 from takosumi.base.settings import Limits
 from takosumi.runner import archive
 from takosumi.runner.scan.calls import Call, read_calls, repoint
-from takosumi.runner.tofu.lockfile import Pin, read_lock, write_lock
+from takosumi.runner.tofu.lockfile import read_lock, write_lock
 from takosumi.runner.tree import Tree
+from takosumi.schemas.provider_lock import Pin
 
 FOLDERS = ["a", "a/a", "b"]
 routes = st.lists(st.sampled_from(["a", "b", "x", "y", "..", "."]), min_size=1, max_size=4).map(

@@ -1,6 +1,7 @@
 import pytest
 
-from takosumi.ledger.workspaces.policy import PolicyFacts, violations
+from takosumi.ledger.tables.documents import PolicyFacts
+from takosumi.ledger.workspaces.policy import violations
 from takosumi.schemas.policy import Policy
 from tests.support.repository import DICE, echo, shell, thing
 

@@ -25,6 +25,7 @@ def _signing_token(text: str) -> str:
 
 GitRef = Annotated[str, Field(min_length=1, max_length=256), AfterValidator(_git_ref)]
 GitUrl = Annotated[str, Field(min_length=1, max_length=2048), Printable]
+SourceStatus = Literal["active", "disabled", "error"]
 SyncIntent = Literal["observe", "manual_plan"]
 
 
@@ -47,7 +48,7 @@ class Source(Wire):
     default_ref: str
     default_path: str
     auth_connection_id: str | None = None
-    status: Literal["active", "disabled", "error"]
+    status: SourceStatus
     auto_sync: bool
     created_at: datetime
     updated_at: datetime
@@ -68,7 +69,7 @@ class SourcePatch(Wire):
     default_ref: GitRef | None = None
     default_path: RelativePath | None = None
     auth_connection_id: Id | None = Field(None, description="null removes the credential.")
-    status: Literal["active", "disabled", "error"] | None = None
+    status: SourceStatus | None = None
     auto_sync: Flag | None = None
 
 

@@ -9,6 +9,7 @@ from takosumi.schemas.runs import Run
 from takosumi.secrecy.net import Origin
 
 Address = Annotated[str, Field(min_length=1, max_length=1024, pattern=r"^[^-]"), Printable]
+StateOrigin = Literal["apply", "import", "push", "edit", "late"]
 
 
 class StateVersion(Wire):
@@ -17,7 +18,7 @@ class StateVersion(Wire):
     capsule_id: str
     environment: str
     generation: int
-    origin: Literal["apply", "import", "push", "edit", "late"]
+    origin: StateOrigin
     partial: bool
     beside: bool = Field(description="It arrived after the state moved on and was never current.")
     resource_count: int

@@ -25,8 +25,7 @@ from takosumi.base.settings import Settings
 from takosumi.base.tables import Table
 from takosumi.base.vault import Vault
 from takosumi.ledger import nodes
-from takosumi.ledger.runs.stages import Stage
-from takosumi.ledger.tables.runs import RunRow
+from takosumi.ledger.tables.runs import RunRow, Stage
 from takosumi.ledger.tables.state import StateVersionRow
 from takosumi.server import embedded
 from takosumi.server.backup import copy_ledger, is_empty

@@ -9,8 +9,7 @@ from tenacity import RetryCallState, Retrying, retry, retry_if_exception_type, w
 from takosumi.base.errors import Cancelled, Failure, Refusal
 from takosumi.base.jobs import fair_queue
 from takosumi.base.retry import TRANSIENT, is_transient, safe_summary
-from takosumi.ledger.runs.stages import Stage
-from takosumi.ledger.tables.runs import RunRow
+from takosumi.ledger.tables.runs import RunRow, Stage
 from takosumi.workflows import run_lifecycle
 from takosumi.workflows.apply.job import run_apply
 from takosumi.workflows.notifications import deliver

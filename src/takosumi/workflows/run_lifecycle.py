@@ -8,8 +8,7 @@ from takosumi.base.ids import now
 from takosumi.base.retry import TRANSIENT
 from takosumi.ledger import runs
 from takosumi.ledger.runs import logs
-from takosumi.ledger.runs.stages import Stage
-from takosumi.ledger.tables.runs import RunRow
+from takosumi.ledger.tables.runs import RunRow, Stage
 from takosumi.runner.masking import Masker
 from takosumi.schemas.common import Diagnostic
 from takosumi.schemas.runs import LogLine
@@ -24,8 +23,8 @@ def claim(s: Services, db: Session, run_id: str) -> RunRow | None:
     """For work that is safe to repeat. None if there is nothing left to do."""
     run = runs.lock(db, run_id)
     if run.stage == Stage.QUEUED:
-        return runs.move(db, run, Stage.RUNNING, node_id=s.node_id)
-    return db.update(RunRow, run.id, node_id=s.node_id) if run.stage == Stage.RUNNING else None
+        run = runs.move(db, run, Stage.RUNNING)
+    return runs.assign(db, run, s.node_id) if run.stage == Stage.RUNNING else None
 
 
 def require_claimed(s: Services, db: Session, run_id: str) -> RunRow:
@@ -89,10 +88,8 @@ def fail_or_cancel(
             return
         failure = Failure(list(map((masker or Masker()).diagnostic, diagnostics_of(error))))
         logs.add_diagnostics(db, s.vault, run, failure.diagnostics)
-        phase = "apply" if run.applied_by else "plan" if run.capsule_id else run.kind
-        events.run_failed(
-            db, s, runs.fail(db, run, failure.code or f"{phase}_failed", str(failure))
-        )
+        code = failure.code or f"{runs.phase_of(run)}_failed"
+        events.run_failed(db, s, runs.fail(db, run, code, str(failure)))
 
 
 def may_start(s: Services, run_id: str) -> bool:

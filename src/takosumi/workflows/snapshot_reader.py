@@ -7,13 +7,15 @@ from pathlib import Path
 import sqlalchemy as sa
 
 from takosumi.base import files
-from takosumi.base.ids import digest, new_id
+from takosumi.base.ids import digest
 from takosumi.base.locks import KeyedLocks
+from takosumi.ledger.sources import snapshots
 from takosumi.ledger.tables.sources import ScanRow, SnapshotRow
 from takosumi.runner.manifest.propose import chosen_module
 from takosumi.runner.scan.graph import ModuleGraph, read_graph
 from takosumi.runner.scan.module import SCAN_FORMAT, ModuleScan, scan_module
 from takosumi.runner.tree import Tree
+from takosumi.schemas import codec
 from takosumi.workflows.services import Services
 
 _scanners = ThreadPoolExecutor(4, "scan")
@@ -78,13 +80,8 @@ class SnapshotReader(ExitStack):
             for key, folder in folders.items():
                 # A failure may be this machine's and not the module's, so it is not remembered.
                 if not self._scans[folder].diagnostics:
-                    db.insert_new(
-                        ScanRow,
-                        id=new_id("scan"),
-                        workspace_id=self.snapshot.workspace_id,
-                        inputs_digest=key,
-                        result=self._scans[folder],
-                    )
+                    result = codec.loads(codec.dumps(self._scans[folder]))
+                    snapshots.cache_scan(db, self.snapshot.workspace_id, key, result)
 
 
 def read_module(s: Services, snapshot: SnapshotRow, module_path: str | None) -> ModuleGraph:

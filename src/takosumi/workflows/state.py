@@ -2,19 +2,19 @@
 
 import json
 from collections.abc import Iterator
-from datetime import timedelta
 from pathlib import Path
 
 from takosumi.base import files
 from takosumi.base.database import Session
-from takosumi.base.errors import Conflict, Invalid, NotFound
-from takosumi.base.ids import digest, new_id, now
+from takosumi.base.errors import Conflict, Invalid
+from takosumi.base.ids import digest
 from takosumi.ledger import access, activity, capsules, state
 from takosumi.ledger.access import Action, Caller
-from takosumi.ledger.runs import views
-from takosumi.ledger.state import Origin, StoredState
+from takosumi.ledger.runs import results, views
+from takosumi.ledger.state import imports
 from takosumi.ledger.tables.capsules import CapsuleRow
-from takosumi.ledger.tables.state import StateImportRow, StateVersionRow
+from takosumi.ledger.tables.documents import PendingEdit, StoredState
+from takosumi.ledger.tables.state import StateVersionRow
 from takosumi.runner import archive, sandbox
 from takosumi.runner.diff.edits import edit_diff
 from takosumi.runner.tofu.state import State, read_state
@@ -25,15 +25,13 @@ from takosumi.schemas.state import (
     InventoryResource,
     StateEdit,
     StateImport,
+    StateOrigin,
     StateVersion,
 )
 from takosumi.workflows.execution.secrets import address_masker
 from takosumi.workflows.notifications import events
 from takosumi.workflows.run_requests import pending_state_edits
-from takosumi.workflows.run_requests.pending_state_edits import PendingEdit
 from takosumi.workflows.services import Services
-
-_IMPORT_LIFE = timedelta(days=1)
 
 
 def store(s: Services, document: bytes, parsed: State | None = None) -> StoredState:
@@ -67,28 +65,11 @@ def _read_upload(upload: Path) -> tuple[bytes, State]:
 def import_state(s: Services, caller: Caller, workspace_id: str, upload: Path) -> StateImport:
     stored = store(s, *_read_upload(upload))
     with s.database.write() as db:
-        access.require(db, caller, Action.OWN, workspace_id)
-        row = db.insert(
-            StateImportRow,
-            id=new_id("simp"),
-            workspace_id=workspace_id,
-            created_by=caller.account_id,
-            document=stored,
-            expires_at=now() + _IMPORT_LIFE,
-        )
-        activity.record(db, caller.account_id, "state_import.created", row, digest=stored.digest)
-    return StateImport.of(row, resource_count=stored.resource_count)
-
-
-def find_import(db: Session, workspace_id: str, import_id: str) -> StoredState:
-    row = db.find(StateImportRow, import_id, lock=True)
-    if row is None or row.workspace_id != workspace_id or row.expires_at <= now():
-        raise NotFound(f"State import {import_id} is unknown, used or too old. Upload it again.")
-    return StoredState.model_validate(row.document)
+        return imports.create(db, caller, workspace_id, stored)
 
 
 def replace_state(
-    db: Session, capsule: CapsuleRow, actor: str, stored: StoredState, origin: Origin
+    db: Session, capsule: CapsuleRow, actor: str, stored: StoredState, origin: StateOrigin
 ) -> StateVersionRow:
     run = pending_state_edits.begin(db, capsule, actor)
     return pending_state_edits.make_current(db, run, actor, stored, origin)
@@ -101,7 +82,7 @@ def _change(
     generation: int,
     document: bytes,
     parsed: State,
-    origin: Origin,
+    origin: StateOrigin,
     edited: StateEdit | None = None,
 ) -> StateVersion | Run:
     """A Run, if approval rules hold the change back."""
@@ -123,7 +104,9 @@ def _change(
         if review := pending_state_edits.required_review(db, capsule):
             if held is None:
                 raise Conflict("The approval rules have just changed. Try again.")
-            run = pending_state_edits.submit_for_review(db, capsule, actor, held, review)
+            run = results.submit_edit(
+                db, pending_state_edits.begin(db, capsule, actor, held), review
+            )
             events.plan_ready(db, s, run)
             return views.view(db, run)
         version = replace_state(db, capsule, actor, stored, origin)

@@ -4,12 +4,17 @@ import sqlalchemy as sa
 
 from takosumi.base.database import Session
 from takosumi.base.errors import Conflict
-from takosumi.base.ids import digest
+from takosumi.base.ids import digest, new_id
 from takosumi.base.paging import Window, page
 from takosumi.ledger import access, activity
 from takosumi.ledger.access import Action, Caller
-from takosumi.ledger.tables.capsules import CapsuleRow
+from takosumi.ledger.capsules import status
+from takosumi.ledger.tables.capsules import CapsuleRow, ConfigRow
+from takosumi.ledger.tables.runs import RunRow
+from takosumi.ledger.tables.sources import SnapshotRow
 from takosumi.schemas.capsules import Capsule, CapsulePage, CapsulePatch
+from takosumi.schemas.installs import InstallCapsule
+from takosumi.schemas.provider_lock import Lock
 
 
 def authority_guard(capsule: CapsuleRow) -> str:
@@ -56,14 +61,84 @@ def require_idle(capsule: CapsuleRow) -> None:
         )
 
 
+def create(
+    db: Session,
+    actor: str,
+    project_id: str,
+    wanted: InstallCapsule,
+    snapshot: SnapshotRow,
+    config: ConfigRow,
+) -> CapsuleRow | None:
+    """None if its name is taken."""
+    return db.insert_new(
+        CapsuleRow,
+        id=new_id("cap"),
+        workspace_id=snapshot.workspace_id,
+        project_id=project_id,
+        name=wanted.name,
+        environment=wanted.environment,
+        status=status.INITIAL,
+        created_by=actor,
+        source_id=snapshot.source_id,
+        lane_ref=snapshot.ref,
+        lane_path=snapshot.path,
+        install_config_id=config.id,
+        compatibility_report_id=config.compatibility_report_id,
+        auto_update_by=actor if wanted.auto_update else None,
+    )
+
+
+def reconfigure(db: Session, capsule: CapsuleRow, config: ConfigRow) -> CapsuleRow:
+    return db.update(
+        CapsuleRow,
+        capsule.id,
+        install_config_id=config.id,
+        compatibility_report_id=config.compatibility_report_id,
+    )
+
+
+def set_auto_update(db: Session, capsule: CapsuleRow, account_id: str | None) -> CapsuleRow:
+    return db.update(CapsuleRow, capsule.id, auto_update_by=account_id)
+
+
+def take_write_lock(db: Session, run: RunRow) -> None:
+    db.update_where(CapsuleRow, CapsuleRow.id == run.capsule_id, applying_run_id=run.id)
+
+
+def release_write_lock(db: Session, run: RunRow) -> None:
+    """If this Run holds it."""
+    held = (CapsuleRow.id == run.capsule_id) & (CapsuleRow.applying_run_id == run.id)
+    db.update_where(CapsuleRow, held, applying_run_id=None)
+
+
+def pin_new_providers(db: Session, capsule: CapsuleRow, lock: Lock) -> None:
+    """A provider's first version is kept from its first plan on. Only an apply moves it."""
+    if lock.keys() - capsule.provider_lock.keys():
+        db.update(CapsuleRow, capsule.id, provider_lock=lock | capsule.provider_lock)
+
+
+def adopt_providers(db: Session, run: RunRow, lock: Lock) -> None:
+    """The Run wrote the current state, so its providers and its report go with that."""
+    db.update(
+        CapsuleRow,
+        run.capsule_id or "",
+        provider_lock=lock,
+        compatibility_report_id=run.compatibility_report_id or "",
+    )
+
+
+def record_deployment(db: Session, run: RunRow) -> None:
+    db.update_where(CapsuleRow, CapsuleRow.id == run.capsule_id, applied_run_id=run.id)
+
+
 def update(db: Session, caller: Caller, capsule_id: str, patch: CapsulePatch) -> Capsule:
     capsule = lock(db, caller, capsule_id)
     require_live(capsule)
-    changes: dict[str, str | None] = {"status": patch.status} if patch.status else {}
+    if patch.status:
+        capsule = status.set_by_hand(db, capsule, patch.status)
     if patch.auto_update is not None:
-        changes["auto_update_by"] = caller.account_id if patch.auto_update else None
-    if changes:
-        capsule = db.update(CapsuleRow, capsule.id, **changes)
+        capsule = set_auto_update(db, capsule, caller.account_id if patch.auto_update else None)
+    if patch.status or patch.auto_update is not None:
         activity.record(db, caller.account_id, "capsule.updated", capsule, changes=patch)
     return view(capsule)
 

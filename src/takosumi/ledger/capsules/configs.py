@@ -11,6 +11,7 @@ from takosumi.base.vault import Vault
 from takosumi.ledger import access
 from takosumi.ledger.access import Action, Caller
 from takosumi.ledger.tables.capsules import CapsuleRow, ConfigRow
+from takosumi.ledger.tables.runs import RunRow
 from takosumi.ledger.tables.sources import ReportRow
 from takosumi.schemas import codec
 from takosumi.schemas.capsules import (
@@ -20,7 +21,7 @@ from takosumi.schemas.capsules import (
     InstallConfigPage,
     ProviderBindingSet,
 )
-from takosumi.schemas.modules import CompatibilityFacts, VariableDeclaration
+from takosumi.schemas.modules import VariableDeclaration
 from takosumi.secrecy import REDACTED
 from takosumi.secrecy.credentials import without_credentials
 
@@ -40,8 +41,7 @@ def variable_contract(declared: Iterable[VariableDeclaration]) -> str:
 
 
 def contract_of(report: ReportRow) -> str:
-    facts = CompatibilityFacts.model_validate(report.facts)
-    return variable_contract(facts.root_module_variable_declarations)
+    return variable_contract(report.facts.root_module_variable_declarations)
 
 
 def create(
@@ -77,8 +77,9 @@ def hide(db: Session, vault: Vault, config_id: str, names: set[str]) -> None:
         db.update(ConfigRow, config.id, hidden_variables=sorted({*config.hidden_variables, *new}))
 
 
-def settings_of(config: ConfigRow) -> CapsuleSettings:
-    return CapsuleSettings.model_validate(config.settings)
+def settings_of(db: Session, owner: CapsuleRow | RunRow) -> CapsuleSettings:
+    """A Capsule's as they are now, or a Run's as they were when it was asked for."""
+    return db.get(ConfigRow, owner.install_config_id).settings
 
 
 def variables_of(vault: Vault, config: ConfigRow) -> dict[str, Any]:
@@ -90,7 +91,7 @@ def content_digest(vault: Vault, config: ConfigRow) -> str:
 
 
 def _view(vault: Vault, config: ConfigRow) -> InstallConfig:
-    settings = settings_of(config)
+    settings = config.settings.model_copy(deep=True)
     hidden = dict.fromkeys([*config.hidden_variables, *settings.secret_variables], REDACTED)
     if settings.manifest:
         settings.manifest.consumes = None
@@ -128,6 +129,6 @@ def provider_bindings(db: Session, caller: Caller, capsule_id: str) -> ProviderB
         id=config.id.replace("icfg_", "dpf_"),
         capsule_id=capsule.id,
         environment=capsule.environment,
-        bindings=settings_of(config).provider_bindings,
+        bindings=config.settings.provider_bindings,
         updated_at=config.created_at,
     )

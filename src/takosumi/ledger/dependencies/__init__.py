@@ -20,7 +20,6 @@ from takosumi.schemas.dependencies import (
     Graph,
     GraphEdge,
     GraphNode,
-    OutputMapping,
 )
 
 
@@ -43,10 +42,6 @@ def of_workspace(db: Session, workspace_id: str) -> list[DependencyRow]:
     return _edges(db, DependencyRow.workspace_id == workspace_id)
 
 
-def mappings(dependency: DependencyRow) -> list[OutputMapping]:
-    return list(map(OutputMapping.model_validate, dependency.outputs.values()))
-
-
 def name_for(workspace_id: str, producer: CapsuleRow) -> str:
     """For messages. A share gives Outputs, and not the name of their Capsule."""
     return f'"{producer.name}"' if producer.workspace_id == workspace_id else producer.id
@@ -59,7 +54,7 @@ def state_variable(producer: CapsuleRow) -> str:
 
 def supplied(db: Session, dependency: DependencyRow | DependencyCreate) -> list[str]:
     """The consumer's variables that it sets."""
-    names = [OutputMapping.model_validate(item).to for item in dependency.outputs.values()]
+    names = [item.to for item in dependency.outputs.values()]
     producer = db.find(CapsuleRow, dependency.producer_capsule_id)
     is_state = dependency.mode == "remote_state"
     return [*names, state_variable(producer)] if producer and is_state else names
@@ -134,10 +129,21 @@ def add(db: Session, actor: str, consumer: CapsuleRow, request: DependencyCreate
         id=new_id("dep"),
         workspace_id=consumer.workspace_id,
         consumer_capsule_id=consumer.id,
-        **dict(request),
+        producer_capsule_id=request.producer_capsule_id,
+        mode=request.mode,
+        outputs=request.outputs,
+        visibility=request.visibility,
     )
     activity.record(db, actor, "dependency.created", dependency, producerCapsuleId=producer.id)
     return dependency
+
+
+def remove(db: Session, actor: str, dependency: DependencyRow) -> bool:
+    """Whether it was still there."""
+    removed = db.delete(DependencyRow, DependencyRow.id == dependency.id)
+    if removed:
+        activity.record(db, actor, "dependency.deleted", dependency)
+    return bool(removed)
 
 
 def list_dependencies(db: Session, caller: Caller, capsule_id: str) -> Dependencies:

@@ -9,22 +9,10 @@ from takosumi.ledger import dependencies
 from takosumi.ledger.dependencies import shares
 from takosumi.ledger.tables.capsules import CapsuleRow
 from takosumi.ledger.tables.dependencies import DependencyRow, DependencySnapshotRow
+from takosumi.ledger.tables.documents import DependencyPin
 from takosumi.ledger.tables.runs import RunRow
 from takosumi.ledger.tables.state import OutputRow
-from takosumi.schemas.common import Wire
 from takosumi.schemas.dependencies import SharedOutput
-from takosumi.schemas.state import OutputFacts
-
-
-class Pin(Wire):
-    """One variable's value, by where it is kept."""
-
-    variable: str
-    dependency_id: str
-    state_version_id: str
-    outputs: dict[str, str]  # name: fingerprint
-    as_state: bool = False  # the variable gets the path of a state file with these Outputs
-    sensitive: bool = False
 
 
 def _unavailable(dependency: DependencyRow, producer: CapsuleRow, problem: str) -> Conflict:
@@ -37,14 +25,14 @@ def _unavailable(dependency: DependencyRow, producer: CapsuleRow, problem: str) 
     )
 
 
-def _pins(db: Session, dependency: DependencyRow) -> list[Pin]:
+def _pins(db: Session, dependency: DependencyRow) -> list[DependencyPin]:
     producer = db.get(CapsuleRow, dependency.producer_capsule_id)
     output = db.find(OutputRow, producer.output_id) if producer.status != "destroyed" else None
-    facts = {n: OutputFacts.model_validate(f) for n, f in (output.facts if output else {}).items()}
+    facts = output.facts if output else {}
     version_id, found = output.state_version_id if output else "", []
     shared = shares.shared_with(db, dependency.workspace_id, producer.id)
     unavailable = partial(_unavailable, dependency, producer)
-    for mapping in dependencies.mappings(dependency):
+    for mapping in dependency.outputs.values():
         source = SharedOutput(name=mapping.output, sensitive=bool(mapping.sensitive))
         if dependency.visibility == "cross_workspace":
             if mapping.output not in shared:
@@ -63,7 +51,7 @@ def _pins(db: Session, dependency: DependencyRow) -> list[Pin]:
         if wrong := {mapping.type, source.type} - {None, *fact.types}:
             raise unavailable(f'whose Output "{mapping.output}" is no {wrong.pop()}.')
         found.append(
-            Pin(
+            DependencyPin(
                 variable=mapping.to,
                 dependency_id=dependency.id,
                 state_version_id=version_id,
@@ -75,7 +63,7 @@ def _pins(db: Session, dependency: DependencyRow) -> list[Pin]:
         if output is None:
             raise unavailable("which has no Outputs. Apply it first.")
         found.append(
-            Pin(
+            DependencyPin(
                 variable=dependencies.state_variable(producer),
                 dependency_id=dependency.id,
                 state_version_id=version_id,
@@ -86,11 +74,11 @@ def _pins(db: Session, dependency: DependencyRow) -> list[Pin]:
     return found
 
 
-def current(db: Session, capsule_id: str) -> list[Pin]:
+def current(db: Session, capsule_id: str) -> list[DependencyPin]:
     return [pin for item in dependencies.of_consumer(db, capsule_id) for pin in _pins(db, item)]
 
 
-def store(db: Session, workspace_id: str, pins: list[Pin]) -> str | None:
+def store(db: Session, workspace_id: str, pins: list[DependencyPin]) -> str | None:
     if not pins:
         return None
     row = db.insert(
@@ -99,9 +87,9 @@ def store(db: Session, workspace_id: str, pins: list[Pin]) -> str | None:
     return row.id
 
 
-def of_run(db: Session, run: RunRow) -> list[Pin]:
+def of_run(db: Session, run: RunRow) -> list[DependencyPin]:
     snapshot = db.find(DependencySnapshotRow, run.dependency_snapshot_id)
-    return list(map(Pin.model_validate, snapshot.pins)) if snapshot else []
+    return snapshot.pins if snapshot else []
 
 
 def moved(db: Session, run: RunRow, *, only_if_available: bool = False) -> tuple[str, str] | None:

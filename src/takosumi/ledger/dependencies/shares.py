@@ -18,7 +18,6 @@ from takosumi.schemas.dependencies import (
     OutputSharePage,
     SharedOutput,
 )
-from takosumi.schemas.state import OutputFacts
 
 
 def _view(share: ShareRow) -> OutputShare:
@@ -41,8 +40,7 @@ def shared_with(db: Session, workspace_id: str, producer_id: str) -> dict[str, S
         ShareRow.revoked_at.is_(None),
     )
     rows = db.all(query.order_by(ShareRow.id))
-    entries = (SharedOutput.model_validate(entry) for row in rows for entry in row.outputs)
-    return {entry.alias or entry.name: entry for entry in entries}
+    return {entry.alias or entry.name: entry for row in rows for entry in row.outputs}
 
 
 def _check_outputs(db: Session, producer: CapsuleRow, request: OutputShareCreate) -> None:
@@ -52,7 +50,7 @@ def _check_outputs(db: Session, producer: CapsuleRow, request: OutputShareCreate
     for entry in request.outputs:
         if output is None or entry.name not in output.facts:
             raise Conflict(f'"{producer.name}" has no Output "{entry.name}". Apply it first.')
-        facts = OutputFacts.model_validate(output.facts[entry.name])
+        facts = output.facts[entry.name]
         if entry.type and entry.type not in facts.types:
             raise Invalid(f'The Output "{entry.name}" is not a {entry.type}.')
         allowed = entry.sensitive and request.sensitive_policy and request.sensitive_policy.allow

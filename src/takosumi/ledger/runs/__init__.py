@@ -1,7 +1,6 @@
 """Runs. `move` is the only function that changes a Run's stage."""
 
-from datetime import datetime
-from typing import Any, Literal
+from typing import Any, TypeVar
 
 import sqlalchemy as sa
 import structlog
@@ -11,26 +10,18 @@ from takosumi.base.errors import Conflict, Forbidden
 from takosumi.base.ids import new_id, now
 from takosumi.ledger import access, activity
 from takosumi.ledger.access import Action, Caller
-from takosumi.ledger.runs import alerts, reviews
-from takosumi.ledger.runs.stages import REVIEWABLE, TRANSITIONS, WORKING, Stage, stage_of
+from takosumi.ledger.runs import alerts, kinds, reviews
+from takosumi.ledger.runs.stages import REVIEWABLE, TRANSITIONS, WORKING, stage_of
 from takosumi.ledger.tables.capsules import CapsuleRow
-from takosumi.ledger.tables.runs import ApprovalRow, RunEventRow, RunRow
-from takosumi.schemas.common import Wire
-from takosumi.schemas.runs import ApproveRequest
+from takosumi.ledger.tables.documents import Empty, PlanOptions, RunOptions
+from takosumi.ledger.tables.runs import ApprovalRow, Kind, RunEventRow, RunRow, Stage
+from takosumi.ledger.tables.sources import SnapshotRow
+from takosumi.schemas.rules import Review
+from takosumi.schemas.runs import ApproveRequest, PullRequestRef
 
 log = structlog.get_logger()
-Kind = Literal[
-    "source_sync",
-    "compatibility_check",
-    "plan",
-    "drift_check",
-    "pull_request_plan",
-    "backup",
-    "restore",
-]
-PLANNING = ("plan", "drift_check", "pull_request_plan")  # only the first can be applied
+Options = TypeVar("Options", bound=RunOptions)
 SYSTEM = "system"  # the actor of what a schedule or a webhook starts
-Mode = Literal["plan", "destroy", "refresh", "output"]
 
 _EVENTS = {
     Stage.QUEUED: "requested",
@@ -43,30 +34,28 @@ _EVENTS = {
 }
 
 
-class PlanOptions(Wire):
-    mode: Mode = "plan"
-    runner_id: str
-    target: list[str] | None = None
-    replace: list[str] | None = None
-    upgrade_providers: bool = False
-    automatic: bool = False  # applied by itself, if it needs no approval
+def options_of(run: RunRow, model: type[Options]) -> Options:
+    if not isinstance(run.options, model):
+        raise TypeError(f"Run {run.id} is a {run.kind}, and has no {model.__name__}")
+    return run.options
 
 
 def plan_options(run: RunRow) -> PlanOptions:
-    return PlanOptions.model_validate(run.options)
+    return options_of(run, PlanOptions)
 
 
 def is_destroy(run: RunRow) -> bool:
-    return run.options.get("mode") == "destroy"
-
-
-def is_held_edit(run: RunRow) -> bool:
-    """A change to the state by hand that an approval rule has made wait."""
-    return run.kind == "restore" and run.plan_digest is not None
+    return isinstance(run.options, PlanOptions) and run.options.mode == "destroy"
 
 
 def has_lost_diff(run: RunRow) -> bool:
-    return run.plan_pruned and not run.applied_by and not is_held_edit(run)
+    return run.plan_pruned and not run.applied_by and kinds.of(run).plans
+
+
+def phase_of(run: RunRow) -> str:
+    """What its audit events and its default error code begin with."""
+    kind = kinds.of(run)
+    return "apply" if run.applied_by else "plan" if kind.plans else kind.wire_type
 
 
 def plan_removed(run: RunRow) -> Conflict:
@@ -75,7 +64,7 @@ def plan_removed(run: RunRow) -> Conflict:
 
 
 def audit(db: Session, run: RunRow, event: str, actor: str | None = None, **data: Any) -> None:
-    phase = "apply" if run.applied_by else "plan" if run.kind in PLANNING else run.kind
+    phase = phase_of(run)
     if phase == "apply" and is_destroy(run) and event in ("completed", "failed"):
         phase = "destroy"
     facts = {key: value for key, value in data.items() if value is not None}
@@ -94,7 +83,22 @@ def audit(db: Session, run: RunRow, event: str, actor: str | None = None, **data
         db.after_commit.append(lambda: log.info(f"{phase}.{event}", **about))
 
 
-def create(db: Session, kind: Kind, workspace_id: str, actor: str, **values: Any) -> RunRow:
+def create(
+    db: Session,
+    kind: Kind,
+    workspace_id: str,
+    actor: str,
+    options: RunOptions | None = None,
+    *,
+    capsule: CapsuleRow | None = None,
+    snapshot: SnapshotRow | None = None,
+    source_id: str | None = None,
+    ref: str | None = None,
+    report_id: str | None = None,
+    group_id: str | None = None,
+    pull_request: PullRequestRef | None = None,
+) -> RunRow:
+    """`source_id` and `ref` are for a Run that has no snapshot yet."""
     run = db.insert(
         RunRow,
         id=new_id("run"),
@@ -102,16 +106,28 @@ def create(db: Session, kind: Kind, workspace_id: str, actor: str, **values: Any
         kind=kind,
         stage=Stage.QUEUED,
         created_by=actor,
-        **values,
+        options=options or Empty(),
+        capsule_id=capsule.id if capsule else None,
+        environment=capsule.environment if capsule else None,
+        install_config_id=capsule.install_config_id
+        if capsule and kinds.KINDS[kind].plans
+        else None,
+        source_id=snapshot.source_id if snapshot else source_id,
+        ref=snapshot.ref if snapshot else ref,
+        source_snapshot_id=snapshot.id if snapshot else None,
+        resolved_commit=snapshot.resolved_commit if snapshot else None,
+        compatibility_report_id=report_id,
+        run_group_id=group_id,
+        pull_request=pull_request,
     )
+    options_of(run, kinds.of(run).options)
     audit(db, run, "requested", actor)
     return run
 
 
-def record_done(db: Session, kind: Kind, workspace_id: str, actor: str, **values: Any) -> RunRow:
-    """A Run for work that was done within one request."""
-    run = move(db, create(db, kind, workspace_id, actor, **values), Stage.RUNNING)
-    return move(db, run, Stage.SUCCEEDED)
+def complete(db: Session, run: RunRow) -> RunRow:
+    """For a new Run whose work was done within its request."""
+    return move(db, move(db, run, Stage.RUNNING), Stage.SUCCEEDED)
 
 
 def lock(db: Session, run_id: str) -> RunRow:
@@ -126,33 +142,47 @@ def lock_for(db: Session, caller: Caller, run_id: str, action: Action = Action.W
 
 
 def move(
-    db: Session,
-    run: RunRow,
-    stage: Stage,
-    actor: str | None = None,
-    event: str | None = None,
-    **values: Any,
+    db: Session, run: RunRow, stage: Stage, actor: str | None = None, event: str | None = None
 ) -> RunRow:
-    if stage not in TRANSITIONS.get(Stage(db.get(RunRow, run.id, lock=True).stage), ()):
+    run = db.get(RunRow, run.id, lock=True)
+    if stage not in TRANSITIONS.get(run.stage, ()):
         raise RuntimeError(f"Run {run.id} cannot move from {run.stage} to {stage}")
-    times: dict[Stage, dict[str, datetime | None]] = {
-        Stage.RUNNING: {"started_at": now()},
-        Stage.APPLY_QUEUED: {"finished_at": None},
-        Stage.APPLYING: {"apply_started_at": now()},
-    }
-    values |= times.get(stage, {"finished_at": run.finished_at or now()})
-    moved = db.update(RunRow, run.id, stage=stage, **values)
+    moved = db.update(
+        RunRow,
+        run.id,
+        stage=stage,
+        started_at=now() if stage is Stage.RUNNING else run.started_at,
+        apply_started_at=now() if stage is Stage.APPLYING else run.apply_started_at,
+        finished_at=None if stage in WORKING else run.finished_at or now(),
+    )
     audit(db, moved, event or _EVENTS.get(stage, stage), actor, errorCode=moved.error_code)
     alerts.follow(db, moved)
     return moved
 
 
-def fail(db: Session, run: RunRow, code: str, message: str, **values: Any) -> RunRow:
-    message = message.replace("\0", "")[:4000]
+def assign(db: Session, run: RunRow, node_id: str) -> RunRow:
+    return db.update(RunRow, run.id, node_id=node_id)
+
+
+def queue_apply(db: Session, run: RunRow, actor: str, review: Review | None) -> RunRow:
+    run = db.update(RunRow, run.id, applied_by=actor, review=review)
+    return move(db, run, Stage.APPLY_QUEUED, actor)
+
+
+def end(db: Session, run: RunRow, stage: Stage, code: str, why: str) -> RunRow:
+    return move(db, db.update(RunRow, run.id, error_code=code, error=why), stage)
+
+
+def expire(db: Session, run: RunRow, code: str, why: str) -> RunRow:
+    return end(db, run, Stage.EXPIRED, code, why)
+
+
+def fail(db: Session, run: RunRow, code: str, message: str) -> RunRow:
     if code == "policy_denied":
-        values["policy_status"] = "deny"
-        audit(db, run, "policy_evaluated", status="deny")
-    failed = move(db, run, Stage.FAILED, error_code=code, error=message, **values)
+        audit(
+            db, db.update(RunRow, run.id, policy_status="deny"), "policy_evaluated", status="deny"
+        )
+    failed = end(db, run, Stage.FAILED, code, message.replace("\0", "")[:4000])
     activity.record(db, None, "run.failed", failed, capsuleId=run.capsule_id, errorCode=code)
     return failed
 
@@ -167,13 +197,13 @@ def of_capsule(
 
 
 def open_plans(db: Session, capsule_id: str) -> list[RunRow]:
-    """Without held state edits, which neither a newer plan nor a Dependency outdates."""
-    return [run for run in of_capsule(db, capsule_id, REVIEWABLE) if not is_held_edit(run)]
+    """Without state edits, which neither a newer plan nor a Dependency outdates."""
+    return [run for run in of_capsule(db, capsule_id, REVIEWABLE) if kinds.of(run).supersedes]
 
 
 def expire_plans(db: Session, capsule_id: str, code: str, why: str) -> None:
     for run in of_capsule(db, capsule_id, REVIEWABLE):
-        move(db, run, Stage.EXPIRED, error_code=code, error=why)
+        expire(db, run, code, why)
 
 
 def why_expired(run: RunRow) -> tuple[str, str]:
@@ -182,7 +212,7 @@ def why_expired(run: RunRow) -> tuple[str, str]:
 
 def require_reviewable(run: RunRow, verb: str, plan_digest: str | None) -> None:
     stage = stage_of(run)
-    if run.kind != "plan" and not is_held_edit(run):
+    if not kinds.of(run).can_be_applied:
         kind = run.kind.replace("_", " ")
         raise Conflict(f"Run {run.id} is a {kind}, which cannot be {verb}.", reason="not_a_plan")
     if stage is Stage.EXPIRED:
@@ -219,7 +249,7 @@ def approve(db: Session, caller: Caller, run_id: str, request: ApproveRequest) -
         id=new_id("apr"),
         run_id=run.id,
         account_id=caller.account_id,
-        plan_digest=run.plan_digest,
+        plan_digest=run.plan_digest or "",
         reason=request.reason,
     )
     review = reviews.current(db, run)

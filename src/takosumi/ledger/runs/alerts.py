@@ -3,21 +3,18 @@
 Both could be derived from its newest Runs, but only by visiting every Capsule of the Workspace.
 """
 
-from typing import Literal
-
 import sqlalchemy as sa
 
 from takosumi.base.database import Session
-from takosumi.ledger.runs.stages import REVIEWABLE, Stage
+from takosumi.ledger.runs import kinds
+from takosumi.ledger.runs.stages import REVIEWABLE
 from takosumi.ledger.tables.capsules import CapsuleRow
-from takosumi.ledger.tables.runs import ALERTING, RunRow
-
-Alert = Literal["failure", "drift"]
+from takosumi.ledger.tables.documents import PlanOptions
+from takosumi.ledger.tables.runs import ALERTING, Alert, RunRow, Stage
 
 
 def clear(db: Session, capsule_id: str | None, *where: sa.ColumnElement[bool]) -> None:
-    marked = sa.update(RunRow).where(RunRow.capsule_id == capsule_id, ALERTING, *where)
-    db.execute(marked.values(alert=None))
+    db.update_where(RunRow, sa.and_(RunRow.capsule_id == capsule_id, ALERTING, *where), alert=None)
 
 
 def _raise(db: Session, run: RunRow, alert: Alert) -> None:
@@ -28,7 +25,8 @@ def _raise(db: Session, run: RunRow, alert: Alert) -> None:
 def follow(db: Session, run: RunRow) -> None:
     """After a Run has moved."""
     settled = {Stage.SUCCEEDED, Stage.FAILED, Stage.CANCELLED, *REVIEWABLE}
-    if run.kind not in ("plan", "drift_check") or run.stage not in settled or not run.capsule_id:
+    reports, options = kinds.of(run).reports, run.options
+    if reports is None or run.stage not in settled or not run.capsule_id:
         return
     capsule = db.get(CapsuleRow, run.capsule_id)
     is_broken = capsule.status == "error"
@@ -41,13 +39,13 @@ def follow(db: Session, run: RunRow) -> None:
     elif run.stage == Stage.CANCELLED:
         if is_broken and run.apply_started_at:
             _raise(db, run, "failure")
-    elif run.kind == "drift_check":
-        clear(db, capsule.id, RunRow.kind == "drift_check")
+    elif reports == "drift":
+        clear(db, capsule.id, RunRow.kind == run.kind)
         if run.has_changes and run.base_state_generation == capsule.current_state_generation:
             _raise(db, run, "drift")
-    else:
+    elif isinstance(options, PlanOptions):
         if not is_broken:
             clear(db, capsule.id, RunRow.alert == "failure")
-        saw_everything = not run.options.get("target") and run.options["mode"] != "output"
+        saw_everything = not options.target and options.mode != "output"
         if run.stage == Stage.SUCCEEDED and saw_everything:
             clear(db, capsule.id, RunRow.alert == "drift")

@@ -4,12 +4,19 @@ import sqlalchemy as sa
 
 from takosumi.base.database import Session
 from takosumi.base.errors import Conflict
-from takosumi.ledger import access, runs
+from takosumi.base.ids import new_id
+from takosumi.ledger import access, activity, runs
 from takosumi.ledger.access import Action, Caller
 from takosumi.ledger.runs import reviews, views
 from takosumi.ledger.tables.runs import RunGroupRow, RunRow
 from takosumi.schemas import codec
-from takosumi.schemas.groups import GroupApproval, GroupStatus, RunGroup, RunGroupEnvelope
+from takosumi.schemas.groups import (
+    GroupApproval,
+    GroupStatus,
+    GroupType,
+    RunGroup,
+    RunGroupEnvelope,
+)
 from takosumi.schemas.runs import ApproveRequest
 
 _FIRST_MATCH: dict[GroupStatus, set[str]] = {
@@ -18,6 +25,21 @@ _FIRST_MATCH: dict[GroupStatus, set[str]] = {
     "failed": {"failed"},
     "cancelled": {"cancelled", "expired"},
 }
+
+
+def create(
+    db: Session, caller: Caller, workspace_id: str, type: GroupType, layers: list[list[str]]
+) -> RunGroupRow:
+    group = db.insert(
+        RunGroupRow,
+        id=new_id("rg"),
+        workspace_id=workspace_id,
+        type=type,
+        created_by=caller.account_id,
+        layers=layers,
+    )
+    activity.record(db, caller.account_id, "run_group.created", group, type=type)
+    return group
 
 
 def members(db: Session, group_id: str) -> dict[str | None, RunRow]:

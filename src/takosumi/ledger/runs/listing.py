@@ -10,21 +10,13 @@ from takosumi.base.ids import now
 from takosumi.base.paging import Window, page
 from takosumi.ledger import access
 from takosumi.ledger.access import Action, Caller
-from takosumi.ledger.runs import PLANNING, views
-from takosumi.ledger.runs.stages import PLAN_LIFE, REVIEWABLE, WORKING, Stage
+from takosumi.ledger.runs import kinds, views
+from takosumi.ledger.runs.stages import PLAN_LIFE, REVIEWABLE, WORKING
 from takosumi.ledger.tables.capsules import CapsuleRow
-from takosumi.ledger.tables.runs import RunGroupRow, RunRow
+from takosumi.ledger.tables.runs import Kind, RunGroupRow, RunRow, Stage
 from takosumi.ledger.tables.sources import SourceRow
 from takosumi.schemas.runs import Run
 
-_KINDS = {
-    "": list(PLANNING),
-    "pull_request": ["pull_request_plan"],
-    "plan": ["plan"],
-    "drift_check": ["drift_check"],
-    "source": ["source_sync", "compatibility_check"],
-    "backup": ["backup", "restore"],
-}
 _STAGES = {
     "open": REVIEWABLE,
     "waiting_approval": [Stage.AWAITING_APPROVAL],
@@ -45,9 +37,13 @@ class Entry:
 
 @dataclass(frozen=True)
 class Filter:
-    kind: str = ""  # any other than those above stands for all
+    kind: str = ""  # one of a kind's `lists`. Any other stands for all.
     status: str = ""
     capsule: str = ""  # an id, or part of a name
+
+    @property
+    def kinds(self) -> list[Kind]:
+        return kinds.where(lambda kind: self.kind in kind.lists)
 
 
 def _status() -> sa.ColumnElement[str]:
@@ -58,7 +54,7 @@ def _status() -> sa.ColumnElement[str]:
         ((RunRow.stage == Stage.PLANNED) & ~RunRow.has_changes, "no_changes"),
         (RunRow.stage.in_(WORKING), Stage.RUNNING.value),
         (RunRow.stage == Stage.AWAITING_APPROVAL, "waiting_approval"),
-        ((RunRow.kind == "drift_check") & RunRow.has_changes, "drifted"),
+        (RunRow.kind.in_(kinds.REPORTING_DRIFT) & RunRow.has_changes, "drifted"),
         else_=RunRow.stage,
     )
 
@@ -79,8 +75,9 @@ def _stretches(wanted: Filter) -> list[sa.ColumnElement[bool]]:
         return []
     if wanted.status in _STAGES:
         return [RunRow.stage == stage for stage in _STAGES[wanted.status]]
-    kind = "drift_check" if wanted.status == "drifted" else wanted.kind
-    return [RunRow.kind == name for name in _KINDS.get(kind, [])] if kind else []
+    if wanted.status == "drifted":
+        return [RunRow.kind == name for name in kinds.REPORTING_DRIFT]
+    return [RunRow.kind == name for name in wanted.kinds] if wanted.kind else []
 
 
 def runs(
@@ -91,10 +88,8 @@ def runs(
     stretches = _stretches(wanted)
     # Said twice, the kind can lead SQLite to a worse plan.
     is_by_kind = stretches and not wanted.status
-    if wanted.kind in _KINDS and not is_by_kind:
-        of_kind = RunRow.kind.in_(_KINDS[wanted.kind])
-        is_held_edit = (RunRow.kind == "restore") & RunRow.plan_digest.is_not(None)
-        where.append(of_kind if wanted.kind else of_kind | is_held_edit)
+    if wanted.kinds and not is_by_kind:
+        where.append(RunRow.kind.in_(wanted.kinds))
     if wanted.status == "open":
         where.append(_status().in_(["waiting_approval", "planned"]))
     elif wanted.status:

@@ -47,15 +47,14 @@ def append(
     while chunk := list(itertools.islice(remaining, _CHUNK_LINES)):
         sealed = vault.seal(chunk, run.id)
         end_line, end_byte = end_line + len(chunk), end_byte + len(sealed)
-        db.execute(
-            sa.insert(LogChunkRow).values(
-                run_id=run.id,
-                end_line=end_line,
-                end_byte=end_byte,
-                phase=chunk[0].phase,
-                events_offset=events_offset,
-                sealed=sealed,
-            )
+        db.insert(
+            LogChunkRow,
+            run_id=run.id,
+            end_line=end_line,
+            end_byte=end_byte,
+            phase=chunk[0].phase,
+            events_offset=events_offset,
+            sealed=sealed,
         )
     db.publish(run.id)
 
@@ -73,8 +72,8 @@ def replace_chunk(
     db: Session, vault: Vault, run_id: str, end_line: int, lines: list[dict[str, Any]]
 ) -> None:
     """With as many lines, so that cursors hold."""
-    chunk = sa.update(LogChunkRow).filter_by(run_id=run_id, end_line=end_line)
-    db.execute(chunk.values(sealed=vault.seal(lines, run_id)))
+    chunk = (LogChunkRow.run_id == run_id) & (LogChunkRow.end_line == end_line)
+    db.update_where(LogChunkRow, chunk, sealed=vault.seal(lines, run_id))
 
 
 def add_diagnostics(db: Session, vault: Vault, run: RunRow, found: list[Diagnostic]) -> None:

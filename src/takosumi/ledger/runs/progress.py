@@ -14,8 +14,8 @@ from takosumi.base.vault import Vault
 from takosumi.ledger import access
 from takosumi.ledger.access import Action, Caller
 from takosumi.ledger.runs import logs
-from takosumi.ledger.runs.stages import WORKING, Stage, stage_of
-from takosumi.ledger.tables.runs import LogChunkRow, PlanRow, RunRow
+from takosumi.ledger.runs.stages import WORKING, stage_of
+from takosumi.ledger.tables.runs import LogChunkRow, PlanRow, RunRow, Stage
 from takosumi.schemas.runs import LogLine
 
 State = Literal["failed", "unknown", "running", "done", "waiting", "skipped"]
@@ -54,9 +54,9 @@ class Progress:
 def _planned(plan: PlanRow) -> dict[str, Step]:
     steps: dict[str, Step] = {}
     for item in plan.resources:
-        if calls := [action for action in item["actions"] if action in _CALLS]:
-            action = "replace" if len(item["actions"]) > 1 else calls[0]
-            step = steps.setdefault(item["address"], Step(item["address"], action))
+        if calls := [action for action in item.actions if action in _CALLS]:
+            action = "replace" if len(item.actions) > 1 else calls[0]
+            step = steps.setdefault(item.address, Step(item.address, action))
             step.calls_left += len(calls)
     return steps
 

@@ -6,12 +6,12 @@ from takosumi.base.database import Session
 from takosumi.base.errors import Conflict
 from takosumi.ledger import access
 from takosumi.ledger.access import Action, Caller
-from takosumi.ledger.runs.stages import REVIEWABLE, Stage, stage_of
-from takosumi.ledger.tables.runs import ApprovalRow, RunRow
+from takosumi.ledger.runs.stages import REVIEWABLE, stage_of
+from takosumi.ledger.tables.runs import ApprovalRow, RunRow, Stage
 from takosumi.schemas.rules import Review
 
 _BECAUSE = {
-    "destructive": "it destroys or replaces something",
+    "destructive": "it destroys, replaces or forgets something",
     "environment": "its environment always does",
     "rule": "a policy rule asks for it",
     "state_edit": "it edits the state",
@@ -42,7 +42,7 @@ def approvals(db: Session, run: RunRow) -> list[ApprovalRow]:
 
 def current(db: Session, run: RunRow) -> Review | None:
     """Until its apply begins, rules can only get stricter for a Run, and approvers can leave."""
-    pinned = Review.model_validate(run.review) if run.review else None
+    pinned = run.review
     if run.stage not in (*REVIEWABLE, Stage.APPLY_QUEUED):
         return pinned
     review = required(

@@ -1,25 +1,11 @@
 """Where a Run stands, and where it may go from there."""
 
 from datetime import datetime, timedelta
-from enum import StrEnum
 
 from takosumi.base.ids import now
-from takosumi.ledger.tables.runs import RunRow
+from takosumi.ledger.tables.runs import RunRow, Stage
 
 PLAN_LIFE = timedelta(days=7)
-
-
-class Stage(StrEnum):
-    QUEUED = "queued"
-    RUNNING = "running"
-    AWAITING_APPROVAL = "awaiting_approval"
-    PLANNED = "planned"
-    APPLY_QUEUED = "apply_queued"
-    APPLYING = "applying"
-    SUCCEEDED = "succeeded"
-    FAILED = "failed"
-    CANCELLED = "cancelled"
-    EXPIRED = "expired"
 
 
 REVIEWABLE = {Stage.AWAITING_APPROVAL, Stage.PLANNED}
@@ -42,4 +28,4 @@ def expiry(run: RunRow) -> datetime | None:
 
 
 def stage_of(run: RunRow) -> Stage:
-    return Stage.EXPIRED if (end := expiry(run)) and end <= now() else Stage(run.stage)
+    return Stage.EXPIRED if (end := expiry(run)) and end <= now() else run.stage

@@ -8,10 +8,11 @@ from takosumi.base.database import Session
 from takosumi.base.paging import Window, page
 from takosumi.ledger import access, nodes, runs
 from takosumi.ledger.access import Action, Caller
-from takosumi.ledger.runs import reviews
-from takosumi.ledger.runs.stages import REVIEWABLE, WORKING, Stage, stage_of
+from takosumi.ledger.runs import kinds, reviews
+from takosumi.ledger.runs.stages import REVIEWABLE, WORKING, stage_of
 from takosumi.ledger.tables.capsules import CapsuleRow, ConfigRow
-from takosumi.ledger.tables.runs import PlanRow, RunEventRow, RunRow
+from takosumi.ledger.tables.documents import SyncOptions
+from takosumi.ledger.tables.runs import PlanRow, RunEventRow, RunRow, Stage
 from takosumi.ledger.tables.sources import SnapshotRow, SourceRow
 from takosumi.schemas.runs import Approval, AuditEvent, Run, RunPage, SourceSyncRun
 
@@ -24,9 +25,10 @@ _STATUS = {
 
 
 def _derived(run: RunRow) -> dict[str, Any]:
-    stage = stage_of(run)
+    stage, kind = stage_of(run), kinds.of(run)
     facts: dict[str, Any] = {
-        "type": run.kind,
+        "type": kind.wire_type,
+        "operation": "plan" if kind.plans else None,
         "status": _STATUS.get(stage, stage.value),
         "requires_approval": True if run.review else None,
         "needs_acknowledgement": run.needs_acknowledgement or None,
@@ -34,12 +36,8 @@ def _derived(run: RunRow) -> dict[str, Any]:
     }
     if stage is Stage.EXPIRED:
         facts["error_code"], facts["error"] = runs.why_expired(run)
-    if run.kind == "drift_check":
-        facts["operation"] = "plan"
-    if run.pull_request:
-        facts["type"] = facts["operation"] = "plan"  # the spec has no other type for it
-    if run.kind == "plan":
-        phase, mode = "apply" if run.applied_by else "plan", run.options["mode"]
+    if kind.deploys:
+        phase, mode = "apply" if run.applied_by else "plan", runs.plan_options(run).mode
         facts["type"] = f"destroy_{phase}" if mode == "destroy" else phase
         facts["operation"] = phase if mode == "plan" else mode
         facts["plan_run_id"] = run.id
@@ -78,35 +76,40 @@ def at_work(db: Session, run: RunRow) -> Run:
 
 def view(db: Session, run: RunRow) -> Run:
     facts = _derived(run) | _waiting(db, run) | _reviewed(db, run)
-    if run.plan_digest and not runs.is_held_edit(run):
+    if run.plan_digest and kinds.of(run).plans:
         plan = db.get(PlanRow, run.id)
-        versions = {source: pin["version"] for source, pin in plan.provider_lock.items()}
+        versions = {source: pin.version for source, pin in plan.provider_lock.items()}
         facts |= {
             "policy_findings": plan.findings or None,
             "plan_resources": plan.resources or None,
-            "apply_expected": plan.apply_expected if run.kind == "plan" else None,
+            "apply_expected": plan.apply_expected if kinds.of(run).deploys else None,
             "opentofu_version": plan.opentofu_version,
-            "provider_lock_digest": plan.apply_expected["providerLockDigest"],
+            "provider_lock_digest": plan.apply_expected.provider_lock_digest,
             "provider_versions": versions or None,
             "provider_resolutions": plan.provider_resolutions or None,
             "injected_env_names": plan.env_names or None,
             "lifecycle_actions": plan.lifecycle_actions or None,
         }
-        if run.kind == "plan" and not runs.is_destroy(run):
-            facts["oidc_client"] = db.get(ConfigRow, run.install_config_id).settings.get(
-                "oidcClient"
-            )
+        if kinds.of(run).deploys and not runs.is_destroy(run):
+            client = db.get(ConfigRow, run.install_config_id).settings.oidc_client
+            facts["oidc_client"] = client and dict(client)  # only the fields of the wire's model
     if "review" in facts:
         facts["approvals"] = [Approval.of(row) for row in reviews.approvals(db, run)] or None
     return Run.of(run, **facts)
 
 
 def sync_view(db: Session, run: RunRow) -> SourceSyncRun:
-    facts = _derived(run) | _waiting(db, run) | run.options | {"kind": run.kind}
+    facts = _derived(run) | _waiting(db, run) | dict(runs.options_of(run, SyncOptions))
     if snapshot := db.find(SnapshotRow, run.source_snapshot_id):
         names = ("archive_ref", "archive_digest", "archive_size_bytes")
         facts |= {name: getattr(snapshot, name) for name in names} | {"snapshot_id": snapshot.id}
     return SourceSyncRun.of(run, url=db.get(SourceRow, run.source_id).url, **facts)
+
+
+def of_row(db: Session, caller: Caller, run: RunRow) -> Run:
+    """As a change left it, however far it has moved since."""
+    access.require(db, caller, Action.READ, run.workspace_id)
+    return view(db, run)
 
 
 def get(db: Session, caller: Caller, run_id: str) -> Run:

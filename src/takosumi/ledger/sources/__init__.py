@@ -1,11 +1,13 @@
 """Sources: the Git repositories that a Workspace deploys from."""
 
+from datetime import datetime
+
 import sqlalchemy as sa
 
 from takosumi.base.database import Session
 from takosumi.base.errors import Conflict, Invalid
 from takosumi.base.git_url import GitUrl
-from takosumi.base.ids import new_id, new_secret
+from takosumi.base.ids import new_id, new_secret, now
 from takosumi.base.network import Guard
 from takosumi.base.paging import Window, page
 from takosumi.base.settings import Settings
@@ -13,7 +15,7 @@ from takosumi.base.vault import Vault
 from takosumi.ledger import access, activity
 from takosumi.ledger.access import Action, Caller
 from takosumi.ledger.tables.connections import ConnectionRow
-from takosumi.ledger.tables.sources import SourceRow
+from takosumi.ledger.tables.sources import DeliveryRow, ScanRow, SourceRow
 from takosumi.ledger.tables.workspaces import WorkspaceRow
 from takosumi.schemas.sources import (
     Source,
@@ -71,7 +73,13 @@ def create(
         created_by=caller.account_id,
         by_operator=caller.is_operator,
         sealed_hook_secret=vault.seal(secret, source_id),
-        **dict(request),
+        workspace_id=request.workspace_id,
+        name=request.name,
+        url=request.url,
+        default_ref=request.default_ref,
+        default_path=request.default_path,
+        auth_connection_id=request.auth_connection_id,
+        auto_sync=request.auto_sync,
     )
     activity.record(db, caller.account_id, "source.created", source)
     return SourceCreated(source=Source.of(source), hook_secret=None if caller.oauth else secret)
@@ -105,14 +113,24 @@ def get(db: Session, caller: Caller, source_id: str) -> Source:
 
 def update(db: Session, caller: Caller, source_id: str, patch: SourcePatch) -> Source:
     source = access.load(db, caller, Action.WRITE, SourceRow, source_id, lock=True)
-    changes = {name: value for name, value in patch if value is not None}
-    if "auth_connection_id" in patch.model_fields_set:
-        changes["auth_connection_id"] = patch.auth_connection_id
+    changes = {name for name, value in patch if value is not None}
+    changes |= patch.model_fields_set & {"auth_connection_id"}  # null removes it
     if patch.auth_connection_id:
         url = GitUrl.parse(source.url)
         _check_credential(db, source.workspace_id, url, patch.auth_connection_id)
     if changes:
-        source = db.update(SourceRow, source.id, **changes)
+        source = db.update(
+            SourceRow,
+            source.id,
+            name=patch.name or source.name,
+            default_ref=patch.default_ref or source.default_ref,
+            default_path=patch.default_path or source.default_path,
+            auth_connection_id=(
+                patch if "auth_connection_id" in changes else source
+            ).auth_connection_id,
+            status=patch.status or source.status,
+            auto_sync=source.auto_sync if patch.auto_sync is None else patch.auto_sync,
+        )
         activity.record(db, caller.account_id, "source.updated", source, fields=sorted(changes))
     return Source.of(source)
 
@@ -137,3 +155,16 @@ def rotate_hook_secret(
 def hook_secret(db: Session, vault: Vault, source_id: str) -> str | None:
     source = db.find(SourceRow, source_id)
     return str(vault.open(source.sealed_hook_secret, source.id)) if source else None
+
+
+def mark_observed(db: Session, source: SourceRow) -> None:
+    db.update(SourceRow, source.id, observed_at=now(), updated_at=source.updated_at)
+
+
+def record_delivery(db: Session, source: SourceRow, key: str, run_ids: list[str]) -> None:
+    db.insert(DeliveryRow, id=key, workspace_id=source.workspace_id, run_ids=run_ids)
+
+
+def forget_deliveries_and_scans(db: Session, before: datetime) -> None:
+    db.delete(DeliveryRow, DeliveryRow.created_at < before)
+    db.delete(ScanRow, ScanRow.created_at < before)

@@ -1,18 +1,65 @@
 """SourceSnapshots, and the compatibility reports made from them."""
 
+from typing import Any
+
 import sqlalchemy as sa
 
 from takosumi.base.database import Session
 from takosumi.base.errors import Conflict, NotFound
+from takosumi.base.ids import new_id
 from takosumi.base.paging import Window, page
 from takosumi.ledger import access
 from takosumi.ledger.access import Action, Caller
-from takosumi.ledger.tables.sources import ReportRow, SnapshotRow, SourceRow
+from takosumi.ledger.tables.runs import RunRow
+from takosumi.ledger.tables.sources import ReportRow, ScanRow, SnapshotRow, SourceRow
 from takosumi.schemas.capsules import SourceRevision
-from takosumi.schemas.modules import CompatibilityReport
+from takosumi.schemas.common import Wire
+from takosumi.schemas.modules import CompatibilityFacts, CompatibilityReport
+from takosumi.schemas.proposals import ManifestStatus
 from takosumi.schemas.sources import SnapshotPage, SourceSnapshot
 
 ADOPTABLE = SnapshotRow.pull_request_id.is_(None)
+
+
+class Content(Wire):
+    """One folder of one commit, in blob storage."""
+
+    path: str
+    resolved_commit: str
+    commit_subject: str
+    archive_ref: str
+    archive_digest: str
+    archive_size_bytes: int
+    tree_ref: str
+    repository_manifest: ManifestStatus
+
+
+def add(
+    db: Session,
+    source: SourceRow,
+    run: RunRow,
+    content: Content,
+    pull_request_id: str | None = None,
+) -> SnapshotRow:
+    return db.insert(
+        SnapshotRow,
+        id=new_id("snap"),
+        workspace_id=source.workspace_id,
+        source_id=source.id,
+        url=source.url,
+        ref=run.ref or "",
+        path=content.path,
+        resolved_commit=content.resolved_commit,
+        commit_subject=content.commit_subject,
+        archive_ref=content.archive_ref,
+        archive_digest=content.archive_digest,
+        archive_size_bytes=content.archive_size_bytes,
+        tree_ref=content.tree_ref,
+        repository_manifest=content.repository_manifest,
+        is_private=source.auth_connection_id is not None,
+        fetched_by_run_id=run.id,
+        pull_request_id=pull_request_id,
+    )
 
 
 def adoptable(snapshot: SnapshotRow) -> SnapshotRow:
@@ -54,8 +101,36 @@ def list_snapshots(db: Session, caller: Caller, source_id: str, window: Window) 
     return SnapshotPage(snapshots=snapshots, next_cursor=cursor)
 
 
+def cache_scan(db: Session, workspace_id: str, inputs_digest: str, result: dict[str, Any]) -> None:
+    db.insert_new(
+        ScanRow,
+        id=new_id("scan"),
+        workspace_id=workspace_id,
+        inputs_digest=inputs_digest,
+        result=result,
+    )
+
+
+def add_report(
+    db: Session, run: RunRow, module_path: str, facts: CompatibilityFacts, capsule_id: str | None
+) -> ReportRow:
+    """The report that its Run names."""
+    snapshot = db.get(SnapshotRow, run.source_snapshot_id)
+    return db.insert(
+        ReportRow,
+        id=run.compatibility_report_id or "",
+        workspace_id=snapshot.workspace_id,
+        source_id=snapshot.source_id,
+        source_snapshot_id=snapshot.id,
+        capsule_id=capsule_id,
+        run_id=run.id,
+        module_path=module_path,
+        facts=facts,
+    )
+
+
 def report_view(report: ReportRow) -> CompatibilityReport:
-    return CompatibilityReport.of(report, **report.facts)
+    return CompatibilityReport.of(report, **dict(report.facts))
 
 
 def get_report(db: Session, caller: Caller, report_id: str) -> CompatibilityReport:

@@ -1,7 +1,5 @@
 """StateVersions. They are only ever added."""
 
-from typing import Literal
-
 import sqlalchemy as sa
 
 from takosumi.base.blobs import Blobs
@@ -13,31 +11,18 @@ from takosumi.base.vault import Vault
 from takosumi.ledger import access
 from takosumi.ledger.access import Action, Caller
 from takosumi.ledger.tables.capsules import CapsuleRow
+from takosumi.ledger.tables.documents import StoredState
 from takosumi.ledger.tables.runs import RunRow
 from takosumi.ledger.tables.state import StateVersionRow
 from takosumi.schemas.capsules import SourceRevision
-from takosumi.schemas.common import Wire
-from takosumi.schemas.state import StateVersion, StateVersionPage
-
-Origin = Literal["apply", "import", "push", "edit", "late"]
-
-
-class StoredState(Wire):
-    """A state document that is safe in blob storage."""
-
-    blob_ref: str
-    digest: str
-    size_bytes: int
-    lineage: str
-    serial: int
-    resource_count: int
+from takosumi.schemas.state import StateOrigin, StateVersion, StateVersionPage
 
 
 def add(
     db: Session,
     run: RunRow,
     stored: StoredState,
-    origin: Origin,
+    origin: StateOrigin,
     *,
     partial: bool = False,
     beside: bool = False,
@@ -59,8 +44,13 @@ def add(
         created_by_run_id=run.id,
         source_snapshot_id=run.source_snapshot_id,
         adopted_source_revision=adopted,
-        sealed_secret_keys=before and before.sealed_secret_keys,
-        **dict(stored),
+        sealed_secret_keys=before.sealed_secret_keys if before else None,
+        blob_ref=stored.blob_ref,
+        digest=stored.digest,
+        size_bytes=stored.size_bytes,
+        lineage=stored.lineage,
+        serial=stored.serial,
+        resource_count=stored.resource_count,
     )
     if not beside:
         db.update(
@@ -69,7 +59,8 @@ def add(
             current_state_generation=version.generation,
             current_state_version_id=version.id,
             adopted_source_revision=adopted,
-            **({"lane_ref": adopt.ref, "lane_path": adopt.path} if adopt else {}),
+            lane_ref=adopt.ref if adopt else capsule.lane_ref,
+            lane_path=adopt.path if adopt else capsule.lane_path,
         )
     return version
 

@@ -16,4 +16,4 @@ class ActivityRow(Owned):
     target_type: Mapped[str] = mapped_column()
     target_id: Mapped[str] = mapped_column()
     run_id: Mapped[str | None] = mapped_column()
-    facts: Mapped[dict[str, Any]] = mapped_column()
+    facts: Mapped[dict[str, Any]] = mapped_column()  # free-form: each action has its own

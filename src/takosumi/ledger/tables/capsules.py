@@ -1,12 +1,17 @@
 from datetime import datetime
-from typing import Any
+from typing import Literal
 
 from sqlalchemy import ForeignKey, Index, UniqueConstraint, text
 from sqlalchemy.orm import Mapped, mapped_column
 
 from takosumi.base.tables import Changing, partial_index
+from takosumi.ledger.tables.documents import Empty, RevisionTarget
 from takosumi.ledger.tables.workspaces import Owned
+from takosumi.schemas.capsules import CapsuleSettings, CapsuleStatus, SourceRevision
+from takosumi.schemas.installs import InstallDiagnostic, InstallPhase, InstallRequest
+from takosumi.schemas.provider_lock import Lock
 
+InstallOperation = Literal["install", "revision", "configuration", "re_adoption"]
 LIVE = text("status <> 'destroyed'")
 
 
@@ -22,9 +27,9 @@ class ConfigRow(Owned):
     variable_contract: Mapped[str] = mapped_column()
     # The Capsule's, when it was given this configuration.
     state_generation: Mapped[int] = mapped_column()
-    settings: Mapped[dict[str, Any]] = mapped_column()
+    settings: Mapped[CapsuleSettings] = mapped_column()
     sealed_variables: Mapped[bytes] = mapped_column()
-    hidden_variables: Mapped[list[Any]] = mapped_column()
+    hidden_variables: Mapped[list[str]] = mapped_column()
 
 
 class CapsuleRow(Owned, Changing):
@@ -48,7 +53,7 @@ class CapsuleRow(Owned, Changing):
     project_id: Mapped[str] = mapped_column(ForeignKey("projects.id"))
     name: Mapped[str] = mapped_column()
     environment: Mapped[str] = mapped_column()
-    status: Mapped[str] = mapped_column()
+    status: Mapped[CapsuleStatus] = mapped_column()
     created_by: Mapped[str] = mapped_column()
     source_id: Mapped[str] = mapped_column(ForeignKey("sources.id"), index=True)
     # What it follows: the ref and path that it was installed from, until an apply adopts others.
@@ -62,9 +67,9 @@ class CapsuleRow(Owned, Changing):
     applied_run_id: Mapped[str | None] = mapped_column()
     current_state_generation: Mapped[int] = mapped_column(default=0)
     current_state_version_id: Mapped[str | None] = mapped_column()
-    adopted_source_revision: Mapped[dict[str, Any] | None] = mapped_column()
+    adopted_source_revision: Mapped[SourceRevision | None] = mapped_column()
     output_id: Mapped[str | None] = mapped_column()
-    provider_lock: Mapped[dict[str, Any]] = mapped_column(default=dict)
+    provider_lock: Mapped[Lock] = mapped_column(default=dict)
     applying_run_id: Mapped[str | None] = mapped_column()
 
 
@@ -73,14 +78,14 @@ class InstallPlanRow(Owned, Changing):
     __table_args__ = (UniqueConstraint("workspace_id", "created_by", "scope", "idempotency_key"),)
     noun = "install plan"
 
-    operation: Mapped[str] = mapped_column()
+    operation: Mapped[InstallOperation] = mapped_column()
     created_by: Mapped[str] = mapped_column(ForeignKey("accounts.id"))
     scope: Mapped[str] = mapped_column()
     idempotency_key: Mapped[str] = mapped_column()
     request_digest: Mapped[str] = mapped_column()
-    request: Mapped[dict[str, Any]] = mapped_column()
+    request: Mapped[InstallRequest | RevisionTarget | Empty] = mapped_column()
     sealed_variables: Mapped[bytes | None] = mapped_column()
-    phase: Mapped[str] = mapped_column()
+    phase: Mapped[InstallPhase] = mapped_column()
     generation: Mapped[int] = mapped_column(default=0)
     source_id: Mapped[str | None] = mapped_column()
     source_sync_run_id: Mapped[str | None] = mapped_column()
@@ -91,7 +96,7 @@ class InstallPlanRow(Owned, Changing):
     install_config_id: Mapped[str | None] = mapped_column()
     capsule_id: Mapped[str | None] = mapped_column(index=True)
     plan_run_id: Mapped[str | None] = mapped_column()
-    diagnostic: Mapped[dict[str, Any] | None] = mapped_column()
+    diagnostic: Mapped[InstallDiagnostic | None] = mapped_column()
     completed_at: Mapped[datetime | None] = mapped_column()
 
 

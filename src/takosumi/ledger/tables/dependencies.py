@@ -1,10 +1,11 @@
 from datetime import datetime
-from typing import Any
 
 from sqlalchemy import ForeignKey, Index
 from sqlalchemy.orm import Mapped, mapped_column
 
+from takosumi.ledger.tables.documents import DependencyPin
 from takosumi.ledger.tables.workspaces import Owned
+from takosumi.schemas.dependencies import DependencyMode, OutputMapping, SharedOutput, Visibility
 
 
 class DependencyRow(Owned):
@@ -16,9 +17,9 @@ class DependencyRow(Owned):
 
     producer_capsule_id: Mapped[str] = mapped_column(ForeignKey("capsules.id"), index=True)
     consumer_capsule_id: Mapped[str] = mapped_column(ForeignKey("capsules.id"), index=True)
-    mode: Mapped[str] = mapped_column()
-    visibility: Mapped[str] = mapped_column()
-    outputs: Mapped[dict[str, Any]] = mapped_column()
+    mode: Mapped[DependencyMode] = mapped_column()
+    visibility: Mapped[Visibility] = mapped_column()
+    outputs: Mapped[dict[str, OutputMapping]] = mapped_column()
 
 
 class DependencySnapshotRow(Owned):
@@ -27,7 +28,7 @@ class DependencySnapshotRow(Owned):
     __tablename__ = "dependency_snapshots"
     noun = "dependency snapshot"
 
-    pins: Mapped[list[Any]] = mapped_column()
+    pins: Mapped[list[DependencyPin]] = mapped_column()
 
 
 class ShareRow(Owned):
@@ -39,6 +40,6 @@ class ShareRow(Owned):
 
     to_workspace_id: Mapped[str] = mapped_column(ForeignKey("workspaces.id"), index=True)
     producer_capsule_id: Mapped[str] = mapped_column(ForeignKey("capsules.id"))
-    outputs: Mapped[list[Any]] = mapped_column()
+    outputs: Mapped[list[SharedOutput]] = mapped_column()
     accepted_at: Mapped[datetime | None] = mapped_column()
     revoked_at: Mapped[datetime | None] = mapped_column()

@@ -1,11 +1,40 @@
 from datetime import datetime
-from typing import Any
+from enum import StrEnum
+from typing import Any, Literal
 
 from sqlalchemy import ForeignKey, Index, UniqueConstraint, text
 from sqlalchemy.orm import Mapped, mapped_column
 
 from takosumi.base.tables import Changing, Record, Table, partial_index
+from takosumi.ledger.tables.documents import Empty, PolicyFacts, RunOptions
 from takosumi.ledger.tables.workspaces import Owned
+from takosumi.schemas.builds import LifecycleAction
+from takosumi.schemas.groups import GroupType
+from takosumi.schemas.provider_lock import Lock
+from takosumi.schemas.rules import Finding, PolicyStatus, Review
+from takosumi.schemas.runs import (
+    ApplyExpected,
+    ChangeCounts,
+    Phase,
+    PlanResource,
+    ProviderResolution,
+    PullRequestRef,
+    Summary,
+    UnsettledResource,
+)
+
+# What each does is in `ledger.runs.kinds`.
+Kind = Literal[
+    "source_sync",
+    "compatibility_check",
+    "plan",
+    "drift_check",
+    "pull_request_plan",
+    "backup",
+    "restore",
+    "state_edit",
+]
+Alert = Literal["failure", "drift"]
 
 TO_REVIEW = text("(stage = 'awaiting_approval' OR (stage = 'planned' AND has_changes))")
 UNSETTLED = text("needs_acknowledgement")
@@ -15,13 +44,26 @@ HOLDS_LOG = text("NOT log_pruned")
 HOLDS_PLAN = text("plan_digest IS NOT NULL AND NOT plan_pruned")
 
 
+class Stage(StrEnum):
+    QUEUED = "queued"
+    RUNNING = "running"
+    AWAITING_APPROVAL = "awaiting_approval"
+    PLANNED = "planned"
+    APPLY_QUEUED = "apply_queued"
+    APPLYING = "applying"
+    SUCCEEDED = "succeeded"
+    FAILED = "failed"
+    CANCELLED = "cancelled"
+    EXPIRED = "expired"
+
+
 class RunGroupRow(Owned):
     __tablename__ = "run_groups"
     noun = "RunGroup"
 
-    type: Mapped[str] = mapped_column()
+    type: Mapped[GroupType] = mapped_column()
     created_by: Mapped[str] = mapped_column()
-    layers: Mapped[list[Any]] = mapped_column()  # Capsule ids, producers first
+    layers: Mapped[list[list[str]]] = mapped_column()  # Capsule ids, producers first
 
 
 class RunRow(Owned, Changing):
@@ -45,10 +87,10 @@ class RunRow(Owned, Changing):
     )
     noun = "Run"
 
-    kind: Mapped[str] = mapped_column()
-    stage: Mapped[str] = mapped_column()
+    kind: Mapped[Kind] = mapped_column()
+    stage: Mapped[Stage] = mapped_column()
     created_by: Mapped[str] = mapped_column()
-    options: Mapped[dict[str, Any]] = mapped_column(default=dict)
+    options: Mapped[RunOptions] = mapped_column(default=Empty())
     node_id: Mapped[str | None] = mapped_column()
     started_at: Mapped[datetime | None] = mapped_column()
     finished_at: Mapped[datetime | None] = mapped_column()
@@ -68,18 +110,18 @@ class RunRow(Owned, Changing):
     environment: Mapped[str | None] = mapped_column()
     install_config_id: Mapped[str | None] = mapped_column(ForeignKey("install_configs.id"))
     run_group_id: Mapped[str | None] = mapped_column(ForeignKey("run_groups.id"))
-    pull_request: Mapped[dict[str, Any] | None] = mapped_column()
+    pull_request: Mapped[PullRequestRef | None] = mapped_column()
     dependency_snapshot_id: Mapped[str | None] = mapped_column()
     base_state_generation: Mapped[int | None] = mapped_column()
     base_state_version_id: Mapped[str | None] = mapped_column()
 
     planned_at: Mapped[datetime | None] = mapped_column()
     plan_digest: Mapped[str | None] = mapped_column()
-    summary: Mapped[dict[str, Any] | None] = mapped_column()
-    changes: Mapped[dict[str, Any] | None] = mapped_column()
+    summary: Mapped[Summary | None] = mapped_column()
+    changes: Mapped[ChangeCounts | None] = mapped_column()
     has_changes: Mapped[bool | None] = mapped_column()
-    policy_status: Mapped[str | None] = mapped_column()
-    review: Mapped[dict[str, Any] | None] = mapped_column()  # the approvals that it needs, if any
+    policy_status: Mapped[PolicyStatus | None] = mapped_column()
+    review: Mapped[Review | None] = mapped_column()  # the approvals that it needs, if any
 
     applied_by: Mapped[str | None] = mapped_column()
     apply_started_at: Mapped[datetime | None] = mapped_column()
@@ -87,10 +129,9 @@ class RunRow(Owned, Changing):
     collected: Mapped[bool] = mapped_column(default=False)  # its job folder's last state is stored
     state_version_id: Mapped[str | None] = mapped_column()
     output_id: Mapped[str | None] = mapped_column()
-    unsettled_resources: Mapped[list[Any] | None] = mapped_column()
+    unsettled_resources: Mapped[list[UnsettledResource] | None] = mapped_column()
     needs_acknowledgement: Mapped[bool] = mapped_column(default=False)
-    # "failure" or "drift", until a later Run outdates it.
-    alert: Mapped[str | None] = mapped_column()
+    alert: Mapped[Alert | None] = mapped_column()  # until a later Run outdates it
     log_pruned: Mapped[bool] = mapped_column(default=False)
     plan_pruned: Mapped[bool] = mapped_column(default=False)  # the diff stays if it was applied
 
@@ -108,21 +149,21 @@ class PlanRow(Record):
     # Those that only the plan has shown, for masking its apply.
     secrets_ref: Mapped[str | None] = mapped_column()
     step_count: Mapped[int] = mapped_column()
-    resources: Mapped[list[Any]] = mapped_column()
+    resources: Mapped[list[PlanResource]] = mapped_column()
     opentofu_version: Mapped[str] = mapped_column()
     platform: Mapped[str] = mapped_column()
     work_path: Mapped[str] = mapped_column()
-    provider_lock: Mapped[dict[str, Any]] = mapped_column()
-    provider_resolutions: Mapped[list[Any]] = mapped_column()
-    env_names: Mapped[list[Any]] = mapped_column()
-    apply_expected: Mapped[dict[str, Any]] = mapped_column()
-    lifecycle_actions: Mapped[list[Any]] = mapped_column()
-    policy_facts: Mapped[dict[str, Any]] = mapped_column()
+    provider_lock: Mapped[Lock] = mapped_column()
+    provider_resolutions: Mapped[list[ProviderResolution]] = mapped_column()
+    env_names: Mapped[list[str]] = mapped_column()
+    apply_expected: Mapped[ApplyExpected] = mapped_column()
+    lifecycle_actions: Mapped[list[LifecycleAction]] = mapped_column()
+    policy_facts: Mapped[PolicyFacts] = mapped_column()
     subject_ref: Mapped[str] = mapped_column()  # the plan as policy rules see it
-    judged_by: Mapped[list[Any]] = mapped_column()  # digests of those rules
-    findings: Mapped[list[Any]] = mapped_column()
+    judged_by: Mapped[list[str]] = mapped_column()  # digests of those rules
+    findings: Mapped[list[Finding]] = mapped_column()
     # What a drift check found, for the next to compare.
-    drift_marks: Mapped[list[Any] | None] = mapped_column()
+    drift_marks: Mapped[list[str] | None] = mapped_column()
 
 
 class ApprovalRow(Record):
@@ -143,7 +184,7 @@ class RunEventRow(Record):
     run_id: Mapped[str] = mapped_column(ForeignKey("runs.id"), index=True)
     type: Mapped[str] = mapped_column()
     actor: Mapped[str | None] = mapped_column()
-    data: Mapped[dict[str, Any] | None] = mapped_column()
+    data: Mapped[dict[str, Any] | None] = mapped_column()  # free-form: each type has its own
 
 
 class DiagnosticsRow(Record):
@@ -160,7 +201,7 @@ class LogChunkRow(Table):
     run_id: Mapped[str] = mapped_column(ForeignKey("runs.id"), primary_key=True)
     end_line: Mapped[int] = mapped_column(primary_key=True, autoincrement=False)
     end_byte: Mapped[int] = mapped_column()
-    phase: Mapped[str] = mapped_column()
+    phase: Mapped[Phase] = mapped_column()
     # How much of the job's event log is stored, for a worker's successor.
     events_offset: Mapped[int] = mapped_column()
     sealed: Mapped[bytes] = mapped_column()

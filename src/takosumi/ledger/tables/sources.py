@@ -6,6 +6,9 @@ from sqlalchemy.orm import Mapped, mapped_column
 
 from takosumi.base.tables import Changing
 from takosumi.ledger.tables.workspaces import Owned
+from takosumi.schemas.modules import CompatibilityFacts
+from takosumi.schemas.proposals import ManifestStatus
+from takosumi.schemas.sources import SourceStatus
 
 
 class SourceRow(Owned, Changing):
@@ -18,7 +21,7 @@ class SourceRow(Owned, Changing):
     default_ref: Mapped[str] = mapped_column()
     default_path: Mapped[str] = mapped_column()
     auth_connection_id: Mapped[str | None] = mapped_column()
-    status: Mapped[str] = mapped_column()
+    status: Mapped[SourceStatus] = mapped_column()
     auto_sync: Mapped[bool] = mapped_column()
     created_by: Mapped[str] = mapped_column(ForeignKey("accounts.id"))
     # An operator chose the address, and not an app in their name.
@@ -33,7 +36,7 @@ class DeliveryRow(Owned):
     __tablename__ = "source_deliveries"
     noun = "delivery"
 
-    run_ids: Mapped[list[Any]] = mapped_column()
+    run_ids: Mapped[list[str]] = mapped_column()
 
 
 class SnapshotRow(Owned):
@@ -54,8 +57,7 @@ class SnapshotRow(Owned):
     archive_digest: Mapped[str] = mapped_column()
     archive_size_bytes: Mapped[int] = mapped_column()
     tree_ref: Mapped[str] = mapped_column()
-    # Its status. The tree holds the document..
-    repository_manifest: Mapped[dict[str, Any]] = mapped_column()
+    repository_manifest: Mapped[ManifestStatus] = mapped_column()  # the tree holds the document
     is_private: Mapped[bool] = mapped_column()  # it was fetched with a credential
     fetched_by_run_id: Mapped[str] = mapped_column()
     # Then it serves only that pull request's plans.
@@ -70,6 +72,7 @@ class ScanRow(Owned):
     noun = "scan"
 
     inputs_digest: Mapped[str] = mapped_column()
+    # Free-form: its shape is that of the scanner's version, which the digest includes.
     result: Mapped[dict[str, Any]] = mapped_column()
 
 
@@ -82,4 +85,4 @@ class ReportRow(Owned):
     capsule_id: Mapped[str | None] = mapped_column()
     run_id: Mapped[str] = mapped_column()
     module_path: Mapped[str] = mapped_column()
-    facts: Mapped[dict[str, Any]] = mapped_column()
+    facts: Mapped[CompatibilityFacts] = mapped_column()

@@ -1,10 +1,12 @@
 from datetime import datetime
-from typing import Any
 
 from sqlalchemy import ForeignKey, Index, text
 from sqlalchemy.orm import Mapped, mapped_column
 
+from takosumi.ledger.tables.documents import StoredState
 from takosumi.ledger.tables.workspaces import Owned
+from takosumi.schemas.capsules import SourceRevision
+from takosumi.schemas.state import OutputFacts, StateOrigin
 
 _IN_LINE = text("NOT beside")
 
@@ -26,14 +28,14 @@ class StateVersionRow(Owned):
     capsule_id: Mapped[str] = mapped_column(ForeignKey("capsules.id"))
     environment: Mapped[str] = mapped_column()
     generation: Mapped[int] = mapped_column()
-    origin: Mapped[str] = mapped_column()
+    origin: Mapped[StateOrigin] = mapped_column()
     partial: Mapped[bool] = mapped_column()
     beside: Mapped[bool] = mapped_column()
     created_by_run_id: Mapped[str] = mapped_column(ForeignKey("runs.id"), index=True)
     source_snapshot_id: Mapped[str | None] = mapped_column(
         ForeignKey("source_snapshots.id"), index=True
     )
-    adopted_source_revision: Mapped[dict[str, Any] | None] = mapped_column()
+    adopted_source_revision: Mapped[SourceRevision | None] = mapped_column()
     blob_ref: Mapped[str] = mapped_column()
     digest: Mapped[str] = mapped_column()
     size_bytes: Mapped[int] = mapped_column()
@@ -50,7 +52,7 @@ class StateImportRow(Owned):
     noun = "state import"
 
     created_by: Mapped[str] = mapped_column(ForeignKey("accounts.id"))
-    document: Mapped[dict[str, Any]] = mapped_column()
+    document: Mapped[StoredState] = mapped_column()
     expires_at: Mapped[datetime] = mapped_column()
 
 
@@ -63,4 +65,4 @@ class OutputRow(Owned):
     state_version_id: Mapped[str] = mapped_column(ForeignKey("state_versions.id"))
     output_digest: Mapped[str] = mapped_column()
     sealed_values: Mapped[bytes] = mapped_column()
-    facts: Mapped[dict[str, Any]] = mapped_column()  # of every root output, without its value
+    facts: Mapped[dict[str, OutputFacts]] = mapped_column()  # of every root output

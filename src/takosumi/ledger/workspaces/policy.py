@@ -3,17 +3,16 @@
 from collections.abc import Iterator, Sequence
 
 import sqlalchemy as sa
-from pydantic import Field
 
 from takosumi.base.database import Session
 from takosumi.base.errors import Conflict
 from takosumi.base.ids import digest
 from takosumi.ledger import access
 from takosumi.ledger.tables.capsules import CapsuleRow
+from takosumi.ledger.tables.documents import PolicyFacts
 from takosumi.ledger.tables.workspaces import WorkspaceRow
 from takosumi.schemas import codec
-from takosumi.schemas.builds import LifecycleAction
-from takosumi.schemas.common import Diagnostic, Wire
+from takosumi.schemas.common import Diagnostic
 from takosumi.schemas.policy import BindingProfile, ManifestRules, Policy
 from takosumi.schemas.rules import PolicyRule
 
@@ -25,23 +24,6 @@ _PROFILES = [
     BindingProfile(permissions=["ui.open"], delivery_type="none"),
     BindingProfile(permissions=["mcp.invoke"], delivery_type="oauth2"),
 ]
-
-
-class PolicyFacts(Wire):
-    """What the rules ask about. A plan keeps its own, so that its apply is judged again."""
-
-    providers: list[str] = Field(default_factory=list)
-    resource_types: list[str] = Field(default_factory=list)
-    data_source_types: list[str] = Field(default_factory=list)
-    provisioner_types: list[str] = Field(default_factory=list)
-    unlocked_providers: list[str] = Field(default_factory=list)
-    unbound_providers: list[str] = Field(default_factory=list)
-    connection_ids: list[str] = Field(default_factory=list)
-    lifecycle_actions: list[LifecycleAction] = Field(default_factory=list)
-    oidc_scopes: list[str] = Field(default_factory=list)
-    manifest_access: list[BindingProfile] = Field(default_factory=list)
-    uses_registry: bool = False
-    grows_to: int | None = None  # the number of resources, if the plan raises it
 
 
 of_workspace = access.policy_of

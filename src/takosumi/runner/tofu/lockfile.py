@@ -6,20 +6,10 @@ import re
 from takosumi.base.errors import Failure
 from takosumi.runner.scan.outline import parse
 from takosumi.runner.tofu.literals import quote
-from takosumi.schemas.common import Wire
 from takosumi.schemas.modules import DEFAULT_REGISTRY
+from takosumi.schemas.provider_lock import Lock, Pin
 
 LOCK_FILE = ".terraform.lock.hcl"
-
-
-class Pin(Wire):
-    version: str
-    hashes: list[str]
-    constraints: str | None = None  # what the module asked for when this version was chosen
-    replaces: str | None = None  # the committed version that an upgrade moved on from
-
-
-Lock = dict[str, Pin]
 
 
 def on_our_registry(source: str) -> str:

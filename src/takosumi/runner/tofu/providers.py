@@ -23,17 +23,11 @@ from takosumi.runner import sandbox
 from takosumi.runner.supervisor.process import Command
 from takosumi.runner.tofu.events import diagnostics_of
 from takosumi.runner.tofu.literals import quote
-from takosumi.runner.tofu.lockfile import (
-    LOCK_FILE,
-    Lock,
-    Pin,
-    on_our_registry,
-    read_lock,
-    write_lock,
-)
+from takosumi.runner.tofu.lockfile import LOCK_FILE, on_our_registry, read_lock, write_lock
 from takosumi.runner.tools import Tofu, network_env
 from takosumi.schemas import codec
 from takosumi.schemas.common import Diagnostic, Wire
+from takosumi.schemas.provider_lock import Lock, Pin
 
 _DOWNLOAD_SECONDS = 1800
 

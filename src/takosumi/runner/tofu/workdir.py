@@ -15,11 +15,12 @@ from takosumi.runner.sandbox import Sandbox
 from takosumi.runner.scan.graph import ModuleGraph, is_local, remote_module
 from takosumi.runner.supervisor.process import Command
 from takosumi.runner.tofu.events import NO_ENCRYPTION, diagnostics_of
-from takosumi.runner.tofu.lockfile import LOCK_FILE, Lock, read_lock, write_lock
+from takosumi.runner.tofu.lockfile import LOCK_FILE, read_lock, write_lock
 from takosumi.runner.tofu.providers import Providers
 from takosumi.runner.tree import Tree, auto_var_files, is_configuration
 from takosumi.schemas import codec
 from takosumi.schemas.common import Diagnostic
+from takosumi.schemas.provider_lock import Lock
 from takosumi.secrecy.net import Secret
 
 PLAN_FILE = "run/plan.tfplan"

@@ -20,9 +20,8 @@ from takosumi.schemas.connections import WorkloadIdentityEnvelope
 from takosumi.schemas.runs import RunEnvelope
 from takosumi.web.api.parameters import CapsuleId, WorkspaceId
 from takosumi.web.routing import Call, Paged, router
-from takosumi.workflows.capsules import delete
+from takosumi.workflows.capsules import delete, update
 from takosumi.workflows.configuration import workload_identity
-from takosumi.workflows.interfaces import resolve
 from takosumi.workflows.run_requests import plan
 
 routes = router("capsules")
@@ -53,10 +52,7 @@ def get_workload_identity(call: Call, id: CapsuleId) -> WorkloadIdentityEnvelope
 
 @routes.patch("/capsules/{capsuleId}")
 def update_capsule(call: Call, id: CapsuleId, body: CapsulePatch) -> CapsuleEnvelope:
-    with call.s.database.write() as db:
-        capsule = capsules.update(db, call.caller, id, body)
-        resolve.follow_capsule(db, call.s, id)
-    return CapsuleEnvelope(capsule=capsule)
+    return CapsuleEnvelope(capsule=call.write(update.patch, call.s, id, body))
 
 
 @routes.delete(

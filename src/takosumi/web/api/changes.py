@@ -3,6 +3,7 @@ from typing import Annotated
 from fastapi import Path
 
 from takosumi.ledger.access import Action
+from takosumi.ledger.capsules import install_plans
 from takosumi.schemas.changes import (
     ConfigurationPlan,
     ConfigurationRequest,
@@ -15,7 +16,7 @@ from takosumi.web.api.installs import reconcile, unconfirmed
 from takosumi.web.api.parameters import CapsuleId, IdempotencyKey, StateVersionId, replay
 from takosumi.web.long_poll import Prefer
 from takosumi.web.routing import Call, router
-from takosumi.workflows.capsules import configure, coordinator, revise, rollback
+from takosumi.workflows.capsules import configure, revise, rollback
 
 routes = router("changes")
 RevisionPlanId = Annotated[str, Path(alias="revisionPlanId")]
@@ -34,7 +35,7 @@ def create_revision_plan(
 
 @routes.get("/revision-plans/{revisionPlanId}")
 def get_revision_plan(call: Call, id: RevisionPlanId) -> RevisionPlanEnvelope:
-    return revise.envelope(call.read(coordinator.load, Action.READ, "revision", id))
+    return revise.envelope(call.read(install_plans.load, Action.READ, "revision", id))
 
 
 @routes.post(

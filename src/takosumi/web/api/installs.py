@@ -6,7 +6,8 @@ from fastapi.concurrency import run_in_threadpool
 
 from takosumi.base.retry import TRANSIENT
 from takosumi.ledger.access import Action
-from takosumi.ledger.tables.capsules import InstallPlanRow
+from takosumi.ledger.capsules import install_plans
+from takosumi.ledger.tables.capsules import InstallOperation, InstallPlanRow
 from takosumi.schemas.installs import InstallPhase, InstallPlanEnvelope, InstallRequest
 from takosumi.web.api.parameters import IdempotencyKey, WorkspaceId, replay
 from takosumi.web.long_poll import Prefer, wait_for
@@ -37,7 +38,7 @@ def create_install_plan(
 
 @routes.get("/install-plans/{installPlanId}")
 def get_install_plan(call: Call, id: InstallPlanId) -> InstallPlanEnvelope:
-    return install.envelope(call.read(coordinator.load, Action.READ, "install", id))
+    return install.envelope(call.read(install_plans.load, Action.READ, "install", id))
 
 
 @routes.post("/install-plans/{installPlanId}/reconcile", responses=unconfirmed(InstallPlanEnvelope))
@@ -50,20 +51,24 @@ async def reconcile_install_plan(
 
 
 async def reconcile(
-    call: Call, operation: str, id: str, steps: Mapping[InstallPhase, Step], prefer: str | None
+    call: Call,
+    operation: InstallOperation,
+    id: str,
+    steps: Mapping[InstallPhase, Step],
+    prefer: str | None,
 ) -> InstallPlanRow:
     def step() -> InstallPlanRow:
         return coordinator.reconcile(call.s, call.caller, operation, id, steps)
 
     def is_awaited(row: InstallPlanRow) -> bool:
-        return row.phase in coordinator.ENDED or row.generation != before.generation
+        return row.phase in install_plans.ENDED or row.generation != before.generation
 
-    before = await run_in_threadpool(call.read, coordinator.load, Action.WRITE, operation, id)
+    before = await run_in_threadpool(call.read, install_plans.load, Action.WRITE, operation, id)
     try:
         after = await run_in_threadpool(step)
         return await wait_for(
             call.s.database.pubsub, before.workspace_id, prefer, after, step, is_awaited
         )
     except TRANSIENT:
-        call.status = 200 if before.phase in coordinator.ENDED else 202
+        call.status = 200 if before.phase in install_plans.ENDED else 202
         return before

@@ -125,9 +125,8 @@ async def stream_run(
 
 @routes.post("/runs/{runId}/approve")
 def approve_run(call: Call, id: RunId, body: ApproveRequest | None = None) -> RunEnvelope:
-    with call.s.database.write() as db:
-        run = runs.approve(db, call.caller, id, body or ApproveRequest())
-        return RunEnvelope(run=views.view(db, run))
+    run = call.write(runs.approve, id, body or ApproveRequest())
+    return RunEnvelope(run=call.read(views.of_row, run))
 
 
 @routes.post("/runs/{runId}/apply", status_code=201)
@@ -139,8 +138,7 @@ def apply_run(call: Call, id: RunId, body: ApplyRequest | None = None) -> ApplyE
 @routes.post("/runs/{runId}/cancel")
 def cancel_run(call: Call, id: RunId) -> RunEnvelope:
     """A Run that is running stays so until OpenTofu has stopped and its state is stored."""
-    with call.s.database.write() as db:
-        return RunEnvelope(run=views.view(db, runs.cancel(db, call.caller, id)))
+    return RunEnvelope(run=call.read(views.of_row, call.write(runs.cancel, id)))
 
 
 @routes.post("/runs/{runId}/acknowledge")

@@ -5,19 +5,19 @@ from typing import Annotated, Literal
 from fastapi import Form, Response
 from fastapi.concurrency import run_in_threadpool
 
-from takosumi.base.errors import Conflict, Invalid
-from takosumi.ledger import capsules, sources
+from takosumi.base.errors import Conflict
+from takosumi.ledger import capsules
 from takosumi.ledger.runs import views
-from takosumi.schemas.capsules import CapsulePatch, PlanRequest
+from takosumi.schemas.capsules import PlanRequest
 from takosumi.schemas.dependencies import DependencyCreate, OutputMapping
 from takosumi.schemas.runs import Run
-from takosumi.schemas.sources import SourcePatch, SyncRequest
+from takosumi.schemas.sources import SyncRequest
 from takosumi.web.dashboard import capsule as tabs
 from takosumi.web.dashboard.frame import form_errors
 from takosumi.web.long_poll import wait_for
 from takosumi.web.pages.rendering import redirect
 from takosumi.web.pages.routing import Visit, router
-from takosumi.workflows.capsules import delete, depend, rollback
+from takosumi.workflows.capsules import delete, depend, rollback, update
 from takosumi.workflows.dashboard.views import capsule_search
 from takosumi.workflows.run_requests import plan
 from takosumi.workflows.updates import sync
@@ -90,20 +90,16 @@ def roll_back(visit: Visit, id: str) -> Response:
 
 @routes.post("/capsules/{id}/auto-update")
 def set_auto_update(visit: Visit, id: str, on: Annotated[bool, Form()]) -> Response:
-    with form_errors(visit) as problems, visit.s.database.write() as db:
-        capsule = capsules.update(db, visit.caller, id, CapsulePatch(auto_update=on))
-        if on:
-            sources.update(db, visit.caller, capsule.source_id, SourcePatch(auto_sync=True))
+    with form_errors(visit) as problems:
+        visit.write(update.switch_auto_update, id, on)
         return redirect(f"/capsules/{id}/settings")
     return tabs.settings_tab(visit, id, problems)
 
 
 @routes.post("/capsules/{id}/destroy")
 def destroy(visit: Visit, id: str) -> Response:
-    with form_errors(visit) as problems, visit.s.database.write() as db:
-        if visit.field("name").strip() != capsules.lock(db, visit.caller, id).name:
-            raise Invalid("That is not this Capsule's name. Nothing was changed.")
-        run = delete.delete(db, visit.caller, visit.s, id).run
+    with form_errors(visit) as problems:
+        run = visit.write(delete.delete, visit.s, id, visit.field("name").strip()).run
         return _review(run) if run else redirect(f"/capsules/{id}")
     return tabs.settings_tab(visit, id, problems)
 

@@ -12,6 +12,7 @@ from takosumi.base.errors import Invalid
 from takosumi.base.paging import Window
 from takosumi.ledger import capsules, runs, workspaces
 from takosumi.ledger.access import Action, Caller
+from takosumi.ledger.capsules import install_plans
 from takosumi.ledger.runs import views
 from takosumi.schemas import codec
 from takosumi.schemas.capsules import DestroyRequest, PlanRequest
@@ -24,7 +25,7 @@ from takosumi.web import bodies
 from takosumi.web.api.installs import reconcile
 from takosumi.web.long_poll import wait_for
 from takosumi.web.routing import Call
-from takosumi.workflows.capsules import coordinator, install
+from takosumi.workflows.capsules import install
 from takosumi.workflows.plans import saved_plan
 from takosumi.workflows.run_requests import apply as applies
 from takosumi.workflows.run_requests import plan
@@ -85,7 +86,7 @@ def add_tools(server: MCPServer, s: Services) -> None:
         """Read an install plan without advancing it."""
         call = call_of(context)
         return _result(
-            install.envelope(call.read(coordinator.load, Action.READ, "install", installPlanId))
+            install.envelope(call.read(install_plans.load, Action.READ, "install", installPlanId))
         )
 
     @server.tool(annotations=_PLANS)

@@ -1,22 +1,23 @@
 """Recording an apply's outcome: state, Outputs, adoption and the Run's end, in one transaction."""
 
 from contextlib import suppress
-from typing import Any
 
 from takosumi.base.database import Session
 from takosumi.base.errors import Failure, Unavailable
-from takosumi.ledger import activity, runs, state
-from takosumi.ledger.capsules import configs
-from takosumi.ledger.runs import logs
-from takosumi.ledger.runs.stages import Stage
+from takosumi.ledger import activity, capsules, runs, state
+from takosumi.ledger.capsules import configs, status
+from takosumi.ledger.runs import logs, results
 from takosumi.ledger.sources import snapshots
-from takosumi.ledger.state import StoredState, outputs, secrets
-from takosumi.ledger.tables.capsules import CapsuleRow, ConfigRow
-from takosumi.ledger.tables.runs import PlanRow, RunRow
+from takosumi.ledger.state import outputs, secrets
+from takosumi.ledger.tables.capsules import CapsuleRow
+from takosumi.ledger.tables.documents import StoredState
+from takosumi.ledger.tables.runs import PlanRow, RunRow, Stage
 from takosumi.ledger.tables.sources import SnapshotRow
 from takosumi.ledger.tables.state import StateVersionRow
 from takosumi.runner.tofu.state import State, empty_state
+from takosumi.schemas.capsules import SourceRevision
 from takosumi.schemas.common import Diagnostic
+from takosumi.schemas.state import StateOrigin
 from takosumi.workflows import staleness
 from takosumi.workflows.apply.outcome import Outcome
 from takosumi.workflows.interfaces import blueprints, consumers, resolve
@@ -44,40 +45,41 @@ def commit(s: Services, run_id: str, outcome: Outcome) -> None:
         elif stored and outcome.outputs:
             _succeeded(db, s, run, outcome, outcome.outputs, stored)
         if outcome.collected:
-            db.update(RunRow, run.id, collected=True, checkpoint_ref=None)
-            capsule = db.get(CapsuleRow, run.capsule_id)
-            if capsule.applying_run_id == run.id:
-                db.update(CapsuleRow, capsule.id, applying_run_id=None)
+            results.mark_collected(db, run)
+            capsules.release_write_lock(db, run)
     if outcome.collected and run.checkpoint_ref:
         with suppress(Unavailable):
             s.blobs.delete(run.checkpoint_ref)
 
 
 def _add_version(
-    db: Session, s: Services, run: RunRow, outcome: Outcome, stored: StoredState, **facts: Any
+    db: Session,
+    s: Services,
+    run: RunRow,
+    outcome: Outcome,
+    stored: StoredState,
+    *,
+    partial: bool = True,
+    beside: bool = False,
+    adopt: SourceRevision | None = None,
 ) -> StateVersionRow:
-    version = state.add(db, run, stored, **facts)
+    origin: StateOrigin = "apply" if run.stage == Stage.APPLYING else "late"
+    version = state.add(db, run, stored, origin, partial=partial, beside=beside, adopt=adopt)
     state.set_secret_keys(db, s.vault, version, outcome.secret_keys)
     if outcome.remembered:
         secrets.remember(db, s.vault, version, outcome.remembered)
     if not version.beside:
         why = f"Run {run.id} moved the state to generation {version.generation}."
         runs.expire_plans(db, version.capsule_id, "state_generation_mismatch", why)
-        lock = db.get(PlanRow, run.id).provider_lock
-        db.update(
-            CapsuleRow,
-            version.capsule_id,
-            provider_lock=lock,
-            compatibility_report_id=run.compatibility_report_id,
-        )
+        capsules.adopt_providers(db, run, db.get(PlanRow, run.id).provider_lock)
     return version
 
 
 def _keep_unreadable(
     db: Session, s: Services, run: RunRow, outcome: Outcome, stored: StoredState
 ) -> None:
-    version = _add_version(db, s, run, outcome, stored, origin="apply", partial=True, beside=True)
-    db.update(RunRow, run.id, needs_acknowledgement=True)
+    version = _add_version(db, s, run, outcome, stored, beside=True)
+    results.ask_acknowledgement(db, run)
     note = f"A state that cannot be read is kept as StateVersion {version.id}. Download it."
     logs.add_diagnostics(db, s.vault, run, [Diagnostic(severity="warning", message=note)])
 
@@ -97,20 +99,17 @@ def _succeeded(
     partial = bool(base and base.partial) and options.mode != "plan" and not gone
     deploys = options.mode == "plan" or (before.applied_run_id is None and not partial)
     adopt = snapshots.revision(db.get(SnapshotRow, run.source_snapshot_id)) if deploys else None
-    version = _add_version(
-        db, s, run, outcome, stored, origin="apply", adopt=adopt, partial=partial
-    )
+    version = _add_version(db, s, run, outcome, stored, adopt=adopt, partial=partial)
     output_id = None if partial else outputs.add(db, s.vault, version, chosen, outcome.values).id
-    capsule = db.update(
-        CapsuleRow,
-        before.id,
-        status="destroyed" if gone else "error" if partial else "active",
-        applied_run_id=run.id if deploys else before.applied_run_id,
+    if deploys:
+        capsules.record_deployment(db, run)
+    capsule = status.follow(
+        db, before.id, "removed" if gone else "left_half_done" if partial else "applied"
     )
     logs.add_diagnostics(db, s.vault, run, outcome.warnings)
-    run = runs.move(db, run, Stage.SUCCEEDED, state_version_id=version.id, output_id=output_id)
+    run = runs.move(db, results.save_state(db, run, version.id, output_id), Stage.SUCCEEDED)
     action = "run.destroyed" if gone else "run.applied"
-    counts = {**(run.summary or {}), "changes": run.changes}
+    counts = {**dict(run.summary or {}), "changes": run.changes}
     activity.record(db, run.applied_by, action, run, capsuleId=run.capsule_id, **counts)
     # Going back on purpose does not make it stale. The next sync does.
     latest = snapshots.latest(db, capsule.source_id, capsule.lane_ref, capsule.lane_path)
@@ -119,7 +118,7 @@ def _succeeded(
     groups.replan_consumers(db, s, run)
     resolve.follow_capsule(db, s, capsule.id)
     if deploys or gone:
-        settings = configs.settings_of(db.get(ConfigRow, run.install_config_id))
+        settings = configs.settings_of(db, run)
         blueprints.materialize(db, s, capsule, [] if gone else settings.interface_blueprints or [])
         consumers.withdraw_outdated(db, capsule)
 
@@ -133,21 +132,18 @@ def _failed(
     stored: StoredState | None,
 ) -> None:
     base = db.find(StateVersionRow, run.base_state_version_id)
-    facts: dict[str, Any] = {}
     if stored and (base is None or base.digest != stored.digest):
-        version = _add_version(db, s, run, outcome, stored, origin="apply", partial=True)
-        facts["state_version_id"] = version.id
+        run = results.save_state(db, run, _add_version(db, s, run, outcome, stored).id)
     if outcome.unsettled is not None:
-        facts |= {"unsettled_resources": outcome.unsettled, "needs_acknowledgement": True}
-    if facts or failure.code != "cancelled":
-        db.update(CapsuleRow, run.capsule_id or "", status="error")
-        resolve.follow_capsule(db, s, run.capsule_id or "")
+        results.mark_interrupted(db, run, outcome.unsettled)
+    if run.state_version_id or outcome.unsettled is not None or failure.code != "cancelled":
+        capsule = status.follow(db, run.capsule_id or "", "apply_failed")
+        resolve.follow_capsule(db, s, capsule.id)
     logs.add_diagnostics(db, s.vault, run, failure.diagnostics)
     if failure.code == "cancelled":
-        runs.move(db, run, Stage.CANCELLED, **facts)
+        runs.move(db, run, Stage.CANCELLED)
     else:
-        run = runs.fail(db, run, failure.code or "apply_failed", str(failure), **facts)
-        events.run_failed(db, s, run)
+        events.run_failed(db, s, runs.fail(db, run, failure.code or "apply_failed", str(failure)))
 
 
 def _late(
@@ -160,9 +156,10 @@ def _late(
     capsule = db.get(CapsuleRow, run.capsule_id)
     moved = capsule.current_state_version_id != (known.id if known else None)
     beside = moved or capsule.applying_run_id not in (None, run.id) or capsule.status == "destroyed"
-    version = _add_version(db, s, run, outcome, stored, origin="late", partial=True, beside=beside)
-    waiting = db.get(RunRow, run.id).needs_acknowledgement or beside
-    db.update(RunRow, run.id, state_version_id=version.id, needs_acknowledgement=waiting)
+    version = _add_version(db, s, run, outcome, stored, beside=beside)
+    results.save_state(db, run, version.id, run.output_id)
+    if beside:
+        results.ask_acknowledgement(db, run)
     fate = "The state has moved on, so it is kept beside it" if beside else "It is now current"
     note = f"This Run's state arrived late. {fate}, as StateVersion {version.id}."
     logs.add_diagnostics(db, s.vault, run, [Diagnostic(severity="warning", message=note)])

@@ -15,16 +15,13 @@ from takosumi.base.errors import Conflict, Failure, Unavailable
 from takosumi.base.ids import file_digest
 from takosumi.base.retry import TRANSIENT
 from takosumi.base.settings import MiB
-from takosumi.ledger import access, nodes, runs
+from takosumi.ledger import access, capsules, nodes, runs
 from takosumi.ledger.access import Action, Caller
-from takosumi.ledger.runs.stages import Stage
-from takosumi.ledger.tables.capsules import CapsuleRow
-from takosumi.ledger.tables.runs import PlanRow, RunRow
+from takosumi.ledger.runs import results
+from takosumi.ledger.tables.runs import PlanRow, RunRow, Stage
 from takosumi.runner.supervisor.folder import JobFolder, Step
-from takosumi.runner.tofu.lockfile import Pin
 from takosumi.runner.tofu.workdir import PLAN_FILE
 from takosumi.schemas import codec
-from takosumi.schemas.runs import ApplyExpected
 from takosumi.workflows import run_lifecycle
 from takosumi.workflows.apply import actions, commit, outcome
 from takosumi.workflows.apply.new_secrets import NewSecrets
@@ -76,7 +73,7 @@ def _prepare(s: Services, run: RunRow) -> None:
     plan_file = s.blobs.read(plan.plan_ref)
     _verify(s, plan, checkout, plan_digest(plan_file, file_digest(written)))
     workdir.restore(written)
-    lock = {source: Pin.model_validate(pin) for source, pin in plan.provider_lock.items()}
+    lock = plan.provider_lock
     wanted = {source: pin.constraints or "" for source, pin in lock.items()}
     registries.check(s, run, wanted)
     workdir.link(s.providers.install(wanted, lock, run_lifecycle.CancelWatch(s, run.id)))
@@ -98,7 +95,7 @@ def _prepare(s: Services, run: RunRow) -> None:
 
 
 def _verify(s: Services, plan: PlanRow, checkout: Checkout, stored_digest: str) -> None:
-    expected, tofu = ApplyExpected.model_validate(plan.apply_expected), checkout.workdir.box.tofu
+    expected, tofu = plan.apply_expected, checkout.workdir.box.tofu
     made_with = f"OpenTofu {plan.opentofu_version} on {plan.platform} in {plan.work_path}"
     here = f"OpenTofu {tofu.version} on {tofu.platform} in {checkout.workdir.inside('.')}"
     if made_with != here:
@@ -127,8 +124,8 @@ def _claim(s: Services, run_id: str) -> RunRow:
         access.require(db, Caller(run.applied_by or ""), Action.WRITE, run.workspace_id)
         require_applicable(db, run)
         oidc_client.register(db, s, run)
-        db.update(CapsuleRow, run.capsule_id or "", applying_run_id=run.id)
-        return runs.move(db, run, Stage.APPLYING, node_id=s.node_id)
+        capsules.take_write_lock(db, run)
+        return runs.move(db, runs.assign(db, run, s.node_id), Stage.APPLYING)
 
 
 def applying_here(s: Services) -> list[str]:
@@ -195,9 +192,7 @@ class _Checkpoints:
         with suppress(*TRANSIENT):  # the folder has it, and the next round tries again
             ref = s.blobs.put("checkpoints", self._file)
             with s.database.write() as db:
-                run = db.get(RunRow, self._run_id, lock=True)
-                if not run.collected:
-                    db.update(RunRow, run.id, checkpoint_ref=ref)
+                unused = results.save_checkpoint(db, self._run_id, ref)
             self._stored = written
-            if unused := ref if run.collected else run.checkpoint_ref:
+            if unused:
                 s.blobs.delete(unused)

@@ -12,7 +12,6 @@ from takosumi.ledger.capsules import configs
 from takosumi.ledger.state import outputs
 from takosumi.ledger.state.outputs import OutputValues
 from takosumi.ledger.state.secrets import Remembered
-from takosumi.ledger.tables.capsules import ConfigRow
 from takosumi.ledger.tables.runs import PlanRow, RunRow
 from takosumi.ledger.tables.state import StateVersionRow
 from takosumi.runner import archive
@@ -180,7 +179,7 @@ def _why_secret(output: OutputValue, masker: Masker) -> WithheldReason | None:
 
 def _with_outputs(s: Services, run: RunRow, found: Outcome, masker: Masker) -> Outcome:
     with s.database.read() as db:
-        settings = configs.settings_of(db.get(ConfigRow, run.install_config_id))
+        settings = configs.settings_of(db, run)
     root, options = found.state.outputs or {}, runs.plan_options(run)
     secret = {name: why for name, item in root.items() if (why := _why_secret(item, masker))}
     allowlist = settings.output_allowlist

@@ -8,13 +8,13 @@ from typing import Any
 
 from takosumi.base.database import Session
 from takosumi.base.errors import Conflict, Invalid
-from takosumi.base.ids import now
 from takosumi.ledger import access, activity, capsules, runs
 from takosumi.ledger.access import Action, Caller
-from takosumi.ledger.capsules import configs
-from takosumi.ledger.runs.stages import Stage
+from takosumi.ledger.capsules import configs, install_plans
 from takosumi.ledger.sources import snapshots
-from takosumi.ledger.tables.capsules import CapsuleRow, ConfigRow, InstallPlanRow
+from takosumi.ledger.tables.capsules import CapsuleRow, ConfigRow, InstallOperation, InstallPlanRow
+from takosumi.ledger.tables.documents import Empty
+from takosumi.ledger.tables.runs import Stage
 from takosumi.ledger.tables.sources import ReportRow, SnapshotRow, SourceRow
 from takosumi.ledger.workspaces import policy
 from takosumi.runner.scan.graph import ModuleGraph
@@ -25,7 +25,7 @@ from takosumi.schemas.changes import (
     ConfigurationTarget,
     ReadoptionRequest,
 )
-from takosumi.workflows.capsules import coordinator, revise
+from takosumi.workflows.capsules import revise
 from takosumi.workflows.configuration import compatibility, fit, tofu_version, variables
 from takosumi.workflows.configuration.fit import READOPT
 from takosumi.workflows.configuration.manifests import proposals
@@ -156,7 +156,9 @@ def _require_contract(db: Session, config: ConfigRow, report: ReportRow) -> None
 def create(
     s: Services, caller: Caller, capsule_id: str, key: str | None, request: ConfigurationRequest
 ) -> ConfigurationPlan:
-    operation = "re_adoption" if isinstance(request, ReadoptionRequest) else "configuration"
+    operation: InstallOperation = (
+        "re_adoption" if isinstance(request, ReadoptionRequest) else "configuration"
+    )
     scope, digest = f"configuration {capsule_id}", _digest(s, capsule_id, request)
     with s.database.read() as db:
         capsule = access.load(db, caller, Action.WRITE, CapsuleRow, capsule_id)
@@ -166,7 +168,7 @@ def create(
         except Conflict as refusal:
             obstacle = refusal
         # Looked for last: what is in the way may be this very request, just committed.
-        if row := coordinator.find_replay(db, caller, capsule.workspace_id, scope, key, digest):
+        if row := install_plans.find_replay(db, caller, capsule.workspace_id, scope, key, digest):
             return _answer(row, replayed=True)
         if obstacle:
             raise obstacle
@@ -175,7 +177,7 @@ def create(
             db.get(ConfigRow, capsule.install_config_id),
         )
     variables.refuse_credentials(request.variable_patch.set, "variablePatch.set")
-    previous = configs.settings_of(config)
+    previous = config.settings
     old, values = installers_part(previous, configs.variables_of(s.vault, config))
     settings = _settings(old, request)
     graph = read_module(s, snapshot, settings.module_path)
@@ -185,18 +187,8 @@ def create(
 
     with s.database.write() as db:
         capsule = capsules.lock(db, caller, capsule_id)
-        row, created = coordinator.begin(
-            db,
-            caller,
-            capsule.workspace_id,
-            scope,
-            key,
-            operation=operation,
-            phase="reviewable",
-            request={},
-            request_digest=digest,
-            capsule_id=capsule.id,
-            completed_at=now(),
+        row, created = install_plans.begin(
+            db, caller, capsule.workspace_id, scope, key, operation, Empty(), digest
         )
         if not created:
             return _answer(row, replayed=True)
@@ -222,12 +214,7 @@ def create(
             variables.hidden(settings, values),
             capsule.current_state_generation,
         )
-        capsule = db.update(
-            CapsuleRow,
-            capsule.id,
-            install_config_id=successor.id,
-            compatibility_report_id=report.id,
-        )
+        capsule = capsules.reconfigure(db, capsule, successor)
         blueprints.withdraw_changed(db, capsule.id, settings.interface_blueprints or [])
         runs.expire_plans(db, capsule.id, "configuration_changed", "The configuration changed.")
         run = plan.start(db, s, capsule, caller.account_id, snapshot, report_id=report.id)
@@ -241,5 +228,5 @@ def create(
             variables=sorted({*request.variable_patch.set, *request.variable_patch.remove}),
             settings=sorted(_replacements(request)),
         )
-        row = db.update(InstallPlanRow, row.id, install_config_id=successor.id, plan_run_id=run.id)
+        row = install_plans.enter(db, install_plans.attach_plan(db, row, run), "reviewable")
         return _answer(row, replayed=False)

@@ -1,8 +1,10 @@
 """Deleting a Capsule: by a destroy plan, or at once if it never made anything."""
 
 from takosumi.base.database import Session
+from takosumi.base.errors import Invalid
 from takosumi.ledger import activity, capsules, runs, state
 from takosumi.ledger.access import Caller
+from takosumi.ledger.capsules import status
 from takosumi.ledger.runs import alerts
 from takosumi.ledger.runs.stages import REVIEWABLE, WORKING
 from takosumi.ledger.tables.capsules import CapsuleRow
@@ -20,7 +22,7 @@ def abandon(db: Session, s: Services, capsule: CapsuleRow, actor: str) -> Capsul
         runs.stop(db, run, actor)
     alerts.clear(db, capsule.id)
     activity.record(db, actor, "capsule.abandoned", capsule)
-    capsule = db.update(CapsuleRow, capsule.id, status="destroyed")
+    capsule = status.follow(db, capsule.id, "removed")
     resolve.follow_capsule(db, s, capsule.id)
     return capsule
 
@@ -30,8 +32,12 @@ def needs_destroying(db: Session, capsule: CapsuleRow) -> bool:
     return bool(capsule.adopted_source_revision or (version and version.resource_count))
 
 
-def delete(db: Session, caller: Caller, s: Services, capsule_id: str) -> Deletion:
+def delete(
+    db: Session, caller: Caller, s: Services, capsule_id: str, typed_name: str | None = None
+) -> Deletion:
     capsule = capsules.lock(db, caller, capsule_id)
+    if typed_name not in (None, capsule.name):
+        raise Invalid("That is not this Capsule's name. Nothing was changed.")
     if capsule.status == "destroyed":
         return Deletion(capsule=capsules.view(capsule), already_deleted=True)
     capsules.require_idle(capsule)

@@ -1,7 +1,7 @@
 """Adding and removing a Dependency."""
 
 from takosumi.base.database import Session
-from takosumi.ledger import access, activity, capsules, dependencies
+from takosumi.ledger import access, capsules, dependencies
 from takosumi.ledger.access import Action, Caller
 from takosumi.ledger.tables.dependencies import DependencyRow
 from takosumi.schemas.dependencies import Dependency, DependencyCreate
@@ -20,6 +20,5 @@ def add(db: Session, caller: Caller, capsule_id: str, request: DependencyCreate)
 def remove(db: Session, caller: Caller, dependency_id: str) -> None:
     dependency = access.load(db, caller, Action.WRITE, DependencyRow, dependency_id)
     capsules.require_idle(capsules.lock(db, caller, dependency.consumer_capsule_id))
-    if db.delete(DependencyRow, DependencyRow.id == dependency.id):
-        activity.record(db, caller.account_id, "dependency.deleted", dependency)
+    if dependencies.remove(db, caller.account_id, dependency):
         staleness.refresh(db, dependency.consumer_capsule_id)

@@ -1,21 +1,19 @@
 """The install plan: from a Git address to a Capsule with a plan to review. It never applies."""
 
-from typing import Any
-
 import sqlalchemy as sa
 
 from takosumi.base.database import Session
 from takosumi.base.errors import Conflict
-from takosumi.base.ids import new_id
-from takosumi.ledger import access, activity, dependencies, sources, state
+from takosumi.ledger import access, activity, capsules, dependencies, sources, state
 from takosumi.ledger.access import Action, Caller
-from takosumi.ledger.capsules import configs
+from takosumi.ledger.capsules import configs, install_plans
+from takosumi.ledger.runs import kinds
 from takosumi.ledger.sources import snapshots
-from takosumi.ledger.state import StoredState
+from takosumi.ledger.state import imports
 from takosumi.ledger.tables.capsules import CapsuleRow, ConfigRow, InstallPlanRow
+from takosumi.ledger.tables.documents import StoredState
 from takosumi.ledger.tables.runs import RunRow
 from takosumi.ledger.tables.sources import ReportRow, SnapshotRow, SourceRow
-from takosumi.ledger.tables.state import StateImportRow
 from takosumi.ledger.tables.workspaces import ProjectRow
 from takosumi.ledger.workspaces import drift, policy, projects
 from takosumi.runner.manifest.propose import propose
@@ -41,15 +39,14 @@ from takosumi.workflows.configuration.manifests.compile import Target, compile_p
 from takosumi.workflows.run_requests import plan
 from takosumi.workflows.services import Services
 from takosumi.workflows.snapshot_reader import read_module
-from takosumi.workflows.state import find_import, replace_state
+from takosumi.workflows.state import replace_state
 from takosumi.workflows.updates import sync
 
 
 def envelope(row: InstallPlanRow) -> InstallPlanEnvelope:
-    shown = {key: row.request[key] for key in ("source", "capsule", "options")}
-    return InstallPlanEnvelope(
-        install_plan=InstallPlan.of(row, **shown), **coordinator.progress(row)
-    )
+    asked = install_plans.request_of(row, InstallRequest)
+    shown = InstallPlan.of(row, source=asked.source, capsule=asked.capsule, options=asked.options)
+    return InstallPlanEnvelope(install_plan=shown, **coordinator.progress(row))
 
 
 def _normalized(request: InstallRequest) -> InstallRequest:
@@ -79,16 +76,15 @@ def create(
     variables.refuse_credentials(request.variables)
     fit.check_commands(s, _settings(request, "."))
     normal = _normalized(request)
-    row, created = coordinator.begin(
+    row, created = install_plans.begin(
         db,
         caller,
         workspace_id,
         workspace_id,
         key,
-        operation="install",
-        phase="syncing_source",
-        request=normal.model_copy(update={"variables": {}}),
-        request_digest=s.vault.fingerprint(normal),
+        "install",
+        normal.model_copy(update={"variables": {}}),
+        s.vault.fingerprint(normal),
     )
     if not created:
         return envelope(row), False
@@ -103,21 +99,21 @@ def create(
         auth_connection_id=request.source.auth_connection_id,
     )
     if request.preflight:
-        facts = _verify_preflight(db, wanted, request.preflight, request.options.module_path)
+        report = _verify_preflight(db, wanted, request.preflight, request.options.module_path)
+        install_plans.enter(db, install_plans.attach_report(db, row, report), "creating_capsule")
     else:
         source = sources.reuse_or_create(db, caller, s.settings, s.vault, wanted)
         lane = source.default_ref, source.default_path
         run = sync.start(db, s, source, *lane, "manual_plan", caller.account_id)
-        facts = {"source_id": source.id, "source_sync_run_id": run.id}
-    sealed = s.vault.seal(request.variables, row.id)
-    row = db.update(InstallPlanRow, row.id, sealed_variables=sealed, **facts)
+        install_plans.attach_sync(db, row, run)
+    row = install_plans.hold_variables(db, s.vault, row, request.variables)
     activity.record(db, caller.account_id, "install_plan.created", row)
     return envelope(row), True
 
 
 def _verify_preflight(
     db: Session, wanted: SourceCreate, preflight: Preflight, module_path: str | None
-) -> dict[str, Any]:
+) -> ReportRow:
     workspace_id = wanted.workspace_id
     source = access.load_within(db, workspace_id, SourceRow, preflight.source_id)
     snapshot = snapshots.of_source(db, source, preflight.source_snapshot_id)
@@ -142,17 +138,13 @@ def _verify_preflight(
                 reason="preflight_mismatch",
             )
     compatibility.require_ready(report)
-    return {"source_id": source.id, "source_snapshot_id": snapshot.id, **_checked(report)}
-
-
-def _checked(report: ReportRow) -> dict[str, Any]:
-    return coordinator.checked(report) | {"phase": "creating_capsule"}
+    return report
 
 
 def _name_holder(db: Session, workspace_id: str, request: InstallRequest) -> CapsuleRow | None:
     """A Capsule of this name that never got as far as a plan gives way. Any other is a conflict."""
     wanted, import_id = request.capsule, request.initial_state_id
-    imported = find_import(db, workspace_id, import_id) if import_id else None
+    imported = imports.find(db, workspace_id, import_id) if import_id else None
     project_id = wanted.project_id or projects.default_id(workspace_id)
     access.load_within(db, workspace_id, ProjectRow, project_id)
     query = sa.select(CapsuleRow).filter_by(
@@ -175,7 +167,9 @@ def _duplicate(request: InstallRequest, capsule_id: str | None = None) -> Confli
 
 
 def _is_failed_install(db: Session, capsule: CapsuleRow, imported: StoredState | None) -> bool:
-    plans = sa.select(RunRow).where(RunRow.capsule_id == capsule.id, RunRow.kind == "plan")
+    plans = sa.select(RunRow).where(
+        RunRow.capsule_id == capsule.id, RunRow.kind.in_(kinds.DEPLOYING)
+    )
     if db.first(
         plans.where(RunRow.applied_by.is_not(None) | ~RunRow.stage.in_(["failed", "cancelled"]))
     ):
@@ -188,17 +182,18 @@ def _is_failed_install(db: Session, capsule: CapsuleRow, imported: StoredState |
 def _compile(s: Services, row: InstallPlanRow) -> Commit:
     with s.database.read() as db:
         snapshot = db.get(SnapshotRow, row.source_snapshot_id)
-    options = InstallRequest.model_validate(row.request).options
+    options = install_plans.request_of(row, InstallRequest).options
     graph = read_module(s, snapshot, options.module_path)
     has_manifest = options.manifest_use != "ignore" and propose(graph) is not None
 
-    def commit(db: Session) -> dict[str, Any]:
+    def commit(db: Session) -> InstallPlanRow:
         report = compatibility.record(db, snapshot, graph, row.created_by)
+        install_plans.attach_report(db, row, report)
         if causes := compatibility.blockers(report):
-            return _checked(report) | coordinator.failed(
-                "compatibility_report_not_runnable", causes
-            )
-        return _checked(report) | ({"phase": "analyzing_compatibility"} if has_manifest else {})
+            return install_plans.fail(db, row, "compatibility_report_not_runnable", causes)
+        return install_plans.enter(
+            db, row, "analyzing_compatibility" if has_manifest else "creating_capsule"
+        )
 
     return commit
 
@@ -208,11 +203,11 @@ def _analyze_manifest(s: Services, row: InstallPlanRow) -> Commit:
         snapshot = db.get(SnapshotRow, row.source_snapshot_id)
         rules = policy.of_workspace(db, row.workspace_id)
     proposals.acceptable(read_module(s, snapshot, row.install_module_path), rules, None)
-    return lambda _: {"phase": "creating_capsule"}
+    return lambda db: install_plans.enter(db, row, "creating_capsule")
 
 
 def _create_capsule(s: Services, row: InstallPlanRow) -> Commit:
-    request = InstallRequest.model_validate(row.request)
+    request = install_plans.request_of(row, InstallRequest)
     with s.database.read() as db:
         snapshot = db.get(SnapshotRow, row.source_snapshot_id)
         report = db.get(ReportRow, row.compatibility_report_id)
@@ -221,7 +216,7 @@ def _create_capsule(s: Services, row: InstallPlanRow) -> Commit:
     tofu_version.provide(s, own.runner_id, own.opentofu_version)
     given = s.vault.open(row.sealed_variables or b"", row.id)
 
-    def commit(db: Session) -> dict[str, Any]:
+    def commit(db: Session) -> InstallPlanRow:
         needs = request.dependencies or []
         supplied = [name for need in needs for name in dependencies.supplied(db, need)]
         rules = policy.of_workspace(db, row.workspace_id)
@@ -235,45 +230,24 @@ def _create_capsule(s: Services, row: InstallPlanRow) -> Commit:
         variables.mark_secrets(graph, settings, values)
         hidden = variables.hidden(settings, values)
         config = configs.create(db, s.vault, request.capsule.name, report, settings, values, hidden)
-        capsule = _insert_capsule(db, request, snapshot, config, row.created_by)
+        capsule = _add_capsule(db, request, snapshot, config, row.created_by)
         activity.record(db, row.created_by, "capsule.created", capsule)
         for need in needs:
             dependencies.add(db, row.created_by, capsule, need)
         if request.initial_state_id:
-            imported = find_import(db, row.workspace_id, request.initial_state_id)
-            db.delete(StateImportRow, StateImportRow.id == request.initial_state_id)
+            imported = imports.take(db, row.workspace_id, request.initial_state_id)
             replace_state(db, capsule, row.created_by, imported, "import")
         run = plan.start(db, s, capsule, row.created_by, snapshot, report_id=report.id)
-        return {
-            "phase": "planning",
-            "sealed_variables": None,
-            "install_config_id": config.id,
-            "capsule_id": capsule.id,
-            "plan_run_id": run.id,
-        }
+        return install_plans.attach_plan(db, row, run)
 
     return commit
 
 
-def _insert_capsule(
+def _add_capsule(
     db: Session, request: InstallRequest, snapshot: SnapshotRow, config: ConfigRow, actor: str
 ) -> CapsuleRow:
-    capsule = db.insert_new(
-        CapsuleRow,
-        id=new_id("cap"),
-        workspace_id=snapshot.workspace_id,
-        project_id=request.capsule.project_id or projects.default_id(snapshot.workspace_id),
-        name=request.capsule.name,
-        environment=request.capsule.environment,
-        status="pending",
-        created_by=actor,
-        source_id=snapshot.source_id,
-        lane_ref=snapshot.ref,
-        lane_path=snapshot.path,
-        install_config_id=config.id,
-        compatibility_report_id=config.compatibility_report_id,
-        auto_update_by=actor if request.capsule.auto_update else None,
-    )
+    project_id = request.capsule.project_id or projects.default_id(snapshot.workspace_id)
+    capsule = capsules.create(db, actor, project_id, request.capsule, snapshot, config)
     if capsule is None:
         raise _duplicate(request)
     drift.schedule(db, capsule)

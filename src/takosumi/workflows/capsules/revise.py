@@ -1,7 +1,6 @@
 """The revision plan: a plan of another ref. Only applying it changes what the Capsule follows."""
 
 from datetime import timedelta
-from typing import Any
 
 import sqlalchemy as sa
 
@@ -10,10 +9,10 @@ from takosumi.base.errors import Conflict, Invalid
 from takosumi.base.ids import now
 from takosumi.ledger import activity, capsules
 from takosumi.ledger.access import Caller
-from takosumi.ledger.capsules import configs
-from takosumi.ledger.runs.stages import Stage
+from takosumi.ledger.capsules import configs, install_plans
 from takosumi.ledger.tables.capsules import CapsuleRow, ConfigRow, InstallPlanRow
-from takosumi.ledger.tables.runs import RunRow
+from takosumi.ledger.tables.documents import RevisionTarget
+from takosumi.ledger.tables.runs import RunRow, Stage
 from takosumi.ledger.tables.sources import SnapshotRow, SourceRow
 from takosumi.runner.scan.graph import ModuleGraph
 from takosumi.schemas.changes import (
@@ -39,7 +38,7 @@ _ABANDONED_AFTER = timedelta(minutes=10)
 
 
 def envelope(row: InstallPlanRow) -> RevisionPlanEnvelope:
-    shown = RevisionPlan.of(row, **row.request)
+    shown = RevisionPlan.of(row, **dict(row.request))
     return RevisionPlanEnvelope(revision_plan=shown, **coordinator.progress(row))
 
 
@@ -68,35 +67,32 @@ def create(
 ) -> tuple[RevisionPlanEnvelope, bool]:
     capsule = capsules.lock(db, caller, capsule_id)
     source = db.get(SourceRow, capsule.source_id)
-    settings = configs.settings_of(db.get(ConfigRow, capsule.install_config_id))
-    shown = {
-        "source": InstallSource.of(
+    settings = configs.settings_of(db, capsule)
+    target = RevisionTarget(
+        source=InstallSource.of(
             source, url=bare_url(source.url), ref=request.ref, path=capsule.lane_path
         ),
-        "capsule": InstallCapsule(name=capsule.name, environment=capsule.environment),
-        "options": InstallOptions(module_path=settings.module_path),
-        "revision": Revision(target_ref=request.ref, base=_base(db, s, capsule)),
-    }
-    row, created = coordinator.begin(
+        capsule=InstallCapsule(name=capsule.name, environment=capsule.environment),
+        options=InstallOptions(module_path=settings.module_path),
+        revision=Revision(target_ref=request.ref, base=_base(db, s, capsule)),
+    )
+    row, created = install_plans.begin(
         db,
         caller,
         capsule.workspace_id,
         f"revision {capsule.id}",
         key,
-        operation="revision",
-        phase="syncing_source",
-        request=shown,
-        request_digest=s.vault.fingerprint([capsule.id, request]),
-        source_id=source.id,
-        capsule_id=capsule.id,
-        install_config_id=capsule.install_config_id,
+        "revision",
+        target,
+        s.vault.fingerprint([capsule.id, request]),
+        capsule,
     )
     if created:
         capsules.require_live(capsule)
         run = sync.start(
             db, s, source, request.ref, capsule.lane_path, "manual_plan", caller.account_id
         )
-        row = db.update(InstallPlanRow, row.id, source_sync_run_id=run.id)
+        row = install_plans.attach_sync(db, row, run)
         activity.record(db, caller.account_id, "revision_plan.created", row, ref=request.ref)
     return envelope(row), created
 
@@ -118,7 +114,7 @@ def require_fit(
 ) -> None:
     """For code that is to be planned with the configuration as it stands."""
     config = db.get(ConfigRow, capsule.install_config_id)
-    settings, values = configs.settings_of(config), configs.variables_of(s.vault, config)
+    settings, values = config.settings, configs.variables_of(s.vault, config)
     try:
         fit.require(
             db, s, capsule.workspace_id, graph, settings, values, fit.supplied_to(db, capsule.id)
@@ -130,26 +126,29 @@ def require_fit(
 def _analyze(s: Services, row: InstallPlanRow) -> Commit:
     with s.database.read() as db:
         snapshot = db.get(SnapshotRow, row.source_snapshot_id)
-    graph = read_module(s, snapshot, row.request["options"]["modulePath"])
+    target = install_plans.request_of(row, RevisionTarget)
+    graph = read_module(s, snapshot, target.options.module_path)
 
-    def commit(db: Session) -> dict[str, Any]:
+    def commit(db: Session) -> InstallPlanRow:
         capsule = db.get(CapsuleRow, row.capsule_id, lock=True)
-        fence = RevisionBase.model_validate(row.request["revision"]["base"])
-        if capsule.status == "destroyed" or _base(db, s, capsule) != fence:
-            return coordinator.failed(
+        if capsule.status == "destroyed" or _base(db, s, capsule) != target.revision.base:
+            return install_plans.fail(
+                db,
+                row,
                 "revision_identity_changed",
                 "The Capsule's state, configuration or Source changed meanwhile. Start again.",
             )
         report = compatibility.record(db, snapshot, graph, row.created_by, capsule.id)
-        evidence, misfit = coordinator.checked(report), "revision_compatibility_not_runnable"
+        install_plans.attach_report(db, row, report)
+        misfit = "revision_compatibility_not_runnable"
         if causes := compatibility.blockers(report):
-            return evidence | coordinator.failed(misfit, causes)
+            return install_plans.fail(db, row, misfit, causes)
         try:
             require_fit(db, s, capsule, graph, misfit)
         except Conflict as refusal:
-            return evidence | coordinator.failed(refusal.reason, refusal.message)
+            return install_plans.fail(db, row, refusal.reason, refusal.message)
         run = plan.start(db, s, capsule, row.created_by, snapshot, report_id=report.id)
-        return evidence | {"phase": "planning", "plan_run_id": run.id}
+        return install_plans.attach_plan(db, row, run)
 
     return commit
 

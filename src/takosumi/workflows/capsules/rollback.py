@@ -3,7 +3,6 @@
 from takosumi.base.errors import Conflict
 from takosumi.ledger import access, capsules
 from takosumi.ledger.access import Action, Caller
-from takosumi.ledger.capsules import configs
 from takosumi.ledger.runs import views
 from takosumi.ledger.tables.capsules import CapsuleRow, ConfigRow
 from takosumi.ledger.tables.sources import SnapshotRow
@@ -21,7 +20,7 @@ def request_rollback(s: Services, caller: Caller, version_id: str) -> Run:
         version = access.load(db, caller, Action.WRITE, StateVersionRow, version_id)
         snapshot = db.get(SnapshotRow, version.source_snapshot_id)
         config = db.get(ConfigRow, db.get(CapsuleRow, version.capsule_id).install_config_id)
-    graph = read_module(s, snapshot, configs.settings_of(config).module_path)
+    graph = read_module(s, snapshot, config.settings.module_path)
     with s.database.write() as db:
         capsule = capsules.lock(db, caller, version.capsule_id)
         capsules.require_live(capsule)

@@ -111,36 +111,19 @@ def record(
     actor: str,
     capsule_id: str | None = None,
 ) -> ReportRow:
-    report_id = new_id("caprep")
-    run = runs.record_done(
-        db,
-        "compatibility_check",
-        snapshot.workspace_id,
-        actor,
-        source_id=snapshot.source_id,
-        source_snapshot_id=snapshot.id,
-        ref=snapshot.ref,
-        resolved_commit=snapshot.resolved_commit,
-        compatibility_report_id=report_id,
+    workspace_id, report_id = snapshot.workspace_id, new_id("caprep")
+    run = runs.create(
+        db, "compatibility_check", workspace_id, actor, snapshot=snapshot, report_id=report_id
     )
-    return db.insert(
-        ReportRow,
-        id=report_id,
-        workspace_id=snapshot.workspace_id,
-        source_id=snapshot.source_id,
-        source_snapshot_id=snapshot.id,
-        capsule_id=capsule_id,
-        run_id=run.id,
-        module_path=graph.path,
-        facts=_facts(graph, policy.of_workspace(db, snapshot.workspace_id)),
-    )
+    facts = _facts(graph, policy.of_workspace(db, workspace_id))
+    return snapshots.add_report(db, runs.complete(db, run), graph.path, facts, capsule_id)
 
 
 def blockers(report: ReportRow) -> str:
     """Why the module cannot be planned. Empty if it can."""
     causes = [
         str(item.diagnostic)
-        for item in CompatibilityFacts.model_validate(report.facts).findings
+        for item in report.facts.findings
         if item.compatibility_impact != "none"
     ]
     return "\n".join(causes[:5])
@@ -198,7 +181,7 @@ def _subject(
     module_path = request.module_path
     if config_id and config_id != DEFAULT_CONFIG_ID:
         config = access.load_within(db, source.workspace_id, ConfigRow, config_id)
-        module_path = module_path or configs.settings_of(config).module_path
+        module_path = module_path or config.settings.module_path
     if request.source_snapshot_id:
         return snapshots.of_source(db, source, request.source_snapshot_id), module_path
     if snapshot := snapshots.latest(db, source.id, *lane):

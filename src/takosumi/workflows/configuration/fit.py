@@ -7,8 +7,8 @@ from takosumi.base.database import Session
 from takosumi.base.errors import Invalid
 from takosumi.ledger import dependencies
 from takosumi.ledger.connections.catalog import is_reserved
+from takosumi.ledger.tables.documents import PolicyFacts
 from takosumi.ledger.workspaces import policy
-from takosumi.ledger.workspaces.policy import PolicyFacts
 from takosumi.runner.scan.graph import ModuleGraph
 from takosumi.schemas.capsules import CapsuleSettings
 from takosumi.schemas.policy import BindingProfile

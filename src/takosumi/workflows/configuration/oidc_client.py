@@ -5,7 +5,7 @@ from takosumi.base.errors import Conflict
 from takosumi.ledger import runs
 from takosumi.ledger.capsules import configs
 from takosumi.ledger.oidc import clients
-from takosumi.ledger.tables.capsules import CapsuleRow, ConfigRow
+from takosumi.ledger.tables.capsules import CapsuleRow
 from takosumi.ledger.tables.runs import RunRow
 from takosumi.schemas.capsules import OidcClient
 from takosumi.workflows.services import Services
@@ -13,7 +13,7 @@ from takosumi.workflows.services import Services
 
 def pinned(db: Session, s: Services, run: RunRow) -> OidcClient | None:
     """Refuses a plan that would point the app to an issuer that is no longer here."""
-    asked = configs.settings_of(db.get(ConfigRow, run.install_config_id)).oidc_client
+    asked = configs.settings_of(db, run).oidc_client
     if asked is None or runs.plan_options(run).mode != "plan":
         return None
     # A worker that is not told the public URL relies on the check made at the request.

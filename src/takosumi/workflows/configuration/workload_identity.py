@@ -17,7 +17,7 @@ from takosumi.ledger.access import Action, Caller
 from takosumi.ledger.capsules import configs
 from takosumi.ledger.connections.pre_run import PreRun
 from takosumi.ledger.oidc import keys
-from takosumi.ledger.tables.capsules import CapsuleRow, ConfigRow
+from takosumi.ledger.tables.capsules import CapsuleRow
 from takosumi.ledger.tables.connections import ConnectionRow
 from takosumi.ledger.tables.runs import RunRow
 from takosumi.ledger.tables.workspaces import ProjectRow
@@ -59,7 +59,7 @@ def _subject(names: dict[str, str]) -> str:
 
 def describe(db: Session, caller: Caller, s: Services, capsule_id: str) -> WorkloadIdentity:
     capsule = access.load(db, caller, Action.READ, CapsuleRow, capsule_id)
-    settings = configs.settings_of(db.get(ConfigRow, capsule.install_config_id))
+    settings = configs.settings_of(db, capsule)
     bound = (db.find(ConnectionRow, item.connection_id) for item in settings.provider_bindings)
     actions = (connections.pre_run_of(s.recipes, row) for row in bound if row)
     return WorkloadIdentity(

@@ -73,7 +73,7 @@ def check_out(s: Services, run: RunRow, applying: PlanRow | None = None) -> Chec
         snapshot = db.get(SnapshotRow, run.source_snapshot_id)
         config = db.get(ConfigRow, run.install_config_id)
         base = db.find(StateVersionRow, run.base_state_version_id)
-    settings, folder = configs.settings_of(config), s.job_folder(run.id)
+    settings, folder = config.settings, s.job_folder(run.id)
     runner_id = runs.plan_options(run).runner_id
     version = applying.opentofu_version if applying else settings.opentofu_version
     box = replace(s.sandbox(runner_id), tofu=tofu_version.provide(s, runner_id, version))

@@ -39,7 +39,7 @@ class KnownSecrets(Wire):
 
 
 def _of_config(db: Session, s: Services, config: ConfigRow) -> Iterator[Secret]:
-    settings, values = configs.settings_of(config), configs.variables_of(s.vault, config)
+    settings, values = config.settings, configs.variables_of(s.vault, config)
     for name, reference in settings.secret_variables.items():
         if connection := db.find(ConnectionRow, reference.connection_id):
             value: Any = connections.secrets_of(s.vault, connection).values.get(reference.key, "")

@@ -7,7 +7,6 @@ from takosumi.base.errors import Conflict, Forbidden
 from takosumi.base.paging import Window
 from takosumi.ledger import access, interfaces, oidc
 from takosumi.ledger.access import Action, Caller
-from takosumi.ledger.capsules import configs
 from takosumi.ledger.tables.capsules import CapsuleRow, ConfigRow
 from takosumi.ledger.tables.interfaces import BindingRow, InterfaceRow
 from takosumi.ledger.tables.runs import RunRow
@@ -21,7 +20,7 @@ def _required(db: Session, capsule: CapsuleRow) -> list[RequiredInterface]:
     """As last applied: a configuration that nobody has applied grants nothing."""
     run = db.find(RunRow, capsule.applied_run_id) if capsule.status != "destroyed" else None
     config = db.find(ConfigRow, run.install_config_id) if run else None
-    return (configs.settings_of(config).required_interfaces or []) if config else []
+    return (config.settings.required_interfaces or []) if config else []
 
 
 def _asks_for(required: RequiredInterface, interface: InterfaceRow) -> bool:

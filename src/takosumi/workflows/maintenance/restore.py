@@ -9,10 +9,11 @@ from takosumi.base.jobs.fair_queue import JobRow
 from takosumi.base.settings import Settings
 from takosumi.ledger import capsules, nodes, runs
 from takosumi.ledger.notifications.log import drop_pending
-from takosumi.ledger.runs.stages import REVIEWABLE, WORKING, Stage
+from takosumi.ledger.runs import kinds
+from takosumi.ledger.runs.stages import REVIEWABLE, WORKING
 from takosumi.ledger.tables.capsules import CapsuleRow
 from takosumi.ledger.tables.pull_requests import PullRequestRow
-from takosumi.ledger.tables.runs import RunRow
+from takosumi.ledger.tables.runs import RunRow, Stage
 from takosumi.workflows.run_requests import auto_apply, pools
 
 
@@ -29,21 +30,15 @@ def resume(db: Session, jobs: Jobs, settings: Settings) -> None:
         auto_apply.turn_off(db, capsule, behind)
     why = "It comes from a backup, and may have been applied since that was made."
     for run in db.all(sa.select(RunRow).where(RunRow.stage.in_(REVIEWABLE))):
-        runs.move(db, run, Stage.EXPIRED, error_code="plan_expired", error=why)
+        runs.expire(db, run, "plan_expired", why)
     # Planning it again would replace its job folder, which may hold the state of that apply.
     unfinished = sa.select(RunRow).where(RunRow.stage.in_([Stage.QUEUED, Stage.RUNNING]))
-    for run in db.all(unfinished.where(RunRow.kind == "plan")):
-        runs.move(db, run, Stage.CANCELLED, error_code=behind.reason, error=why)
+    for run in db.all(unfinished.where(RunRow.kind.in_(kinds.DEPLOYING))):
+        runs.end(db, run, Stage.CANCELLED, behind.reason, why)
     for run in db.all(sa.select(RunRow).where(RunRow.stage.in_(WORKING)).order_by(RunRow.id)):
         if run.stage == Stage.APPLY_QUEUED:
             # It has probably run since. As another node's, it ends as interrupted, not twice.
-            runs.move(db, run, Stage.APPLYING, node_id="before-the-restore")
-        if run.kind == "source_sync":
-            key = run.source_id or run.id
-            jobs.enqueue_ordered(
-                db, "sources", "sync", run.id, key=key, workspace_id=run.workspace_id
-            )
-        else:
-            pools.enqueue(db, jobs, settings, run)
+            runs.move(db, runs.assign(db, run, "before-the-restore"), Stage.APPLYING)
+        pools.enqueue(db, jobs, settings, run)
     # Their jobs are gone. The next webhook, or `takosumi pr plan`, starts them afresh.
     db.execute(sa.update(PullRequestRow).filter_by(stage="preparing").values(stage="checking"))

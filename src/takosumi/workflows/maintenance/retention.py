@@ -8,15 +8,12 @@ import sqlalchemy as sa
 from takosumi.base.database import Session
 from takosumi.base.ids import now
 from takosumi.base.settings import MiB
-from takosumi.ledger.runs import logs
+from takosumi.ledger.runs import kinds, logs, pruning
 from takosumi.ledger.runs.stages import PLAN_LIFE, REVIEWABLE, WORKING
 from takosumi.ledger.tables.discards import DiscardRow
 from takosumi.ledger.tables.runs import (
     HOLDS_LOG,
     HOLDS_PLAN,
-    DiagnosticsRow,
-    LogChunkRow,
-    PlanRow,
     RunRow,
 )
 from takosumi.workflows import run_lifecycle
@@ -37,7 +34,9 @@ def _done_with(days: int) -> sa.Select[RunRow]:
             RunRow.finished_at < now() - timedelta(days=days),
             RunRow.stage.not_in(WORKING),
             RunRow.stage.not_in(REVIEWABLE) | (RunRow.planned_at <= now() - PLAN_LIFE),
-            RunRow.apply_started_at.is_(None) | RunRow.collected | (RunRow.kind == "restore"),
+            RunRow.apply_started_at.is_(None)
+            | RunRow.collected
+            | RunRow.kind.not_in(kinds.DEPLOYING),
             ~RunRow.needs_acknowledgement,
             RunRow.alert.is_(None),
         )
@@ -63,16 +62,12 @@ def _in_batches(
 
 def _prune_log(s: Services, db: Session, run: RunRow) -> int:
     if idle_runs.found_nothing(db, run):
-        if not run.plan_pruned:
-            _prune_plan(s, db, run)
-        idle_runs.forget(db, run)
+        pruning.forget(db, run)
         return 0
-    db.update(RunRow, run.id, log_pruned=True)
-    if run.apply_started_at is None:  # an apply's may say what became of its state
-        db.delete(DiagnosticsRow, DiagnosticsRow.run_id == run.id)
-    if (last := logs.last_chunk(db, run.id)) is None:
+    last = logs.last_chunk(db, run.id)
+    pruning.prune_log(db, run)
+    if last is None:
         return 0
-    db.delete(LogChunkRow, LogChunkRow.run_id == run.id)
     days = s.settings.retention.log_days
     run_lifecycle.log_message(
         s, db, run, f"This log was removed: the server keeps logs for {days} day(s)."
@@ -81,13 +76,7 @@ def _prune_log(s: Services, db: Session, run: RunRow) -> int:
 
 
 def _prune_plan(s: Services, db: Session, run: RunRow) -> int:
-    db.update(RunRow, run.id, plan_pruned=True)
-    if plan := db.find(PlanRow, run.id):  # an edit of the state has none
-        refs = [plan.plan_ref, plan.files_ref, plan.steps_ref, plan.subject_ref]
-        refs += filter(None, [plan.secrets_ref])
-        # What was applied stays on show, and StateVersions are compared by it.
-        for ref in refs if run.applied_by else [*refs, plan.diff_ref]:
-            db.insert_new(DiscardRow, id=ref)
+    pruning.prune_plan(db, run)
     return 0
 
 
@@ -117,7 +106,7 @@ def delete_discarded(s: Services) -> None:
         for ref in refs:
             s.blobs.delete(ref)
         with s.database.write() as db:
-            db.delete(DiscardRow, DiscardRow.id.in_(refs))
+            pruning.forget_discarded(db, refs)
 
 
 CHORES = (prune_logs, prune_plans, prune_jobs, delete_discarded)

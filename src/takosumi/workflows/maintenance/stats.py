@@ -8,13 +8,14 @@ import sqlalchemy as sa
 
 from takosumi.base.database import Session
 from takosumi.base.ids import first_id, now
-from takosumi.ledger.runs.stages import PLAN_LIFE, REVIEWABLE, WORKING, Stage
+from takosumi.ledger.runs import kinds
+from takosumi.ledger.runs.stages import PLAN_LIFE, REVIEWABLE, WORKING
 from takosumi.ledger.tables.nodes import NodeRow
 from takosumi.ledger.tables.notifications import FAILED, PENDING, NotificationRow
 from takosumi.ledger.tables.pull_requests import UNTOLD, PullRequestRow
-from takosumi.ledger.tables.runs import AT_WORK, TO_REVIEW, UNSETTLED, RunEventRow, RunRow
+from takosumi.ledger.tables.runs import AT_WORK, TO_REVIEW, UNSETTLED, RunEventRow, RunRow, Stage
 
-WORK = ("source_sync", "plan", "drift_check", "pull_request_plan", "apply")
+WORK = (*kinds.where(lambda kind: kind.job), "apply")
 OUTCOMES = {"completed": "succeeded", "failed": "failed", "cancelled": "cancelled"}
 _ENDS = [
     f"{phase}.{end}" for phase in ("source_sync", "plan", "apply", "destroy") for end in OUTCOMES

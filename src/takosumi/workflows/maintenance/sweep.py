@@ -6,21 +6,20 @@ from datetime import timedelta
 from functools import partial
 from pathlib import Path
 
-import sqlalchemy as sa
 import structlog
 from filelock import FileLock
 
 from takosumi.base import files
 from takosumi.base.ids import now
 from takosumi.base.retry import safe_summary
+from takosumi.ledger import sources
+from takosumi.ledger.capsules import install_plans
 from takosumi.ledger.notifications.log import prune
 from takosumi.ledger.runs.stages import WORKING
-from takosumi.ledger.tables.capsules import DraftRow, InstallPlanRow
+from takosumi.ledger.state import imports
+from takosumi.ledger.tables.capsules import DraftRow
 from takosumi.ledger.tables.runs import RunRow
-from takosumi.ledger.tables.sources import DeliveryRow, ScanRow
-from takosumi.ledger.tables.state import StateImportRow
 from takosumi.workflows.apply.job import attach
-from takosumi.workflows.capsules import coordinator
 from takosumi.workflows.maintenance import retention
 from takosumi.workflows.services import Services
 
@@ -78,20 +77,12 @@ def _caches(s: Services) -> None:
 
 
 def _unused_records(s: Services) -> None:
+    before = now() - _CACHE_LIFE
     with s.database.write() as db:
-        old = sa.delete(StateImportRow).where(StateImportRow.expires_at <= now())
-        documents = db.execute(old.returning(StateImportRow.document)).scalars().all()
-        db.delete(DeliveryRow, DeliveryRow.created_at < now() - _CACHE_LIFE)
+        unused = imports.delete_expired(db)
+        sources.forget_deliveries_and_scans(db, before)
         prune(db)
-        db.delete(ScanRow, ScanRow.created_at < now() - _CACHE_LIFE)
-        db.delete(DraftRow, DraftRow.updated_at < now() - _CACHE_LIFE)
-        # An install that nobody carries on must not hold its variables for ever.
-        db.execute(
-            sa.update(InstallPlanRow)
-            .where(InstallPlanRow.sealed_variables.is_not(None))
-            .where(InstallPlanRow.updated_at < now() - _CACHE_LIFE)
-            .values(sealed_variables=None, generation=InstallPlanRow.generation + 1)
-            .values(coordinator.failed("install_plan_expired", "It was left unfinished too long."))
-        )
-    for document in documents:
-        s.blobs.delete(document["blobRef"])
+        db.delete(DraftRow, DraftRow.updated_at < before)
+        install_plans.expire_unfinished(db, before)
+    for ref in unused:
+        s.blobs.delete(ref)

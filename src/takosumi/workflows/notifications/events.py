@@ -6,11 +6,11 @@ from takosumi.base.database import Session
 from takosumi.base.ids import now
 from takosumi.ledger import notifications, runs
 from takosumi.ledger.notifications import log
-from takosumi.ledger.runs import views
-from takosumi.ledger.runs.stages import Stage, stage_of
+from takosumi.ledger.runs import kinds, views
+from takosumi.ledger.runs.stages import stage_of
 from takosumi.ledger.tables.capsules import CapsuleRow
 from takosumi.ledger.tables.notifications import ChannelRow, NotificationRow
-from takosumi.ledger.tables.runs import RunRow
+from takosumi.ledger.tables.runs import RunRow, Stage
 from takosumi.ledger.tables.sources import SourceRow
 from takosumi.ledger.tables.workspaces import WorkspaceRow
 from takosumi.schemas.notifications import (
@@ -23,8 +23,6 @@ from takosumi.schemas.notifications import (
 )
 from takosumi.schemas.rules import ByEnvironment
 from takosumi.workflows.services import Services
-
-_TOLD_OF = ("plan", "drift_check", "restore", "source_sync")  # never a pull request's plan
 
 
 def enqueue(db: Session, s: Services, row: NotificationRow, delay: float = 0) -> None:
@@ -43,7 +41,7 @@ def _listeners(db: Session, run: RunRow, type: EventType) -> list[ChannelRow]:
         channel
         for channel in notifications.of_workspace(db, run.workspace_id)
         if channel.enabled
-        and run.kind in _TOLD_OF
+        and kinds.of(run).notifies
         and type in channel.events
         and ByEnvironment(environments=channel.environments).covers(run.environment or "")
     ]

@@ -6,7 +6,7 @@ import sqlalchemy as sa
 
 from takosumi.base.database import Session
 from takosumi.ledger.dependencies import pins
-from takosumi.ledger.runs import alerts
+from takosumi.ledger.runs import alerts, results
 from takosumi.ledger.tables.capsules import CapsuleRow
 from takosumi.ledger.tables.runs import PlanRow, RunRow
 from takosumi.schemas import codec
@@ -46,7 +46,7 @@ def record(db: Session, s: Services, run: RunRow, diff: PlanDiff) -> None:
     if is_overtaken or capsule.applying_run_id or capsule.status == "destroyed":
         return
     marks = _marks(diff)
-    db.update(PlanRow, run.id, drift_marks=marks)
+    results.save_drift_marks(db, run, marks)
     counted = sa.exists().where(PlanRow.id == RunRow.id, PlanRow.drift_marks.is_not(None))
     since = [
         RunRow.created_at >= (applied or capsule).created_at,

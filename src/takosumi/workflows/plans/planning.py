@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from takosumi.base.errors import Cancelled, Failure
 from takosumi.ledger import runs
+from takosumi.ledger.runs import results
 from takosumi.ledger.tables.capsules import CapsuleRow
 from takosumi.ledger.tables.runs import RunRow
 from takosumi.runner import archive
@@ -11,7 +12,7 @@ from takosumi.runner.diff.plans import build_diff
 from takosumi.runner.masking import Masker, marked
 from takosumi.runner.scan.graph import first_plan_notes
 from takosumi.runner.supervisor.folder import Step
-from takosumi.runner.tofu.lockfile import Pin, on_our_registry
+from takosumi.runner.tofu.lockfile import on_our_registry
 from takosumi.runner.tofu.plan import ShownPlan, read_plan
 from takosumi.runner.tofu.providers import Providers
 from takosumi.runner.tofu.unsettled import planned_steps
@@ -37,13 +38,8 @@ def run_plan(s: Services, run_id: str) -> None:
             return
         run = db.get(RunRow, run_id)
         capsule = db.get(CapsuleRow, run.capsule_id)
-        run = db.update(
-            RunRow,
-            run_id,
-            dependency_snapshot_id=dependency_inputs.pin(db, run, capsule),
-            base_state_generation=capsule.current_state_generation,
-            base_state_version_id=capsule.current_state_version_id,
-        )
+        run = results.pin_dependencies(db, run, dependency_inputs.pin(db, run, capsule))
+        run = results.pin_state(db, run, capsule)
         run_lifecycle.log_message(
             s, db, run, f"Preparing {run.ref} at {(run.resolved_commit or '')[:10]}"
         )
@@ -132,8 +128,7 @@ def _providers(s: Services, run: RunRow, capsule: CapsuleRow, checkout: Checkout
     cancelled = run_lifecycle.CancelWatch(s, run.id)
     if runs.plan_options(run).upgrade_providers:
         return s.providers.upgrade(wanted, committed, cancelled)
-    kept = {source: Pin.model_validate(pin) for source, pin in capsule.provider_lock.items()}
-    return s.providers.choose(wanted, committed, kept, cancelled)
+    return s.providers.choose(wanted, committed, capsule.provider_lock, cancelled)
 
 
 def _committed_secrets(checkout: Checkout, shown: ShownPlan) -> Iterator[Secret]:

@@ -2,10 +2,11 @@
 
 from takosumi.base.errors import Failure
 from takosumi.ledger import dependencies, runs
+from takosumi.ledger.runs import kinds
 from takosumi.ledger.tables.capsules import CapsuleRow
+from takosumi.ledger.tables.documents import PolicyFacts
 from takosumi.ledger.tables.runs import RunRow
 from takosumi.ledger.workspaces import policy
-from takosumi.ledger.workspaces.policy import PolicyFacts
 from takosumi.schemas.common import Diagnostic
 from takosumi.schemas.diff import PlanDiff
 from takosumi.workflows.configuration import credentials, fit
@@ -25,7 +26,7 @@ def facts_of(s: Services, run: RunRow, checkout: Checkout) -> PolicyFacts:
     }
     facts.unlocked_providers = [source for source in facts.providers if source not in checked]
     phase = {"plan": "post_apply", "destroy": None if options.target else "pre_destroy"}
-    wanted = phase.get(options.mode) if run.kind == "plan" else None
+    wanted = phase.get(options.mode) if kinds.of(run).deploys else None
     facts.lifecycle_actions = [a for a in facts.lifecycle_actions if a.phase == wanted]
     if options.mode == "destroy":
         # What is no longer allowed can still be taken down.

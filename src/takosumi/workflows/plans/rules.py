@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 from takosumi.ledger import runs
 from takosumi.ledger.capsules import configs
-from takosumi.ledger.tables.capsules import CapsuleRow, ConfigRow
+from takosumi.ledger.runs import kinds
+from takosumi.ledger.tables.capsules import CapsuleRow
 from takosumi.ledger.tables.runs import RunRow
 from takosumi.ledger.workspaces import policy
 from takosumi.runner.masking import Masker
@@ -31,7 +32,7 @@ def evaluate_plan(
 ) -> Evaluation:
     with s.database.read() as db:
         capsule = db.get(CapsuleRow, run.capsule_id)
-        settings = configs.settings_of(db.get(ConfigRow, run.install_config_id))
+        settings = configs.settings_of(db, run)
         rules = policy.of_workspace(db, run.workspace_id).rules_for(capsule.environment)
     about = {
         "operation": runs.plan_options(run).mode,
@@ -52,5 +53,5 @@ def evaluate_plan(
             "resources": resources_of(shown, masker),
         }
     )
-    rules = [] if run.kind == "drift_check" else rules  # it only reports
+    rules = rules if kinds.of(run).judged_by_rules else []
     return Evaluation(subject, [*policy.rule_digests(rules)], evaluate.findings(rules, subject))

@@ -4,16 +4,15 @@ from typing import Any
 
 from takosumi.base.database import Session
 from takosumi.base.errors import Conflict, Failure
-from takosumi.base.ids import digest, file_digest, now
-from takosumi.ledger import access, runs
+from takosumi.base.ids import digest, file_digest
+from takosumi.ledger import access, capsules, runs
 from takosumi.ledger.access import Action, Caller
 from takosumi.ledger.capsules import configs
-from takosumi.ledger.runs import logs, reviews
-from takosumi.ledger.runs.stages import Stage
+from takosumi.ledger.runs import kinds, logs, results, reviews
 from takosumi.ledger.tables.capsules import CapsuleRow
-from takosumi.ledger.tables.runs import PlanRow, RunRow
+from takosumi.ledger.tables.documents import PendingEdit, PolicyFacts
+from takosumi.ledger.tables.runs import PlanRow, RunRow, Stage
 from takosumi.ledger.workspaces import policy
-from takosumi.ledger.workspaces.policy import PolicyFacts
 from takosumi.runner import archive
 from takosumi.runner.tofu.lockfile import write_lock
 from takosumi.runner.tofu.providers import Providers
@@ -88,62 +87,47 @@ def save(
         plan_artifact_digest=digest(plan_file),
         provider_lock_digest=digest(write_lock(providers.lock)),
     )
-    refs = {
-        "plan_ref": s.blobs.put("plans", plan_file),
-        "files_ref": s.blobs.put("plans", written),
-        "diff_ref": s.blobs.put("plans", codec.dumps(diff)),
-        "subject_ref": s.blobs.put("plans", verdict.subject),
-        "steps_ref": s.blobs.put("plans", codec.dumps(steps)),
-        "secrets_ref": s.blobs.put("plans", codec.dumps(secrets)) if secrets else None,
-    }
-    drifted = options.mode == "refresh" and diff.drift
+    plan = PlanRow(
+        id=run.id,
+        plan_ref=s.blobs.put("plans", plan_file),
+        files_ref=s.blobs.put("plans", written),
+        diff_ref=s.blobs.put("plans", codec.dumps(diff)),
+        subject_ref=s.blobs.put("plans", verdict.subject),
+        steps_ref=s.blobs.put("plans", codec.dumps(steps)),
+        secrets_ref=s.blobs.put("plans", codec.dumps(secrets)) if secrets else None,
+        step_count=len(steps),
+        resources=[
+            PlanResource(address=item.address, type=item.type, actions=item.actions)
+            for item in diff.resources
+        ],
+        opentofu_version=tofu.version,
+        platform=tofu.platform,
+        work_path=checkout.workdir.inside("."),
+        provider_lock=providers.lock,
+        provider_resolutions=checkout.resolved.resolutions,
+        env_names=checkout.resolved.env_names,
+        apply_expected=expected,
+        lifecycle_actions=facts.lifecycle_actions,
+        policy_facts=facts,
+        judged_by=verdict.judged_by,
+        findings=verdict.findings,
+    )
     with s.database.write() as db:
-        run = run_lifecycle.require_claimed(s, db, run.id)
-        db.insert(
-            PlanRow,
-            id=run.id,
-            step_count=len(steps),
-            resources=[
-                PlanResource(address=item.address, type=item.type, actions=item.actions)
-                for item in diff.resources
-            ],
-            opentofu_version=tofu.version,
-            platform=tofu.platform,
-            work_path=checkout.workdir.inside("."),
-            provider_lock=providers.lock,
-            provider_resolutions=checkout.resolved.resolutions,
-            env_names=checkout.resolved.env_names,
-            apply_expected=expected,
-            lifecycle_actions=facts.lifecycle_actions,
-            policy_facts=facts,
-            judged_by=verdict.judged_by,
-            findings=verdict.findings,
-            **refs,
-        )
+        run, kind = run_lifecycle.require_claimed(s, db, run.id), kinds.of(run)
         logs.add_diagnostics(db, s.vault, run, found)
-        report_id = run.compatibility_report_id
-        if run.kind == "plan" and not report_id:  # a plan could name a pull request's report
-            report_id = compatibility.record(
-                db, checkout.snapshot, checkout.graph, run.created_by, run.capsule_id
-            ).id
-        if run.kind == "plan":
+        report_id, review = run.compatibility_report_id, None
+        if kind.deploys:  # any other may be a pull request's, whose report no plan may name
+            report_id = (
+                report_id
+                or compatibility.record(
+                    db, checkout.snapshot, checkout.graph, run.created_by, run.capsule_id
+                ).id
+            )
             marked = {item.name for item in checkout.graph.root.variables if item.is_marked}
             configs.hide(db, s.vault, run.install_config_id or "", marked)
-        review = None
-        if run.kind == "plan" and status != "deny":
+        if kind.can_be_applied and status != "deny":
             review = reviews.required(db, run.workspace_id, run.environment or "", reasons)
-        run = db.update(
-            RunRow,
-            run.id,
-            compatibility_report_id=report_id,
-            planned_at=now(),
-            plan_digest=expected.plan_digest,
-            summary=diff.summary,
-            changes=diff.changes,
-            has_changes=bool(diff.changes.kinds or drifted),
-            policy_status=status,
-            review=review,
-        )
+        run = results.save_plan(db, run, plan, diff, review, report_id)
         if denials := [str(item) for item in verdict.findings if item.effect == "deny"]:
             # The plan is kept, so that people can see what was denied.
             message = "Policy rules deny this plan.\n" + "\n".join(denials)
@@ -152,7 +136,7 @@ def save(
         runs.audit(db, run, "policy_evaluated", status=run.policy_status)
         _offer(db, run, providers)
         auto_apply.apply_if_harmless(db, s, db.get(RunRow, run.id))
-        if run.kind == "drift_check":
+        if kind.reports == "drift":
             drift_findings.record(db, s, db.get(RunRow, run.id), diff)
         else:
             events.plan_ready(db, s, db.get(RunRow, run.id))
@@ -160,18 +144,16 @@ def save(
 
 def _offer(db: Session, run: RunRow, providers: Providers) -> None:
     capsule = db.get(CapsuleRow, run.capsule_id)
-    if run.kind != "plan":
+    if not kinds.of(run).can_be_applied:
         runs.move(db, run, Stage.SUCCEEDED)
     elif moved := why_outdated(db, run, capsule):
-        runs.move(db, run, Stage.EXPIRED, error_code=moved[0], error=moved[1])
+        runs.expire(db, run, *moved)
     else:
         why = f"Run {run.id} is a newer plan."
-        for older in runs.open_plans(db, capsule.id):
-            runs.move(db, older, Stage.EXPIRED, error_code="plan_superseded", error=why)
+        for older in runs.open_plans(db, capsule.id) if kinds.of(run).supersedes else []:
+            runs.expire(db, older, "plan_superseded", why)
         runs.move(db, run, Stage.AWAITING_APPROVAL if run.review else Stage.PLANNED)
-        # A provider's first version is kept from now on. Only an apply moves it.
-        if providers.lock.keys() - capsule.provider_lock.keys():
-            db.update(CapsuleRow, capsule.id, provider_lock=providers.lock | capsule.provider_lock)
+        capsules.pin_new_providers(db, capsule, providers.lock)
 
 
 def stored_diff(s: Services, caller: Caller, run_id: str) -> tuple[RunRow, dict[str, Any]]:
@@ -180,10 +162,10 @@ def stored_diff(s: Services, caller: Caller, run_id: str) -> tuple[RunRow, dict[
         plan = db.find(PlanRow, run.id)
     if runs.has_lost_diff(run):
         raise runs.plan_removed(run)
-    ref = plan.diff_ref if plan else run.options.get("diffRef")
-    if ref is None:
+    holder = run.options if isinstance(run.options, PendingEdit) else plan
+    if holder is None:
         raise Conflict(f"Run {run.id} has no plan. See its status.", reason="plan_not_ready")
-    diff = s.blobs.read_json(ref)
+    diff = s.blobs.read_json(holder.diff_ref)
     if "changes" not in diff:  # format 1
         diff = codec.loads(codec.dumps(PlanDiff.model_validate(diff)))
     return run, diff

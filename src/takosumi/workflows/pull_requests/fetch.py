@@ -10,9 +10,9 @@ from takosumi.base.retry import safe_summary
 from takosumi.integrations.forges import FORGES
 from takosumi.ledger import capsules, runs
 from takosumi.ledger.capsules import configs
-from takosumi.ledger.runs.stages import Stage
-from takosumi.ledger.tables.capsules import CapsuleRow, ConfigRow
+from takosumi.ledger.tables.capsules import CapsuleRow
 from takosumi.ledger.tables.pull_requests import PullRequestRow
+from takosumi.ledger.tables.runs import Stage
 from takosumi.ledger.tables.sources import SnapshotRow, SourceRow
 from takosumi.runner.git.mirror import Changes, Mirror
 from takosumi.runner.scan.touched import is_touched
@@ -38,10 +38,7 @@ def prepare(s: Services, id: str) -> None:
         source = db.get(SourceRow, row.source_id)
         remote = sync.remote_of(db, s, source)
         followers = rounds.followers(db, source.id, row.base_ref or "", row.is_base_default)
-        settings = {
-            capsule.id: configs.settings_of(db.get(ConfigRow, capsule.install_config_id))
-            for capsule in followers
-        }
+        settings = {capsule.id: configs.settings_of(db, capsule) for capsule in followers}
     # A mirror of its own: no sync waits for it, or can be handed a stranger's commit from it.
     mirror, commit = sync.mirror_named(s, f"{source.id}-pulls"), row.head_commit or ""
     try:

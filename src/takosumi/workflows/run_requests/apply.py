@@ -5,12 +5,10 @@ from takosumi.base.errors import Conflict, Refusal
 from takosumi.ledger import activity, capsules, connections, runs
 from takosumi.ledger.access import Caller
 from takosumi.ledger.capsules import configs
-from takosumi.ledger.runs import reviews, views
-from takosumi.ledger.runs.stages import Stage
-from takosumi.ledger.tables.capsules import CapsuleRow, ConfigRow
-from takosumi.ledger.tables.runs import PlanRow, RunRow
+from takosumi.ledger.runs import kinds, results, reviews, views
+from takosumi.ledger.tables.capsules import CapsuleRow
+from takosumi.ledger.tables.runs import PlanRow, RunRow, Stage
 from takosumi.ledger.workspaces import policy
-from takosumi.ledger.workspaces.policy import PolicyFacts
 from takosumi.schemas.capsules import ApplyEnvelope
 from takosumi.schemas.runs import ApplyRequest, Remark, Run
 from takosumi.workflows.configuration import oidc_client
@@ -40,8 +38,8 @@ def require_applicable(db: Session, run: RunRow, *, once_approved: bool = False)
     policy.require_judged(db, run.workspace_id, capsule.environment, plan.judged_by)
     if not once_approved:
         reviews.require_approved(db, run)
-    policy.require(db, run.workspace_id, PolicyFacts.model_validate(plan.policy_facts))
-    settings = configs.settings_of(db.get(ConfigRow, run.install_config_id))
+    policy.require(db, run.workspace_id, plan.policy_facts)
+    settings = configs.settings_of(db, run)
     for connection_id in sorted(settings.connection_ids):
         try:
             connections.usable(db, run.workspace_id, connection_id)
@@ -58,12 +56,10 @@ def request_apply(
         runs.require_reviewable(run, "applied", request.plan_digest)
         if run.stage == Stage.AWAITING_APPROVAL and not reviews.is_waiting(db, run):
             run = runs.move(db, run, Stage.PLANNED, event="approved")  # an approver is back
-        is_edit = runs.is_held_edit(run)
-        run = (
-            pending_state_edits.apply(db, caller, run)
-            if is_edit
-            else start(db, s, run, caller.account_id)
-        )
+        if kinds.of(run).deploys:
+            run = start(db, s, run, caller.account_id)
+        else:
+            run = pending_state_edits.apply(db, caller, run)
     capsule = capsules.view(db.get(CapsuleRow, run.capsule_id))
     return ApplyEnvelope(run=views.view(db, run), capsule=capsule)
 
@@ -77,10 +73,10 @@ def _require_startable(db: Session, s: Services, run: RunRow, *, once_approved: 
 def why_not_applicable(db: Session, s: Services, run: RunRow) -> Refusal | None:
     """What would refuse this open plan's apply right now, even with every approval."""
     try:
-        if runs.is_held_edit(run):
-            pending_state_edits.require_applicable(db, run)
-        else:
+        if kinds.of(run).deploys:
             _require_startable(db, s, run, once_approved=True)
+        else:
+            pending_state_edits.require_applicable(db, run)
     except Refusal as refusal:
         return refusal
     return None
@@ -88,8 +84,7 @@ def why_not_applicable(db: Session, s: Services, run: RunRow) -> Refusal | None:
 
 def start(db: Session, s: Services, run: RunRow, actor: str) -> RunRow:
     _require_startable(db, s, run, once_approved=False)
-    review = reviews.current(db, run)
-    run = runs.move(db, run, Stage.APPLY_QUEUED, actor, applied_by=actor, review=review)
+    run = runs.queue_apply(db, run, actor, reviews.current(db, run))
     activity.record(db, actor, "run.apply_requested", run, planDigest=run.plan_digest)
     pools.enqueue(db, s.jobs, s.settings, run)
     return run
@@ -97,14 +92,8 @@ def start(db: Session, s: Services, run: RunRow, actor: str) -> RunRow:
 
 def acknowledge(db: Session, caller: Caller, run_id: str, remark: Remark) -> Run:
     """A person says that they have dealt with what the state may lack."""
-    run = runs.lock_for(db, caller, run_id)
-    if run.unsettled_resources is None:
-        raise Conflict(f"Run {run.id} was not interrupted, so there is nothing to acknowledge.")
-    if run.needs_acknowledgement:
-        run = db.update(RunRow, run.id, needs_acknowledgement=False)
-        capsule = db.get(CapsuleRow, run.capsule_id)
-        if capsule.applying_run_id == run.id:
-            db.update(CapsuleRow, capsule.id, applying_run_id=None)
-        runs.audit(db, run, "acknowledged", caller.account_id, reason=remark.reason)
-        activity.record(db, caller.account_id, "run.acknowledged", run, capsuleId=capsule.id)
+    run = results.acknowledge(
+        db, runs.lock_for(db, caller, run_id), caller.account_id, remark.reason
+    )
+    capsules.release_write_lock(db, run)
     return views.view(db, run)

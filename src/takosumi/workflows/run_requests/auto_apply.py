@@ -2,11 +2,10 @@
 
 from takosumi.base.database import Session
 from takosumi.base.errors import Conflict, Refusal
-from takosumi.ledger import access, activity, runs
+from takosumi.ledger import access, activity, capsules, runs
 from takosumi.ledger.access import Action, Caller
-from takosumi.ledger.runs.stages import Stage
 from takosumi.ledger.tables.capsules import CapsuleRow
-from takosumi.ledger.tables.runs import RunRow
+from takosumi.ledger.tables.runs import RunRow, Stage
 from takosumi.ledger.tables.workspaces import WorkspaceRow
 from takosumi.workflows.run_requests import apply as applies
 from takosumi.workflows.services import Services
@@ -20,7 +19,7 @@ def record_refusal(
 
 
 def turn_off(db: Session, capsule: CapsuleRow, why: Refusal) -> None:
-    record_refusal(db, db.update(CapsuleRow, capsule.id, auto_update_by=None), why)
+    record_refusal(db, capsules.set_auto_update(db, capsule, None), why)
 
 
 def sponsor(db: Session, capsule: CapsuleRow) -> str:

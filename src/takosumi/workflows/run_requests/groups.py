@@ -2,14 +2,13 @@
 
 from takosumi.base.database import Session
 from takosumi.base.errors import Conflict
-from takosumi.base.ids import new_id
-from takosumi.ledger import access, activity, capsules, dependencies, runs
+from takosumi.ledger import access, capsules, dependencies, runs
 from takosumi.ledger.access import Action, Caller
+from takosumi.ledger.capsules import status
 from takosumi.ledger.dependencies import pins
 from takosumi.ledger.runs import groups
-from takosumi.ledger.runs.stages import Stage
 from takosumi.ledger.tables.capsules import CapsuleRow
-from takosumi.ledger.tables.runs import RunGroupRow, RunRow
+from takosumi.ledger.tables.runs import RunGroupRow, RunRow, Stage
 from takosumi.schemas.groups import DriftCheckRequest, GroupType, RunGroupEnvelope
 from takosumi.workflows import staleness
 from takosumi.workflows.run_requests import plan
@@ -20,11 +19,11 @@ from takosumi.workflows.services import Services
 def _start_member(db: Session, s: Services, group: RunGroupRow, capsule: CapsuleRow) -> None:
     if group.type == "workspace_update":
         snapshot = plan.next_snapshot(db, capsule)
-        plan.enqueue(db, s, capsule, group.created_by, snapshot, run_group_id=group.id)
+        plan.enqueue(db, s, capsule, group.created_by, snapshot, group_id=group.id)
     else:
         snapshot = plan.deployed_snapshot(db, capsule)
         plan.enqueue(
-            db, s, capsule, group.created_by, snapshot, kind="drift_check", run_group_id=group.id
+            db, s, capsule, group.created_by, snapshot, kind="drift_check", group_id=group.id
         )
 
 
@@ -33,15 +32,9 @@ def _create(
 ) -> RunGroupEnvelope:
     """A member that cannot be planned fails by itself, and holds up no other."""
     locked = {id: db.get(CapsuleRow, id, lock=True) for id in sorted(ids)}
-    group = db.insert(
-        RunGroupRow,
-        id=new_id("rg"),
-        workspace_id=workspace_id,
-        type=kind,
-        created_by=caller.account_id,
-        layers=dependencies.layers(db, workspace_id, ids),
+    group = groups.create(
+        db, caller, workspace_id, kind, dependencies.layers(db, workspace_id, ids)
     )
-    activity.record(db, caller.account_id, "run_group.created", group, type=kind)
     for id in (id for layer in group.layers for id in layer):
         _start_member(db, s, group, locked[id])
     return groups.view(db, group)
@@ -62,7 +55,7 @@ def check_drift(
     db: Session, caller: Caller, s: Services, workspace_id: str, request: DriftCheckRequest
 ) -> RunGroupEnvelope:
     access.require(db, caller, Action.WRITE, workspace_id)
-    deployed = CapsuleRow.status.in_(["active", "stale"])
+    deployed = CapsuleRow.status.in_(status.DEPLOYED)
     found = capsules.live(db, CapsuleRow.workspace_id == workspace_id, deployed)[: request.limit]
     return _create(db, caller, s, workspace_id, "workspace_drift_check", {c.id for c in found})
 
@@ -83,7 +76,7 @@ def replan_consumers(db: Session, s: Services, applied: RunRow) -> None:
         consumer = staleness.refresh(db, consumer_id)
         for run in runs.open_plans(db, consumer_id):
             if moved := why_outdated(db, run, consumer):
-                runs.move(db, run, Stage.EXPIRED, error_code=moved[0], error=moved[1])
+                runs.expire(db, run, *moved)
         earlier = db.find(RunRow, members[consumer_id].id) if consumer_id in members else None
         # One that is still queued will read the new Outputs when it begins.
         is_wanted = earlier and earlier.stage not in (Stage.QUEUED, Stage.CANCELLED)

@@ -1,17 +1,16 @@
 """Asking for a plan. `plans.planning` is the job that makes it."""
 
-from typing import Any
-
 from takosumi.base.database import Session
 from takosumi.base.errors import Conflict
 from takosumi.ledger import access, activity, capsules, connections, runs, state
 from takosumi.ledger.access import Action, Caller
 from takosumi.ledger.capsules import configs
 from takosumi.ledger.dependencies import pins
-from takosumi.ledger.runs import Kind, PlanOptions, views
+from takosumi.ledger.runs import kinds, views
 from takosumi.ledger.sources import snapshots
 from takosumi.ledger.tables.capsules import CapsuleRow, ConfigRow
-from takosumi.ledger.tables.runs import RunRow
+from takosumi.ledger.tables.documents import PlanOptions
+from takosumi.ledger.tables.runs import Kind, RunRow
 from takosumi.ledger.tables.sources import ReportRow, SnapshotRow
 from takosumi.schemas.capsules import DestroyRequest, PlanRequest
 from takosumi.schemas.runs import PullRequestRef, Run
@@ -40,23 +39,30 @@ def next_snapshot(db: Session, capsule: CapsuleRow) -> SnapshotRow:
     )
 
 
+def runner_of(db: Session, capsule: CapsuleRow) -> str:
+    return configs.settings_of(db, capsule).runner_id
+
+
 def start(
     db: Session,
     s: Services,
     capsule: CapsuleRow,
     actor: str,
     snapshot: SnapshotRow,
-    **options: Any,
+    options: PlanOptions | None = None,
+    *,
+    kind: Kind = "plan",
+    report_id: str | None = None,
 ) -> RunRow:
     """Refuses at once what the job would fail on."""
     capsules.require_live(capsule)
-    settings = configs.settings_of(db.get(ConfigRow, capsule.install_config_id))
-    s.sandbox(options.get("runner_id") or settings.runner_id)
-    for connection_id in sorted(settings.connection_ids):
+    options = options or PlanOptions(runner_id=runner_of(db, capsule))
+    s.sandbox(options.runner_id)
+    for connection_id in sorted(configs.settings_of(db, capsule).connection_ids):
         connections.usable(db, capsule.workspace_id, connection_id)
-    if options.get("mode") != "destroy":
+    if options.mode != "destroy":
         pins.current(db, capsule.id)
-    return enqueue(db, s, capsule, actor, snapshot, **options)
+    return enqueue(db, s, capsule, actor, snapshot, options, kind=kind, report_id=report_id)
 
 
 def enqueue(
@@ -65,39 +71,31 @@ def enqueue(
     capsule: CapsuleRow,
     actor: str,
     snapshot: SnapshotRow,
+    options: PlanOptions | None = None,
     *,
     kind: Kind = "plan",
     report_id: str | None = None,
-    runner_id: str | None = None,
-    run_group_id: str | None = None,
+    group_id: str | None = None,
     pull_request: PullRequestRef | None = None,
-    **options: Any,
 ) -> RunRow:
     """Pins the code and the configuration. The job pins state and Dependencies when it begins."""
-    settings = configs.settings_of(db.get(ConfigRow, capsule.install_config_id))
+    options = options or PlanOptions(runner_id=runner_of(db, capsule))
     run = runs.create(
         db,
         kind,
         capsule.workspace_id,
         actor,
-        options=PlanOptions(runner_id=runner_id or settings.runner_id, **options),
-        capsule_id=capsule.id,
-        environment=capsule.environment,
-        install_config_id=capsule.install_config_id,
-        source_id=snapshot.source_id,
-        source_snapshot_id=(snapshot if pull_request else snapshots.adoptable(snapshot)).id,
-        ref=snapshot.ref,
-        resolved_commit=snapshot.resolved_commit,
-        compatibility_report_id=report_id,
-        run_group_id=run_group_id,
+        options,
+        capsule=capsule,
+        snapshot=snapshot if pull_request else snapshots.adoptable(snapshot),
+        report_id=report_id,
+        group_id=group_id,
         pull_request=pull_request,
     )
-    if actor == runs.SYSTEM and kind == "drift_check":
+    if actor == runs.SYSTEM and kinds.of(run).reports == "drift":
         activity.record(db, None, "run.drift_check_scheduled", run, capsuleId=capsule.id)
     else:
-        activity.record(
-            db, actor, "run.plan_created", run, capsuleId=capsule.id, mode=run.options["mode"]
-        )
+        activity.record(db, actor, "run.plan_created", run, capsuleId=capsule.id, mode=options.mode)
     pools.enqueue(db, s.jobs, s.settings, run)
     return run
 
@@ -105,7 +103,7 @@ def enqueue(
 def _reported_snapshot(db: Session, capsule: CapsuleRow, report_id: str) -> SnapshotRow:
     report = access.load_within(db, capsule.workspace_id, ReportRow, report_id)
     config = db.get(ConfigRow, capsule.install_config_id)
-    modules = {configs.settings_of(config).module_path}
+    modules = {config.settings.module_path}
     modules.add(db.get(ReportRow, config.compatibility_report_id).module_path)
     if report.source_id != capsule.source_id or report.module_path not in modules:
         raise Conflict(
@@ -138,19 +136,16 @@ def request_plan(
     if request.runner_id or (is_chosen and is_off_lane):
         # A plan runs code with credentials. Members do not choose which, or where.
         access.require(db, caller, Action.WRITE, capsule.workspace_id)
-    run = start(
-        db,
-        s,
-        capsule,
-        caller.account_id,
-        snapshot,
-        report_id=request.compatibility_report_id,
-        runner_id=request.runner_id,
+    options = PlanOptions(
         mode=request.operation,
+        runner_id=request.runner_id or runner_of(db, capsule),
         target=request.target,
         replace=request.replace,
         upgrade_providers=request.upgrade_providers,
+        deployed=request.deployed,
     )
+    report_id = request.compatibility_report_id
+    run = start(db, s, capsule, caller.account_id, snapshot, options, report_id=report_id)
     return views.view(db, run)
 
 
@@ -159,8 +154,9 @@ def request_destroy(
 ) -> Run:
     capsule = capsules.lock(db, caller, capsule_id)
     snapshot = deployed_snapshot(db, capsule)
-    run = start(db, s, capsule, caller.account_id, snapshot, mode="destroy", **dict(request))
-    return views.view(db, run)
+    runner_id = request.runner_id or runner_of(db, capsule)
+    options = PlanOptions(mode="destroy", runner_id=runner_id, target=request.target)
+    return views.view(db, start(db, s, capsule, caller.account_id, snapshot, options))
 
 
 def request_drift_check(db: Session, caller: Caller, s: Services, capsule_id: str) -> Run:

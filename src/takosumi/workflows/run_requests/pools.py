@@ -1,4 +1,4 @@
-"""Sending a Run to its runner profile's pool, and clearing the way where that has no worker."""
+"""Sending a Run to its queue, and clearing the way where its pool has no worker."""
 
 import sqlalchemy as sa
 
@@ -7,8 +7,8 @@ from takosumi.base.jobs import Jobs, pool_of, queue_of
 from takosumi.base.jobs.fair_queue import JobRow
 from takosumi.base.settings import DEFAULT_POOL, Settings
 from takosumi.ledger import nodes, runs
-from takosumi.ledger.runs.stages import Stage
-from takosumi.ledger.tables.runs import RunRow
+from takosumi.ledger.runs import kinds
+from takosumi.ledger.tables.runs import RunRow, Stage
 from takosumi.workflows.services import Services
 
 _NEEDS_ITS_POOL = (Stage.QUEUED, Stage.RUNNING, Stage.APPLY_QUEUED)
@@ -21,12 +21,11 @@ def of_runner(settings: Settings, runner_id: str) -> str:
 
 
 def enqueue(db: Session, jobs: Jobs, settings: Settings, run: RunRow) -> None:
-    # One key for a Capsule's plans and applies: a plan waits for the state that an apply is making.
-    key = (run.kind == "plan" and run.capsule_id) or run.id
-    job = "apply" if run.applied_by else "plan"
-    if run.pull_request:  # one slot for a pull request, however many Capsules it touches
-        job, key = "pull_request_plan", run.pull_request["id"]
-    queue = queue_of(of_runner(settings, runs.plan_options(run).runner_id))
+    kind = kinds.of(run)
+    job, key = "apply" if run.applied_by else kind.job, kind.queue_key(run) or run.id
+    if job is None:
+        raise TypeError(f"Run {run.id} is a {run.kind}, which has no job")
+    queue = kind.queue or queue_of(of_runner(settings, runs.plan_options(run).runner_id))
     jobs.enqueue_ordered(db, queue, job, run.id, key=key, workspace_id=run.workspace_id)
 
 

@@ -8,6 +8,7 @@ from takosumi.ledger import runs
 from takosumi.ledger.dependencies import pins
 from takosumi.ledger.runs.stages import REVIEWABLE, WORKING
 from takosumi.ledger.tables.capsules import CapsuleRow
+from takosumi.ledger.tables.documents import DependencyPin, PlanOptions
 from takosumi.ledger.tables.runs import RunRow
 from takosumi.ledger.tables.sources import SnapshotRow
 from takosumi.workflows.run_requests import plan
@@ -23,7 +24,7 @@ def _has_had_its_turn(db: Session, capsule: CapsuleRow, snapshot: SnapshotRow) -
     return any(run.applied_by or runs.plan_options(run).automatic for run in db.all(same))
 
 
-def _wiring(pinned: list[pins.Pin]) -> set[tuple[str, str]]:
+def _wiring(pinned: list[DependencyPin]) -> set[tuple[str, str]]:
     return {(pin.variable, pin.dependency_id) for pin in pinned}
 
 
@@ -47,6 +48,7 @@ def start(db: Session, s: Services, capsule: CapsuleRow, snapshot: SnapshotRow) 
         return
     try:
         _require_nobody_at_work(db, capsule)
-        plan.start(db, s, capsule, sponsor(db, capsule), snapshot, automatic=True)
+        options = PlanOptions(runner_id=plan.runner_of(db, capsule), automatic=True)
+        plan.start(db, s, capsule, sponsor(db, capsule), snapshot, options)
     except Refusal as refusal:
         record_refusal(db, capsule, refusal)

@@ -11,7 +11,7 @@ from takosumi.base.retry import TRANSIENT, safe_summary
 from takosumi.ledger import nodes, runs
 from takosumi.ledger.capsules import configs
 from takosumi.ledger.runs.stages import WORKING
-from takosumi.ledger.tables.capsules import CapsuleRow, ConfigRow
+from takosumi.ledger.tables.capsules import CapsuleRow
 from takosumi.ledger.tables.drift import WATCHED, ScheduleRow
 from takosumi.ledger.tables.runs import RunRow
 from takosumi.ledger.tables.workspaces import WorkspaceRow
@@ -46,7 +46,7 @@ def _room(s: Services) -> tuple[int, set[str]]:
 
 
 def _pool(db: Session, s: Services, capsule: CapsuleRow) -> str:
-    runner_id = configs.settings_of(db.get(ConfigRow, capsule.install_config_id)).runner_id
+    runner_id = configs.settings_of(db, capsule).runner_id
     return pools.of_runner(s.settings, runner_id)
 
 

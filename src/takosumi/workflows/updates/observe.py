@@ -6,7 +6,7 @@ import sqlalchemy as sa
 
 from takosumi.base.database import Session
 from takosumi.base.ids import digest, now
-from takosumi.ledger import capsules, runs
+from takosumi.ledger import capsules, runs, sources
 from takosumi.ledger.tables.capsules import CapsuleRow
 from takosumi.ledger.tables.sources import DeliveryRow, SourceRow
 from takosumi.ledger.tables.workspaces import WorkspaceRow
@@ -21,7 +21,7 @@ def _observe(db: Session, s: Services, source: SourceRow) -> list[str]:
         adopted = CapsuleRow.adopted_source_revision.is_not(None)
         followers = capsules.live(db, CapsuleRow.source_id == source.id, adopted)
         lanes += [(capsule.lane_ref, capsule.lane_path) for capsule in followers]
-    db.update(SourceRow, source.id, observed_at=now(), updated_at=source.updated_at)
+    sources.mark_observed(db, source)
     return [
         sync.start(db, s, source, *lane, "observe", runs.SYSTEM).id for lane in dict.fromkeys(lanes)
     ]
@@ -38,7 +38,7 @@ def deliver(db: Session, s: Services, source_id: str, delivery_id: str | None) -
     earlier = db.find(DeliveryRow, key)
     run_ids = earlier.run_ids if earlier else _observe(db, s, source)
     if key and not earlier:
-        db.insert(DeliveryRow, id=key, workspace_id=source.workspace_id, run_ids=run_ids)
+        sources.record_delivery(db, source, key, run_ids)
     return WebhookDelivery(run_id=next(iter(run_ids), None), run_ids=run_ids)
 
 

@@ -1,7 +1,6 @@
 """Resolving a ref to a commit, and storing that commit's files as a SourceSnapshot."""
 
 from contextlib import suppress
-from typing import Any
 
 import sqlalchemy as sa
 
@@ -9,15 +8,16 @@ from takosumi.base import files
 from takosumi.base.database import Session
 from takosumi.base.errors import Conflict, Invalid
 from takosumi.base.git_url import GitUrl
-from takosumi.base.ids import file_digest, new_id
+from takosumi.base.ids import file_digest
 from takosumi.ledger import access, activity, capsules, connections, runs, sources
 from takosumi.ledger.access import Action, Caller
 from takosumi.ledger.capsules import configs
-from takosumi.ledger.runs import views
-from takosumi.ledger.runs.stages import Stage
-from takosumi.ledger.tables.capsules import CapsuleRow, ConfigRow
+from takosumi.ledger.runs import results, views
+from takosumi.ledger.sources import snapshots
+from takosumi.ledger.tables.capsules import CapsuleRow
 from takosumi.ledger.tables.connections import ConnectionRow
-from takosumi.ledger.tables.runs import RunRow
+from takosumi.ledger.tables.documents import SyncOptions
+from takosumi.ledger.tables.runs import RunRow, Stage
 from takosumi.ledger.tables.sources import SnapshotRow, SourceRow
 from takosumi.runner.git.command import HttpsToken, Remote, SshKey
 from takosumi.runner.git.mirror import Mirror
@@ -26,18 +26,10 @@ from takosumi.schemas import codec
 from takosumi.schemas.runs import SourceSyncRun
 from takosumi.schemas.sources import SyncIntent, SyncRequest
 from takosumi.workflows import run_lifecycle, staleness
+from takosumi.workflows.run_requests import pools
 from takosumi.workflows.services import Services
 from takosumi.workflows.snapshot_reader import read_module
 from takosumi.workflows.updates import auto_update
-
-_CONTENT = (
-    "commit_subject",
-    "archive_ref",
-    "archive_digest",
-    "archive_size_bytes",
-    "tree_ref",
-    "repository_manifest",
-)
 
 
 def request_sync(
@@ -62,7 +54,7 @@ def start(
 ) -> RunRow:
     """A sync that has not begun is shared. One that has may already have missed a push."""
     sources.require_enabled(db.get(SourceRow, source.id, lock=True))
-    options = {"path": path, "intent": intent}
+    options = SyncOptions(path=path, intent=intent)
     waiting = sa.select(RunRow).where(
         RunRow.source_id == source.id, RunRow.stage == Stage.QUEUED, RunRow.kind == "source_sync"
     )
@@ -70,11 +62,9 @@ def start(
         if (run.ref, run.options) == (ref, options):
             return run
     run = runs.create(
-        db, "source_sync", source.workspace_id, actor, source_id=source.id, ref=ref, options=options
+        db, "source_sync", source.workspace_id, actor, options, source_id=source.id, ref=ref
     )
-    s.jobs.enqueue_ordered(
-        db, "sources", "sync", run.id, key=source.id, workspace_id=run.workspace_id
-    )
+    pools.enqueue(db, s.jobs, s.settings, run)
     return run
 
 
@@ -99,30 +89,6 @@ def mirror_named(s: Services, name: str) -> Mirror:
     return Mirror(s.settings.cache_dir / "git" / name, s.settings.scratch_dir, s.settings.limits)
 
 
-def record(
-    db: Session,
-    source: SourceRow,
-    run: RunRow,
-    commit: str,
-    content: dict[str, Any],
-    pull_request_id: str | None = None,
-) -> SnapshotRow:
-    return db.insert(
-        SnapshotRow,
-        id=new_id("snap"),
-        workspace_id=source.workspace_id,
-        source_id=source.id,
-        url=source.url,
-        ref=run.ref,
-        path=run.options["path"],
-        resolved_commit=commit,
-        is_private=source.auth_connection_id is not None,
-        fetched_by_run_id=run.id,
-        pull_request_id=pull_request_id,
-        **content,
-    )
-
-
 def run_sync(s: Services, run_id: str) -> None:
     with s.database.write() as db:
         run = run_lifecycle.claim(s, db, run_id)
@@ -131,24 +97,24 @@ def run_sync(s: Services, run_id: str) -> None:
     with s.database.read() as db:
         source = db.get(SourceRow, run.source_id)
         remote = remote_of(db, s, source)
-    mirror = mirror_named(s, source.id)
+    mirror, options = mirror_named(s, source.id), runs.options_of(run, SyncOptions)
     with mirror.locked():
         commit = mirror.fetch(remote, run.ref or "HEAD", run_lifecycle.CancelWatch(s, run.id))
-        content = content_of(s, mirror, source, commit, run.options["path"])
+        content = content_of(s, mirror, source, commit, options.path)
     with s.database.write() as db:
         run = run_lifecycle.require_claimed(s, db, run_id)
-        snapshot = record(db, source, run, commit, content)
-        runs.move(db, run, Stage.SUCCEEDED, source_snapshot_id=snapshot.id, resolved_commit=commit)
+        snapshot = snapshots.add(db, source, run, content)
+        results.finish_sync(db, run, snapshot)
         activity.record(db, run.created_by, "source.synced", source, run.id, commit=commit)
         behind = _tell_lane(db, s, run, snapshot)
-    if run.options["intent"] == "manual_plan" and len(behind) == 1:
+    if options.intent == "manual_plan" and len(behind) == 1:
         _scan_ahead(s, behind[0], snapshot)
 
 
 def _scan_ahead(s: Services, capsule: CapsuleRow, snapshot: SnapshotRow) -> None:
     """Its plan is about to be asked for, and will report whatever goes wrong here."""
     with s.database.read() as db:
-        settings = configs.settings_of(db.get(ConfigRow, capsule.install_config_id))
+        settings = configs.settings_of(db, capsule)
     with suppress(*run_lifecycle.EXPECTED):
         read_module(s, snapshot, settings.module_path)
 
@@ -158,7 +124,9 @@ def _tell_lane(db: Session, s: Services, run: RunRow, snapshot: SnapshotRow) -> 
     stale, lane = [], (CapsuleRow.lane_ref == snapshot.ref, CapsuleRow.lane_path == snapshot.path)
     for follower in capsules.live(db, CapsuleRow.source_id == snapshot.source_id, *lane):
         capsule = staleness.refresh(db, follower.id, run.id)
-        is_observed = run.options["intent"] == "observe" and capsule.status == "stale"
+        is_observed = (
+            runs.options_of(run, SyncOptions).intent == "observe" and capsule.status == "stale"
+        )
         if is_observed and staleness.is_behind_lane(db, capsule):
             auto_update.start(db, s, capsule, snapshot)
         stale += [capsule] if capsule.status == "stale" else []
@@ -167,7 +135,7 @@ def _tell_lane(db: Session, s: Services, run: RunRow, snapshot: SnapshotRow) -> 
 
 def content_of(
     s: Services, mirror: Mirror, source: SourceRow, commit: str, path: str
-) -> dict[str, Any]:
+) -> snapshots.Content:
     """The snapshot is whole in blob storage, so it outlives a force-push and the mirror."""
     same = sa.select(SnapshotRow).where(
         SnapshotRow.source_id == source.id,
@@ -176,15 +144,17 @@ def content_of(
     )
     with s.database.read() as db:
         if earlier := db.first(same):
-            return {name: getattr(earlier, name) for name in _CONTENT}
+            return snapshots.Content.of(earlier)
     with files.scratch(s.settings.scratch_dir) as folder:
         archive = folder / "snapshot.tar"
         tree = take_snapshot(mirror, commit, path, archive)
-        return {
-            "commit_subject": mirror.subject(commit),
-            "archive_ref": s.blobs.put("snapshots", archive),
-            "archive_digest": file_digest(archive),
-            "archive_size_bytes": archive.stat().st_size,
-            "tree_ref": s.blobs.put("snapshots", codec.dumps(tree)),
-            "repository_manifest": tree.manifest.summary,
-        }
+        return snapshots.Content(
+            path=path,
+            resolved_commit=commit,
+            commit_subject=mirror.subject(commit),
+            archive_ref=s.blobs.put("snapshots", archive),
+            archive_digest=file_digest(archive),
+            archive_size_bytes=archive.stat().st_size,
+            tree_ref=s.blobs.put("snapshots", codec.dumps(tree)),
+            repository_manifest=tree.manifest.summary,
+        )

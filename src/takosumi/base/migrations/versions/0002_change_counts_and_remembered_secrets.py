@@ -1,4 +1,4 @@
-"""Change counts and remembered secrets"""
+"""Change counts, remembered secrets and the kind of a state edit"""
 
 import json
 from collections import Counter
@@ -25,6 +25,9 @@ def upgrade() -> None:
     op.add_column("plans", sa.Column("secrets_ref", sa.Text(), nullable=True))
     op.add_column("runs", sa.Column("changes", sa.Text(), nullable=True))
     op.add_column("state_versions", sa.Column("sealed_secrets", sa.LargeBinary(), nullable=True))
+    op.execute(
+        "UPDATE runs SET kind = 'state_edit' WHERE kind = 'restore' AND plan_digest IS NOT NULL"
+    )
     connection, after = op.get_bind(), ""
     while plans := connection.execute(_PLANS, {"after": after}).all():
         connection.execute(_COUNT, [{"id": id, "changes": _counts(found)} for id, found in plans])

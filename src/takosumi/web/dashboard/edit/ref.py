@@ -6,6 +6,7 @@ from fastapi import Response
 
 from takosumi.base.errors import NotFound
 from takosumi.ledger.access import Action
+from takosumi.ledger.capsules import install_plans
 from takosumi.schemas.changes import RevisionRequest
 from takosumi.web.dashboard.edit.configuration import show_progress
 from takosumi.web.dashboard.frame import FormErrors, context_of, form_errors, show
@@ -43,7 +44,7 @@ def begin(visit: Visit, id: str) -> Response:
 def progress(visit: Visit, id: str, plan_id: str) -> Response:
     """Nothing moves a revision plan but its client. Each look by its author takes one step."""
     now = visit.read(edits.current_configuration, visit.s, id)
-    plan = visit.read(coordinator.load, Action.READ, "revision", plan_id)
+    plan = visit.read(install_plans.load, Action.READ, "revision", plan_id)
     if plan.capsule_id != id:
         raise NotFound("There is no page at this address.")
     if plan.created_by == visit.caller.account_id and not plan.plan_run_id:
@@ -52,8 +53,8 @@ def progress(visit: Visit, id: str, plan_id: str) -> Response:
         return redirect(f"/runs/{plan.plan_run_id}")
     sync = visit.read(edits.run_of_source, now.source, plan.source_sync_run_id or "")
     if why := plan.diagnostic:
-        if why["code"] == "revision_compatibility_not_runnable":
+        if why.code == "revision_compatibility_not_runnable":
             return redirect(f"/capsules/{id}/re-adopt?snapshot={plan.source_snapshot_id}")
-        return _form(visit, now, sync.ref or "", FormErrors(message=why["message"]))
+        return _form(visit, now, sync.ref or "", FormErrors(message=why.message))
     place = context_of(visit, now.capsule.workspace_id)
     return show_progress(visit, place, now, sync, None)

@@ -9,8 +9,8 @@ from takosumi.base.errors import Invalid, NotFound
 from takosumi.base.ids import digest, new_id, now
 from takosumi.ledger import access, sources
 from takosumi.ledger.access import Action, Caller
-from takosumi.ledger.state import StoredState
 from takosumi.ledger.tables.capsules import DraftRow
+from takosumi.ledger.tables.documents import StoredState
 from takosumi.ledger.tables.runs import RunRow
 from takosumi.ledger.tables.sources import SourceRow
 from takosumi.ledger.tables.state import StateImportRow

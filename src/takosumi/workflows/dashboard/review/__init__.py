@@ -10,11 +10,12 @@ from takosumi.base.errors import Refusal
 from takosumi.ledger import access, capsules, runs, sources
 from takosumi.ledger.access import Action, Caller
 from takosumi.ledger.dependencies import pins
-from takosumi.ledger.runs import PlanOptions, logs, reviews, views
-from takosumi.ledger.runs.stages import REVIEWABLE, Stage
+from takosumi.ledger.runs import kinds, logs, reviews, views
+from takosumi.ledger.runs.stages import REVIEWABLE
 from takosumi.ledger.state import outputs
 from takosumi.ledger.tables.capsules import CapsuleRow
-from takosumi.ledger.tables.runs import RunRow
+from takosumi.ledger.tables.documents import PlanOptions
+from takosumi.ledger.tables.runs import RunRow, Stage
 from takosumi.ledger.tables.sources import SnapshotRow
 from takosumi.ledger.tables.state import OutputRow, StateVersionRow
 from takosumi.schemas.capsules import Capsule
@@ -65,7 +66,7 @@ def _inputs(db: Session, run: RunRow) -> dict[str, dict[str, str]]:
 def _newer(db: Session, run: RunRow) -> Run | None:
     query = sa.select(RunRow).where(
         RunRow.capsule_id == run.capsule_id,
-        RunRow.kind == "plan",
+        RunRow.kind.in_(kinds.DEPLOYING),
         RunRow.stage != Stage.CANCELLED,
         RunRow.created_at > run.created_at,
     )
@@ -78,8 +79,8 @@ def read(db: Session, caller: Caller, s: Services, run_id: str) -> Review:
     capsule, stage = db.find(CapsuleRow, run.capsule_id), reviews.stage_now(db, run)
     base = db.find(StateVersionRow, run.base_state_version_id)
     before = db.find(RunRow, base.created_by_run_id) if base else None
-    before = before if before and before.kind == "plan" else None
-    output, is_planned = db.find(OutputRow, run.output_id), run.kind in runs.PLANNING
+    before = before if before and kinds.of(before).deploys else None
+    output, is_planned = db.find(OutputRow, run.output_id), kinds.of(run).plans
     snapshot = db.find(SnapshotRow, run.source_snapshot_id)
     return Review(
         run=views.view(db, run),

@@ -10,7 +10,7 @@ from takosumi.base.database import Session
 from takosumi.ledger import access, dependencies, interfaces, runs
 from takosumi.ledger.access import Action, Caller
 from takosumi.ledger.capsules import configs
-from takosumi.ledger.tables.capsules import CapsuleRow, ConfigRow
+from takosumi.ledger.tables.capsules import CapsuleRow
 from takosumi.ledger.tables.interfaces import IntentRow, InterfaceRow
 from takosumi.ledger.tables.runs import RunRow
 from takosumi.schemas import codec
@@ -27,7 +27,7 @@ class Effect:
 
 
 def _of_blueprints(db: Session, run: RunRow, owned: list[InterfaceRow]) -> Iterator[Effect]:
-    settings = configs.settings_of(db.get(ConfigRow, run.install_config_id))
+    settings = configs.settings_of(db, run)
     made = {row.blueprint_key: row for row in owned if row.blueprint_key}
     intents = db.all(sa.select(IntentRow).filter_by(capsule_id=run.capsule_id))
     applied = {codec.canonical(row.blueprint) for row in intents if row.code is None}
@@ -64,7 +64,7 @@ def _of_interfaces(db: Session, run: RunRow, changed: set[str]) -> list[Effect]:
 def _of_consumers(db: Session, run: RunRow, changed: set[str]) -> Iterator[Effect]:
     """Those of other Workspaces are not the reader's to see."""
     for edge in dependencies.of_producer(db, run.capsule_id or ""):
-        taken = {mapping.output for mapping in dependencies.mappings(edge)}
+        taken = {mapping.output for mapping in edge.outputs.values()}
         if edge.workspace_id == run.workspace_id and (read := changed & (taken or changed)):
             consumer = db.get(CapsuleRow, edge.consumer_capsule_id)
             yield Effect("consumer", consumer.name, consumer.id, tuple(sorted(read)))

@@ -10,8 +10,8 @@ from takosumi.base.errors import Refusal
 from takosumi.ledger import access
 from takosumi.ledger.access import Action, Caller
 from takosumi.ledger.runs import groups, listing, reviews
-from takosumi.ledger.runs.stages import REVIEWABLE, WORKING, Stage
-from takosumi.ledger.tables.runs import RunGroupRow, RunRow
+from takosumi.ledger.runs.stages import REVIEWABLE, WORKING
+from takosumi.ledger.tables.runs import RunGroupRow, RunRow, Stage
 from takosumi.schemas.runs import ApplyRequest
 from takosumi.workflows.run_requests import apply as applies
 from takosumi.workflows.services import Services

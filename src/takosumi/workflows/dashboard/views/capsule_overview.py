@@ -8,10 +8,10 @@ from takosumi.base.database import Session
 from takosumi.ledger import access, runs
 from takosumi.ledger.access import Action, Caller
 from takosumi.ledger.runs import views
-from takosumi.ledger.runs.stages import REVIEWABLE, WORKING, Stage, stage_of
+from takosumi.ledger.runs.stages import REVIEWABLE, WORKING, stage_of
 from takosumi.ledger.sources import snapshots
 from takosumi.ledger.tables.capsules import CapsuleRow
-from takosumi.ledger.tables.runs import ALERTING, RunRow
+from takosumi.ledger.tables.runs import ALERTING, RunRow, Stage
 from takosumi.ledger.tables.sources import SnapshotRow, SourceRow
 from takosumi.schemas.runs import Run
 from takosumi.schemas.sources import Source
@@ -49,7 +49,8 @@ def read(db: Session, caller: Caller, capsule_id: str) -> CapsuleOverview:
     marked = db.all(sa.select(RunRow).where(RunRow.capsule_id == capsule.id, ALERTING))
     alerts = {run.alert: run for run in marked if not run.needs_acknowledgement}
     latest = snapshots.latest(db, capsule.source_id, capsule.lane_ref, capsule.lane_path)
-    adopted = (capsule.adopted_source_revision or {}).get("sourceSnapshotId")
+    revision = capsule.adopted_source_revision
+    adopted = revision.source_snapshot_id if revision else None
     return CapsuleOverview(
         capsule=capsule,
         source=Source.of(db.get(SourceRow, capsule.source_id)),

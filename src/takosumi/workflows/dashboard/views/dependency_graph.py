@@ -93,7 +93,7 @@ def applied_outputs(
     output = db.find(
         OutputRow, access.load_within(db, workspace_id, CapsuleRow, capsule_id).output_id
     )
-    return {name: facts["sensitive"] for name, facts in output.facts.items()} if output else {}
+    return {name: facts.sensitive for name, facts in output.facts.items()} if output else {}
 
 
 def ends(

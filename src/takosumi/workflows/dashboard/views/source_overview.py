@@ -8,10 +8,9 @@ from takosumi.base.database import Session
 from takosumi.base.paging import Window, page
 from takosumi.ledger import access, capsules
 from takosumi.ledger.access import Action, Caller
-from takosumi.ledger.runs.stages import Stage
 from takosumi.ledger.sources.snapshots import ADOPTABLE
 from takosumi.ledger.tables.capsules import CapsuleRow
-from takosumi.ledger.tables.runs import RunRow
+from takosumi.ledger.tables.runs import RunRow, Stage
 from takosumi.ledger.tables.sources import SnapshotRow, SourceRow
 from takosumi.schemas.capsules import Capsule
 from takosumi.schemas.sources import Source, SourceSnapshot

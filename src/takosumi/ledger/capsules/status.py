@@ -1,0 +1,35 @@
+"""A Capsule's status. Others say what has happened, and only this module says what follows."""
+
+from typing import Literal
+
+from takosumi.base.database import Session
+from takosumi.ledger.tables.capsules import CapsuleRow
+from takosumi.schemas.capsules import CapsuleStatus
+
+Event = Literal["applied", "left_half_done", "apply_failed", "removed", "fell_behind", "caught_up"]
+INITIAL: CapsuleStatus = "pending"
+# Its last apply ended well. Only then does it matter whether something newer is on offer.
+DEPLOYED: tuple[CapsuleStatus, ...] = ("active", "stale")
+
+_AFTER: dict[Event, CapsuleStatus] = {
+    "applied": "active",
+    "left_half_done": "error",
+    "apply_failed": "error",
+    "removed": "destroyed",
+    "fell_behind": "stale",
+    "caught_up": "active",
+}
+
+
+def follow(db: Session, capsule_id: str, event: Event) -> CapsuleRow:
+    capsule = db.get(CapsuleRow, capsule_id, lock=True)
+    is_news = capsule.status in DEPLOYED and capsule.status != _AFTER[event]
+    if event in ("fell_behind", "caught_up") and not is_news:
+        return capsule
+    return db.update(CapsuleRow, capsule.id, status=_AFTER[event])
+
+
+def set_by_hand(
+    db: Session, capsule: CapsuleRow, status: Literal["active", "stale", "error"]
+) -> CapsuleRow:
+    return db.update(CapsuleRow, capsule.id, status=status)

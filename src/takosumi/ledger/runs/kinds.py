@@ -1,0 +1,117 @@
+"""What each kind of Run does. Code that treats kinds differently asks here."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal
+
+from takosumi.ledger.tables.documents import (
+    Empty,
+    PendingEdit,
+    PlanOptions,
+    RunOptions,
+    SyncOptions,
+)
+from takosumi.ledger.tables.runs import Kind, RunRow
+from takosumi.schemas.runs import RunType
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunKind:
+    wire_type: RunType  # until it is applied
+    options: type[RunOptions] = Empty
+    lists: tuple[str, ...]  # the dashboard's filters that show it. "" is the default one.
+
+    job: str | None = None  # without one, it is done within its request
+    queue: str | None = None  # without one, that of its runner profile's pool
+    # Runs with the same key are worked on one at a time, in order.
+    queue_key: Callable[[RunRow], str | None] = lambda run: run.id
+
+    can_be_applied: bool = False
+    supersedes: bool = False  # the Capsule's older open Runs that do the same
+    can_be_repeated: bool = False
+    judged_by_rules: bool = False
+    # What it tells about its Capsule's health, and so which alerts it raises and clears.
+    reports: Literal["deployment", "drift"] | None = None
+    notifies: bool = False
+    # Retention deletes a scheduled one that found nothing. Of any other, only its log and plan.
+    forgotten_if_idle: bool = False
+
+    @property
+    def plans(self) -> bool:
+        """It runs `tofu plan`, and has a saved plan once that has ended."""
+        return self.options is PlanOptions
+
+    @property
+    def deploys(self) -> bool:
+        """OpenTofu can apply its saved plan."""
+        return self.plans and self.can_be_applied
+
+
+KINDS: dict[Kind, RunKind] = {
+    "source_sync": RunKind(
+        wire_type="source_sync",
+        options=SyncOptions,
+        lists=("source",),
+        job="sync",
+        queue="sources",
+        queue_key=lambda run: run.source_id,
+        notifies=True,
+        forgotten_if_idle=True,
+    ),
+    "compatibility_check": RunKind(wire_type="compatibility_check", lists=("source",)),
+    "plan": RunKind(
+        wire_type="plan",
+        options=PlanOptions,
+        lists=("", "plan"),
+        job="plan",
+        queue_key=lambda run: run.capsule_id,  # it waits for the state that an apply is making
+        can_be_applied=True,
+        supersedes=True,
+        can_be_repeated=True,
+        judged_by_rules=True,
+        reports="deployment",
+        notifies=True,
+    ),
+    "drift_check": RunKind(
+        wire_type="drift_check",
+        options=PlanOptions,
+        lists=("", "drift_check"),
+        job="plan",
+        can_be_repeated=True,
+        reports="drift",
+        notifies=True,
+        forgotten_if_idle=True,
+    ),
+    "pull_request_plan": RunKind(
+        wire_type="plan",  # the spec has no other type for it
+        options=PlanOptions,
+        lists=("", "pull_request"),
+        job="pull_request_plan",
+        # One slot for a pull request, however many Capsules it touches.
+        queue_key=lambda run: run.pull_request.id if run.pull_request else None,
+        judged_by_rules=True,
+    ),
+    "backup": RunKind(wire_type="backup", lists=("backup",)),
+    # The state is replaced by hand, at once.
+    "restore": RunKind(wire_type="restore", lists=("backup",), notifies=True),
+    # The same, where approval rules make it wait for review.
+    "state_edit": RunKind(
+        wire_type="restore",
+        options=PendingEdit,
+        lists=("", "backup"),
+        can_be_applied=True,
+        notifies=True,
+    ),
+}
+
+
+def of(run: RunRow) -> RunKind:
+    return KINDS[run.kind]
+
+
+def where(holds: Callable[[RunKind], object]) -> list[Kind]:
+    return [name for name, kind in KINDS.items() if holds(kind)]
+
+
+DEPLOYING = where(lambda kind: kind.deploys)
+REPORTING_DRIFT = where(lambda kind: kind.reports == "drift")

@@ -1,0 +1,89 @@
+"""The models of JSON columns that are never sent. The others are the wire's own."""
+
+from typing import Literal
+
+from pydantic import ConfigDict, Field
+
+from takosumi.schemas.builds import LifecycleAction
+from takosumi.schemas.changes import Revision
+from takosumi.schemas.common import Wire
+from takosumi.schemas.installs import InstallCapsule, InstallOptions, InstallSource
+from takosumi.schemas.policy import BindingProfile
+from takosumi.schemas.runs import ChangeCounts
+from takosumi.schemas.sources import SyncIntent
+from takosumi.schemas.state import StateOrigin
+
+
+class Empty(Wire):
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+
+class StoredState(Wire):
+    """A state document that is safe in blob storage."""
+
+    blob_ref: str
+    digest: str
+    size_bytes: int
+    lineage: str
+    serial: int
+    resource_count: int
+
+
+class PlanOptions(Wire):
+    mode: Literal["plan", "destroy", "refresh", "output"] = "plan"
+    runner_id: str
+    target: list[str] | None = None
+    replace: list[str] | None = None
+    upgrade_providers: bool = False
+    deployed: bool = False  # of the deployed commit, and not the newest
+    automatic: bool = False  # applied by itself, if it needs no approval
+
+
+class SyncOptions(Wire):
+    path: str
+    intent: SyncIntent
+
+
+class PendingEdit(Wire):
+    stored: StoredState
+    origin: StateOrigin
+    diff_ref: str
+    changes: ChangeCounts | None = None
+
+
+RunOptions = PlanOptions | SyncOptions | PendingEdit | Empty
+
+
+class PolicyFacts(Wire):
+    """What the rules ask about. A plan keeps its own, so that its apply is judged again."""
+
+    providers: list[str] = Field(default_factory=list)
+    resource_types: list[str] = Field(default_factory=list)
+    data_source_types: list[str] = Field(default_factory=list)
+    provisioner_types: list[str] = Field(default_factory=list)
+    unlocked_providers: list[str] = Field(default_factory=list)
+    unbound_providers: list[str] = Field(default_factory=list)
+    connection_ids: list[str] = Field(default_factory=list)
+    lifecycle_actions: list[LifecycleAction] = Field(default_factory=list)
+    oidc_scopes: list[str] = Field(default_factory=list)
+    manifest_access: list[BindingProfile] = Field(default_factory=list)
+    uses_registry: bool = False
+    grows_to: int | None = None  # the number of resources, if the plan raises it
+
+
+class DependencyPin(Wire):
+    """One variable's value, by where it is kept."""
+
+    variable: str
+    dependency_id: str
+    state_version_id: str
+    outputs: dict[str, str]  # name: fingerprint
+    as_state: bool = False  # the variable gets the path of a state file with these Outputs
+    sensitive: bool = False
+
+
+class RevisionTarget(Wire):
+    source: InstallSource
+    capsule: InstallCapsule
+    options: InstallOptions
+    revision: Revision
