@@ -2,11 +2,12 @@
 
 import threading
 from decimal import Decimal
-from http.server import BaseHTTPRequestHandler, HTTPServer
+from http.server import BaseHTTPRequestHandler, HTTPServer, ThreadingHTTPServer
 
 import pytest
 
 from takosumi.client import ApiError, Client, Unreachable
+from takosumi.schemas import codec
 from takosumi.schemas.installs import InstallCapsule, InstallRequest, InstallSource
 from takosumi.schemas.workspaces import MemberCreate, ProjectCreate, WorkspacePatch
 from tests.support.programs import free_port
@@ -67,6 +68,74 @@ def test_a_program_manages_a_workspace(client, server, api):
         client.capsule("no?such#one")
     assert refusal.value.code == "not_found" and "no?such#one" in refusal.value.message
     assert refusal.value.request_id
+
+
+NEW_VALUES = {
+    ("level", "info"): "notice",
+    ("action", "create"): "conjure",
+    ("status", "pending"): "hatching",
+    ("effect", "warn"): "whisper",
+}
+
+
+def as_if_newer(value):
+    if isinstance(value, dict):
+        return {"added": {"by": ["a newer server"]}} | {
+            key: NEW_VALUES.get((key, item), item) if isinstance(item, str) else as_if_newer(item)
+            for key, item in value.items()
+        }
+    return list(map(as_if_newer, value)) if isinstance(value, list) else value
+
+
+@pytest.fixture
+def newer(api):
+    """The server, behind a proxy that adds a field to every object and renames some values."""
+
+    class Proxy(BaseHTTPRequestHandler):
+        def do_GET(self):
+            answer = api.http.get(api.url + self.path)
+            if self.path.endswith("/stream"):
+                parts = [line.partition(b"data: ") for line in answer.content.split(b"\n")]
+            else:
+                parts = [(b"", b"", answer.content)]
+            self.send_response(answer.status_code)
+            self.end_headers()
+            for before, label, data in parts:
+                data = data and codec.dumps(as_if_newer(codec.loads(data)))
+                self.wfile.write(before + label + data + b"\n")
+
+        def do_PATCH(self):
+            site.received = codec.loads(self.rfile.read(int(self.headers["Content-Length"])))
+            self.do_GET()
+
+        def log_message(self, *_):
+            pass
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Proxy) as site:
+        site.url = f"http://127.0.0.1:{site.server_port}"
+        threading.Thread(target=site.serve_forever, args=[0.01], daemon=True).start()
+        yield site
+        site.shutdown()
+
+
+def test_the_client_and_the_commands_read_a_newer_server(newer, api, cli, repository):
+    rule = {"name": "a", "effect": "warn", "when": "true", "message": "Look"}
+    api.set_policy(rules=[rule, rule | {"name": "b"}])
+    run = api.install(repository(echo()))
+
+    with Client(newer.url, api.token) as client:
+        assert client.capsule(run.capsuleId).status == "hatching"
+        assert [item.action for item in client.plan_diff(run.id).resources] == ["conjure"]
+        assert "notice" in {line.level for e in client.stream(run.id) for line in e.lines or []}
+
+    shown = cli("status", run.id, deploy_control_url=newer.url).out
+    assert "terraform_data.it has the action conjure" in shown
+    assert "Plan:" in cli("logs", run.id, deploy_control_url=newer.url).out
+
+    # What it does not know, it must not take out of a policy.
+    cli("policy", "remove", "b", deploy_control_url=newer.url)
+    (kept,) = newer.received["policy"]["rules"]
+    assert kept["effect"] == "whisper" and "added" in kept and "added" in newer.received["policy"]
 
 
 @pytest.mark.parametrize(

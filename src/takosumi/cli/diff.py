@@ -23,6 +23,11 @@ _AROUND = 60  # characters of a long line that are kept on each side of what dif
 _INDENT = " " * 8
 
 
+def _mark(action: str) -> tuple[str, str, str]:
+    """A newer server may know more actions."""
+    return _MARKS.get(action, ("?", "yellow", f"has the action {visible(action)}"))
+
+
 def _line(line: Line, unchanged: bool) -> Text:
     if line.kind == "gap":
         return Text(f"{_INDENT}  ({line.skipped} unchanged lines)", "dim")
@@ -65,7 +70,7 @@ def _value_lines(changes: list[ValueChange]) -> Iterator[Text]:
     width = min(max((len(change.path) for change in changes), default=0), 40)
     for elements, change in entered(changes):
         yield from map(_element, elements)
-        mark, colour, _ = (" ", "", "") if change.unchanged else _MARKS[change.action]
+        mark, colour, _ = (" ", "", "") if change.unchanged else _mark(change.action)
         beside, below = _value(change, colour)
         path = text(visible(change.path).ljust(width))
         line = Text.assemble("    ", (mark, colour), " ", path, " = ", beside)
@@ -76,7 +81,7 @@ def _value_lines(changes: list[ValueChange]) -> Iterator[Text]:
 
 
 def _resource_lines(change: ResourceChange, *, drift: bool = False) -> Iterator[Text]:
-    mark, colour, fate = _MARKS[change.action]
+    mark, colour, fate = _mark(change.action)
     if drift:
         fate = f"was {'deleted' if change.action == 'delete' else 'changed'} outside OpenTofu"
     notes = [

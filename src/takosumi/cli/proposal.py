@@ -11,6 +11,7 @@ import typer
 from takosumi.cli import terminal, values
 from takosumi.cli.session import Session
 from takosumi.cli.terminal import Exit, Stop, err, say, text
+from takosumi.client.answers import UnknownVariant
 from takosumi.schemas.builds import SourceBuild
 from takosumi.schemas.capsules import InstallConfig
 from takosumi.schemas.installs import InstallOptions
@@ -51,6 +52,9 @@ def grant_lines(grants: Grants) -> Iterator[str]:
     for name in grants.names:
         yield f"the Capsule's name, in {name}"
     for item in grants.requires:
+        if isinstance(item, UnknownVariant):
+            yield f"{item.kind}, which only a newer takosumi command can describe"
+            continue
         into = f", in {', '.join(targets(item).values())}" if targets(item) else ""
         if item.kind == "identity.oidc":
             yield f"sign-in at {item.callback_path} with the scopes {' '.join(item.scopes)}{into}"

@@ -98,7 +98,9 @@ def show(session: Session, name: Name, number: Number) -> None:
     terminal.print_table([], ((label, value) for label, value in facts.items() if value))
     if pull.status == "waiting":
         go = f"takosumi pr go-ahead {pull.source_id} {number} --commit {pull.head_commit}"
-        terminal.say(f"{HOLDS[pull.hold or '']} Once you have read the commit: {go}")
+        terminal.say(
+            f"{HOLDS.get(pull.hold or '', 'It waits.')} Once you have read the commit: {go}"
+        )
     if pull.plans:
         rows = (
             (

@@ -62,7 +62,7 @@ def follow(session: Session, run: Run, doing: str) -> Run:
                 for line in (line for line in event.lines or [] if line.phase == phase):
                     if _is_shown(line):
                         prefix = "Warning: " if line.level == "warning" else "  "
-                        err.print(text(prefix + line.message, LEVEL_STYLES[line.level]))
+                        err.print(text(prefix + line.message, LEVEL_STYLES.get(line.level, "")))
                     elif line.event != "diagnostic":
                         latest = line.message.partition("\n")[0][:80]
                         spinner.update(text(doing) + text(f"  {latest}", "dim"))
@@ -93,7 +93,10 @@ def print_unsettled(run: Run) -> None:
     meanings = {"not_in_state": "done, but missing from the state", "unknown": "outcome unknown"}
     if run.unsettled_resources:
         out.print(text("Unsettled resources", "bold red"))
-        rows = ((f"  {r.address}", r.action, meanings[r.outcome]) for r in run.unsettled_resources)
+        rows = (
+            (f"  {r.address}", r.action, meanings.get(r.outcome, r.outcome))
+            for r in run.unsettled_resources
+        )
         terminal.print_table([], rows)
 
 
@@ -120,7 +123,10 @@ def print_findings(findings: list[Finding]) -> None:
     labels = {"deny": "Denied by", "require_approval": "Held by", "warn": "Warning from"}
     for item in findings:
         out.print(
-            text(f"{labels[item.effect]} {item}", "red" if item.effect == "deny" else "yellow")
+            text(
+                f"{labels.get(item.effect, item.effect)} {item}",
+                "red" if item.effect == "deny" else "yellow",
+            )
         )
 
 

@@ -134,7 +134,8 @@ def logs(
             sys.stdout.flush()
         else:
             prefix = text(f"{line.at.astimezone():%H:%M:%S} {line.phase:5} ", "dim")
-            out.print(text("") + prefix + text(line.message, review.LEVEL_STYLES[line.level]))
+            style = review.LEVEL_STYLES.get(line.level, "")
+            out.print(text("") + prefix + text(line.message, style))
     if follow and (ended := session.api.run(run_id)).status in ("failed", "cancelled"):
         raise Stop(f"Run {run_id} ended as {ended.status}.", reported=True)
 

@@ -1,6 +1,7 @@
 from collections.abc import Iterator
 from contextlib import suppress
 
+from takosumi.client import answers
 from takosumi.client.transport import Transport, Unreachable, path, patiently, waiting
 from takosumi.schemas import codec
 from takosumi.schemas import runs as r
@@ -38,7 +39,7 @@ class RunRoutes(Transport):
             ended = False
             with suppress(Unreachable), self._open("GET", route, cursor=cursor) as response:
                 for position, data in _events(response.iter_bytes()):
-                    event, cursor = r.StreamEvent.model_validate(codec.loads(data)), position
+                    event, cursor = answers.read(r.StreamEvent, codec.loads(data)), position
                     ended = not event.run.in_progress
                     yield event
             if ended and not patiently(self.logs)(run_id, cursor=cursor).lines:

@@ -1,15 +1,21 @@
 from collections.abc import Iterator
 from typing import IO
 
-from pydantic import AliasChoices, BaseModel, Field
-
 from takosumi.client.transport import Transport, path
 from takosumi.schemas import state as s
+from takosumi.schemas.common import Wire
 from takosumi.schemas.runs import Run
 
 
-class _Changed(BaseModel):
-    result: s.StateVersion | Run = Field(validation_alias=AliasChoices("stateVersion", "run"))
+class _Changed(Wire):
+    state_version: s.StateVersion | None = None
+    run: Run | None = None
+
+    @property
+    def result(self) -> s.StateVersion | Run:
+        result = self.state_version or self.run
+        assert result, "the answer has one or the other"
+        return result
 
 
 class StateRoutes(Transport):

@@ -8,9 +8,10 @@ from typing import IO, Any, Self, TypeVar
 from urllib.parse import quote
 
 import httpx2
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel
 from tenacity import retry, retry_if_exception, stop_after_delay, wait_exponential
 
+from takosumi.client import answers
 from takosumi.schemas import codec
 from takosumi.schemas.common import ErrorEnvelope, Page
 
@@ -142,8 +143,7 @@ class Transport:
             message = f"{self.url} redirects to {response.headers['Location']}."
         return ApiError(response.status_code, "unexpected_answer", f"{message} Check the address.")
 
-    def _newer(self, response: httpx2.Response, error: ValidationError) -> ApiError:
-        place = ".".join(map(str, error.errors()[0]["loc"]))
+    def _newer(self, response: httpx2.Response, place: str) -> ApiError:
         message = f"This client cannot read `{place}` in the answer of {self.url}."
         advice = "If the server is newer, upgrade the client."
         return ApiError(response.status_code, "unexpected_answer", f"{message} {advice}")
@@ -159,11 +159,11 @@ class Transport:
     ) -> M:
         with self._open(method, route, body, headers, **query) as response:
             try:
-                return model.model_validate(codec.loads(response.read()))
+                return answers.read(model, codec.loads(response.read()))
             except ValueError as error:
                 # Every answer of a Takosumi server has that header.
-                if isinstance(error, ValidationError) and "X-Request-Id" in response.headers:
-                    raise self._newer(response, error) from error
+                if isinstance(error, answers.Unreadable) and "X-Request-Id" in response.headers:
+                    raise self._newer(response, error.place) from error
                 raise self._foreign(response) from error
 
     def _do(self, method: str, route: str) -> None:

@@ -22,11 +22,13 @@ def _layout(model: type[BaseModel]) -> list[tuple[str, str, bool]]:
 def _fields(model: BaseModel) -> dict[str, Any]:
     """An optional field that is None is left out. A required one is sent as null."""
     values = model.__dict__
-    return {
+    fields = {
         key: timestamp(value) if isinstance(value, datetime) else value
         for name, key, required in _layout(type(model))
         if (value := values[name]) is not None or required
     }
+    added = model.__pydantic_extra__  # by a newer server, to an answer that a client sends back
+    return fields | added if added else fields
 
 
 _decoder = msgspec.json.Decoder(float_hook=Decimal)

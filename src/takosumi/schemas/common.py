@@ -21,7 +21,7 @@ class Wire(BaseModel):
 
 
 class Closed(Wire):
-    """A body that refuses unknown keys."""
+    """Refuses unknown keys in a request. In an answer, the client takes them."""
 
     model_config = ConfigDict(extra="forbid")
 

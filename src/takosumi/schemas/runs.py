@@ -54,7 +54,7 @@ class ChangeCounts(Wire):
     @property
     def kinds(self) -> dict[str, int]:
         """Those that occur."""
-        return {name.rstrip("_"): count for name, count in self if count}
+        return {name.rstrip("_"): count for name, count in vars(self).items() if count}
 
     def in_words(self, *, done: bool = False) -> str:
         """Empty if nothing changes."""

@@ -37,11 +37,28 @@ class _App(FastAPI):
     def _describe(self) -> dict[str, Any]:
         document = super().openapi()
         document["components"]["securitySchemes"] = {"bearer": {"type": "http", "scheme": "bearer"}}
+        opened: set[str] = set()
         for path, operations in document["paths"].items():
             for operation in operations.values():
                 if path.startswith(PREFIX) and "discovery" not in operation["tags"]:
                     operation["security"] = [{"bearer": []}]
+                _allow_new_keys(operation["responses"], document["components"]["schemas"], opened)
         return document
+
+
+def _allow_new_keys(part: Any, schemas: dict[str, Any], opened: set[str]) -> None:
+    """A later release may add to any answer, also to a model that is closed in a request."""
+    if isinstance(part, dict):
+        if part.get("additionalProperties") is False:
+            del part["additionalProperties"]
+        if part.get("propertyNames", {}).keys() & {"enum", "const"}:
+            del part["propertyNames"]
+        if (name := part.get("$ref", "").rpartition("/")[2]) and name not in opened:
+            opened.add(name)
+            _allow_new_keys(schemas[name], schemas, opened)
+        part = list(part.values())
+    for inner in part if isinstance(part, list) else ():
+        _allow_new_keys(inner, schemas, opened)
 
 
 def create_app(services: Services | None) -> FastAPI:
