@@ -6,6 +6,8 @@ from takosumi.base.errors import Failure
 from takosumi.base.ids import now
 from takosumi.ledger import runs
 from takosumi.ledger.notifications import log
+from takosumi.ledger.tables.capsules import CapsuleRow
+from takosumi.ledger.tables.documents import PlanOptions
 from takosumi.ledger.tables.notifications import NotificationRow
 from takosumi.workflows import run_lifecycle
 from takosumi.workflows.jobs import run_job
@@ -32,7 +34,12 @@ def test_attempts_keep_their_pause_and_come_to_an_end_and_old_entries_are_pruned
     channel = api.post(f"{api.home}/notification-channels", hook).channel
     with inside.database.write() as db:
         of_a_pull_request = runs.create(
-            db, "pull_request_plan", api.workspace.id, runs.SYSTEM, capsule_id=plan.capsuleId
+            db,
+            "pull_request_plan",
+            api.workspace.id,
+            runs.SYSTEM,
+            PlanOptions(runner_id="r"),
+            capsule=db.get(CapsuleRow, plan.capsuleId),
         )
     run_lifecycle.fail_or_cancel(
         inside.services, of_a_pull_request.id, Failure.of("plan_failed", "It failed.")

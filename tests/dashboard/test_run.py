@@ -7,8 +7,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from takosumi.runner.diff.text import shown
 from takosumi.schemas.diff import ValueChange
-from takosumi.schemas.diff_text import shown
 from tests.dashboard.steps import signed_in
 from tests.support.markup import MARKUP
 from tests.support.repository import echo, thing

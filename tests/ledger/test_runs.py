@@ -8,6 +8,7 @@ from takosumi.base.ids import now
 from takosumi.base.paging import Window
 from takosumi.ledger import runs, workspaces
 from takosumi.ledger.runs import listing, reviews, views
+from takosumi.ledger.tables.documents import PlanOptions
 from takosumi.ledger.tables.runs import RunRow, Stage
 from takosumi.ledger.workspaces import members
 from takosumi.schemas.runs import ApproveRequest, RunPage
@@ -19,7 +20,7 @@ DIGEST = "sha256:reviewed"
 
 def run_at(team, stage, mode="plan", **values):
     def make(db):
-        options = {"mode": mode, "runner_id": "opentofu-default"}
+        options = PlanOptions(mode=mode, runner_id="opentofu-default")
         run = runs.create(db, "plan", team.id, team.owner.account_id, options=options)
         return db.update(RunRow, run.id, stage=stage, **values)
 
@@ -47,8 +48,10 @@ def test_one_run_reads_as_a_plan_and_then_as_its_apply(team, mode, prefix):
         "applying",
         "succeeded",
     ):
-        applier = {"applied_by": team.owner.account_id} if stage == "apply_queued" else {}
-        run = team.do(runs.move, run, Stage(stage), **applier)
+        if stage == "apply_queued":
+            run = team.do(runs.queue_apply, run, team.owner.account_id, None)
+        else:
+            run = team.do(runs.move, run, Stage(stage))
         view = views.brief(run)
         seen.append((view.type, view.status, view.finished_at is not None))
 

@@ -13,6 +13,7 @@ from takosumi.ledger import runs
 from takosumi.ledger.runs import logs
 from takosumi.ledger.tables.activity import ActivityRow
 from takosumi.ledger.tables.discards import DiscardRow
+from takosumi.ledger.tables.documents import PlanOptions
 from takosumi.ledger.tables.runs import RunEventRow, RunRow
 from takosumi.workflows import run_lifecycle
 from takosumi.workflows.maintenance import retention, stats
@@ -52,7 +53,11 @@ def test_workers_together_prune_only_what_nobody_can_come_back_to(engine, reques
     old = {"stage": "succeeded", "planned_at": ago(9), "finished_at": ago(2), "plan_digest": "d"}
     with s.database.write() as db:
         for facts in spared + due:
-            run = db.update(RunRow, runs.create(db, "plan", workspace, "a").id, **old | facts)
+            run = db.update(
+                RunRow,
+                runs.create(db, "plan", workspace, "a", PlanOptions(runner_id="r")).id,
+                **old | facts,
+            )
             run_lifecycle.log_message(s, db, run, "at work")
             ids.append(run.id)
 

@@ -148,6 +148,12 @@ def test_imports_moves_forgets_unknowns_and_deposed_objects(
     listed = browser.get(f"/w/{api.workspace.handle}/runs").text
     assert all(f"1 {kind}" in listed for kind in ("import", "forget", "move"))
 
+    api.apply(run)
+    first, second = (version.generation for version in api.state_versions(capsule.id)[-2:])
+    compared = browser.get(f"/capsules/{capsule.id}/compare?first={first}&second={second}").text
+    badges = dict(re.findall(r'>(\w+)</span> <span class="datum">\w+\.(\w+)<', compared))
+    assert {"Moved": "new", "Imported": "taken", "Forgotten": "lost"}.items() <= badges.items()
+
 
 def test_a_plan_that_only_forgets_says_so_and_a_check_block_is_no_drift(api, cli, repository):
     read = block('data "local_file" "it"', filename='"main.tf"')

@@ -133,3 +133,9 @@ def test_very_many_equal_elements_are_still_told_apart_from_a_new_one():
     many = [index % 2 for index in range(5000)]
 
     assert [(c.path, c.after) for c in changes_of(many, [*many[:9], 7, *many[9:]])] == [("v[9]", 7)]
+
+
+def test_the_first_of_many_repeated_elements_goes_without_a_reordering():
+    old = ["a", "b"] * 400
+    (resource,) = diff_of(planned({"all": old}, {"all": old[1:]})).resources
+    assert [(item.action, item.before) for item in resource.attributes] == [("delete", "a")]

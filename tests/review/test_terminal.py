@@ -163,3 +163,29 @@ def test_a_change_deep_in_a_policy_shows_the_statement_that_it_lies_in():
 
     assert {'"Sid": "no"', '"Effect": "Deny"', '"Action": [', '+ "iam:Pass"'} <= {*lines}
     assert '"Effect": "Allow"' not in lines and len(lines) < 25
+
+
+def changed_lines(before, after):
+    lines = printed(diff_of(planned({"text": before}, {"text": after})))
+    return [line for line in lines[2:] if line.startswith(("- ", "+ ", "~ "))]
+
+
+def test_a_statement_that_only_moves_within_a_policy_does_not_show_as_changed():
+    read, deny = {"Sid": "Read", "Action": "s3:Get"}, {"Sid": "No", "Effect": "Deny"}
+    sides = [read, deny], [{"Sid": "New", "Action": "iam:*"}, deny, read]
+
+    found = changed_lines(*(json.dumps({"Statement": side}) for side in sides))
+
+    assert found[:4] == ["+ {", '+ "Action": "iam:*"', '+ "Sid": "New"', "+ }"]
+    assert found[4:] in (["~ # moved: was [0]"], ["~ # moved: was [1]"])
+
+
+def test_two_distant_edits_of_a_long_text_are_two_changes():
+    middle = "".join(f"line {n}\n" for n in range(3000))
+    assert changed_lines(f"a\n{middle}b", f"c\n{middle}d") == ["- a", "+ c", "- b", "+ d"]
+
+
+def test_many_unnamed_elements_that_each_change_are_paired():
+    old, new = ([{"a": n, "b": -n, "size": size} for n in range(1, 301)] for size in "ST")
+    (resource,) = diff_of(planned({"all": old}, {"all": new})).resources
+    assert [item.path for item in resource.attributes] == [f"all[{n}].size" for n in range(300)]

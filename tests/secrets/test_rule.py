@@ -31,6 +31,14 @@ ORDINARY = [
     {"endpoints": {"secretsmanager": "http://127.0.0.1:1"}, "skip_credentials": True},
     {"password": "Enter your password", "url": "postgres://user:password@host/db"},
     {"client_key": "~/.certs/client.pem", "note": "Use Bearer authentication-tokens here"},
+    {"ssh_key": "ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIOMq", "private_key": "~/.ssh/id_ed25519"},
+    {"auth": "kerberos", "authorization": "COGNITO_USER_POOLS", "routing_key": "orders.created"},
+    {"image_pull_secret": "regcred", "existingSecret": "db", "tls_secret": "shop-tls"},
+    {"kms_master_key": "alias/aws/s3", "credentials": "creds.json", "secret_id": "prod/db-a1B2c3"},
+    {"/oauth/token": "POST", "read:secrets": "read secrets", "output_tokens": 8192},
+    {"version_pin": "1.2.3", "jsonwebtoken": "^9.0.0", "s3_key": "builds/3f9a8b7c6d5e.zip"},
+    {"flags": "--require-password=true DB_PASSWORD=$secret ROOT_PASSWORD=/run/secrets/db"},
+    {"api_keys": [{"name": "ci-a1B2c3", "scope": "read"}], "policy": '{"Action": "ssm:GetSecret"}'},
     SCHEMA,
 ]
 
@@ -57,6 +65,18 @@ def test_a_name_that_only_speaks_of_a_credential_is_not_one(value):
         ({"secrets": {"stripe": "x7Kq2Lp9Zw"}}, "secrets.stripe"),
         ({"datadog_key": "9f8e7d6c5b4a"}, "datadog_key"),
         ({"auth_url": "https://example.test/?code=abc"}, "auth_url"),
+        ({"db_password": "Correct horse battery staple"}, "db_password"),
+        ({"dbpass": "abc"}, "dbpass"),
+        ({"create_user_password": "x7Kq2Lp9Zw"}, "create_user_password"),
+        ({"secret_id": "6a174c20-f6de-a53c-74d2-6018fcceff64"}, "secret_id"),
+        ({"passwords": {"database": "x7Kq2Lp9Zw"}}, "passwords.database"),
+        ({"config": '{"db": {"password": "abc"}}'}, "config"),
+        ({"script": "export PGPASSWORD=hunter22"}, "script"),
+        ({"url": "postgres://a:$ecr3tXy9@db"}, "url"),
+        ({"url": f"https://{'9f8e7' * 8}@git.example.test/a"}, "url"),
+        ({"storage": f"AccountName=a;AccountKey={'Ab1+' * 10}=="}, "storage"),
+        ({"header": "Basic dXNlcjpodW50ZXIyMjIy"}, "header"),
+        ({"hub": "hf_" + "aB" * 17}, "hub"),
         ({"url": "https://me:hunter22@example.test"}, "url"),
         ({"url": "https://example.test/a?sig=0123456789abcdefg"}, "url"),
     ],
@@ -71,6 +91,7 @@ def test_a_credential_is_found_by_its_name_or_its_shape(value, place):
         ("AWS_REGION", "eu-west-1", False),
         ("PGUSER", "boss", False),
         ("OS_AUTH_URL", "https://keystone.example.test/v3", False),
+        ("ARM_ENVIRONMENT", "public", False),
         ("TIMEOUT", "3600", False),
         ("PGPASSWORD", "eu-west-1", True),
         ("PGPASSWORD", "4711", True),
@@ -106,6 +127,52 @@ def test_a_variable_that_nothing_marks_is_hidden_as_a_whole_value_however_ordina
     ]
     assert masker(4711, **unmarked).value([4711, "i-47110"]) == ["[REDACTED]", "i-47110"]
     assert masker(4711).value(4711) == 4711
+
+
+def test_a_marked_user_name_is_not_searched_for_even_if_the_commit_lacks_it():
+    assert masker("postgres", "db_username").text("postgres://db") == "postgres://db"
+    assert masker("postgres", "db_password").text("postgres://db") == "[REDACTED]://db"
+
+
+def test_a_secret_that_is_only_part_of_a_longer_token_does_not_stand_in_clear():
+    for longer in ("summer-holiday-2024", "holiday-2024x"):
+        assert masker("holiday-2024", in_clear=longer).text("holiday-2024") == "[REDACTED]"
+    assert masker("holiday-2024", in_clear='"holiday-2024"').text("holiday-2024") == "holiday-2024"
+
+
+def test_each_entry_of_a_secret_map_that_nothing_marks_is_hidden():
+    users = {"alice": "Sunshine42", "database": "Xk9fQ2mZp7Lw4Rt8", "bob": "73920184"}
+    ordinary = {"port": 5432, "env": "production", "where": "db.example.test"}
+    found = masker(users | ordinary, marked=False, given_as_secret=True).value(users | ordinary)
+    assert found == dict.fromkeys(users, "[REDACTED]") | ordinary
+
+    mixed = {"url": "postgres://u:hunter22@h/db", "seed": "correct-horse-battery", "team": "a-team"}
+    found = masker(mixed, marked=False, given_as_secret=True).value(mixed)
+    assert found == {"url": "postgres://u:[REDACTED]@h/db", "seed": "[REDACTED]", "team": "a-team"}
+
+
+@pytest.mark.parametrize(
+    "part",
+    ["Europe/Berlin", "example.com/v1", "0 3 * * *", "fd00:1234::/48", "on-call@example.test"],
+)
+def test_an_ordinary_part_of_a_marked_value_is_not_searched_for(part):
+    assert masker({"password": "hunter22", "other": part}).text(part) == part
+
+
+@pytest.mark.parametrize(
+    ("secret", "printed"),
+    [
+        ("a: 1\npassword: swordfish # prod", "swordfish"),
+        ('a: 1\n"api_token": "two words"', "two words"),
+        ("db: {user: app, password: swordfish}", "swordfish"),
+        ("password: |\n  swordfish\nport: 1", "swordfish"),
+        ("[db]\r\npassword = sword fish ; old\r\n", "sword fish"),
+        ("https://hooks.example.test/in/Xk9fQ2mZp7Lw4Rt8", "Xk9fQ2mZp7Lw4Rt8"),
+        ("91g*AK({W9F#", r"91g\*AK\(\{W9F#"),
+    ],
+)
+def test_a_credential_within_a_secret_is_hidden_on_its_own(secret, printed):
+    assert masker(secret).text(f"<{printed}>") == "<[REDACTED]>"
 
 
 def test_a_secrets_own_place_in_the_commit_does_not_make_it_public():

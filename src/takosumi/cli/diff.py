@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from rich.text import Text
 
 from takosumi.cli.terminal import text
+from takosumi.runner.diff.text import Line, entered, fields, inline, shown, visible
 from takosumi.schemas.diff import Element, PlanDiff, ResourceChange, ValueChange
-from takosumi.schemas.diff_text import Line, entered, fields, inline, shown, visible
 
 _MARKS = {
     "create": ("+", "green", "will be created"),
@@ -20,6 +20,7 @@ _MARKS = {
 }
 _SIGNS = {"same": (" ", "dim"), "removed": ("-", "red"), "added": ("+", "green")}
 _AROUND = 60  # characters of a long line that are kept on each side of what differs
+_OLD_LINES = 10
 _INDENT = " " * 8
 
 
@@ -31,6 +32,8 @@ def _mark(action: str) -> tuple[str, str, str]:
 def _line(line: Line, unchanged: bool) -> Text:
     if line.kind == "gap":
         return Text(f"{_INDENT}  ({line.skipped} unchanged lines)", "dim")
+    if line.kind == "moved":
+        return Text(f"{_INDENT}~ {line.text}# moved: was [{line.was}]", "yellow")
     sign, style = (" ", "") if unchanged else _SIGNS[line.kind]
     start, end = line.marked or (0, len(line.text))
     head, tail = line.text[:start], line.text[end:]
@@ -60,7 +63,11 @@ def _value(change: ValueChange, colour: str) -> tuple[Text, list[Text]]:
     after = Text("(known after apply)", "dim") if change.unknown else text(value.after)
     if value.lines:
         note = after if change.unknown else Text("(JSON)" if value.is_json else "", "dim")
-        return note, [_line(line, bool(change.unchanged)) for line in value.lines]
+        below = [_line(line, bool(change.unchanged)) for line in value.lines]
+        if change.unknown and len(below) > 2 * _OLD_LINES:  # there is nothing to compare them with
+            more = len(below) - _OLD_LINES
+            below[_OLD_LINES:] = [Text(f"{_INDENT}  ({more} more lines of the old value)", "dim")]
+        return note, below
     if change.action == "update":
         return text(value.before) + Text(" -> ", colour) + after, []
     return after if change.action == "create" else text(value.before), []

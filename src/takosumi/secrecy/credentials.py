@@ -1,13 +1,20 @@
 """Finding credentials in JSON that is meant to be ordinary: by their shape, or by their name."""
 
+import json
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
 from takosumi.secrecy import REDACTED, names, shapes
 
-_SENTENCE = re.compile(r"[A-Z][a-z]*(?: [A-Za-z',.()-]+)+")
+# A label or a description, such as "Enter your password". A passphrase has none of these words.
+_PROSE = re.compile(
+    r"(?=.*\b(?i:your|the|an?|to|for|of|or|password|token|secret|key)\b)[A-Z][a-z]*(?: [A-Za-z',.()-]+)+"
+)
+_METHOD = re.compile(r"[A-Za-z_-]+")
+_UUID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 _DESCRIPTOR = re.compile(r"(?i).*(?:url|uri|endpoints?)")
 
 
@@ -31,7 +38,9 @@ class Field:
 
     @property
     def is_named_credential(self) -> bool:
-        text = self.text
+        text, name = self.text, self.name.lower()
+        if name.replace("_", "").endswith("secretid"):  # Vault's is a credential, and AWS's a name
+            return bool(_UUID.fullmatch(text))
         if self.meaning == "related":
             if _DESCRIPTOR.fullmatch(self.name) and "://" in text:
                 return not shapes.is_url(text)
@@ -39,16 +48,33 @@ class Field:
         if self.meaning != "credential" or not text or shapes.stands_for_credential(text):
             return False
         if shapes.is_number(text):
-            return len(text) >= 4  # a smaller one is a count or a switch
-        return not _SENTENCE.fullmatch(text) or "phrase" in self.name.lower()
+            return len(text) >= 4 and not name.endswith("tokens")  # or else a count or a switch
+        if name in ("auth", "authorization"):
+            return not _METHOD.fullmatch(text)
+        return not _PROSE.fullmatch(text) or "phrase" in name
+
+    @property
+    def inner(self) -> list["Field"]:
+        """Those of the JSON that it holds."""
+        if self.text.startswith(("{", "[")):
+            with suppress(ValueError, RecursionError):
+                return list(fields(json.loads(self.text)))
+        return []
+
+    @property
+    def holds_named_credential(self) -> bool:
+        return any(field.is_named_credential for field in (self, *self.inner))
 
 
 def _inherited(parent: str, above: names.Meaning, key: str) -> tuple[str, names.Meaning]:
     own = names.meaning(key)
     if own == "unknown" and names.is_transparent(key) and not parent.lower().endswith("secrets"):
         return parent, above
-    if own in ("unknown", "related") and names.is_collection(parent):
-        return key, "credential"
+    if names.is_collection(parent):
+        # `database` may be whose password this is, and `name` a part of one key's record.
+        if own != "plain":
+            return key, "credential"
+        return key, own if names.identifies(key) else "related"
     return key, "related" if own == "unknown" and above == "credential" else own
 
 
@@ -76,7 +102,7 @@ def find_credential(value: Any, *, by_name: bool = False) -> str | None:
                 return ".".join([*path[:depth], "(a key)"])
         if isinstance(leaf, str) and shapes.is_credential(leaf):
             return ".".join(path)
-    named = (field for field in fields(value) if field.is_named_credential) if by_name else ()
+    named = (field for field in fields(value) if field.holds_named_credential) if by_name else ()
     return next((".".join(field.path) for field in named), None)
 
 
@@ -84,7 +110,7 @@ def without_credentials(values: dict[str, Any]) -> dict[str, Any]:
     hidden = {
         field.path
         for field in fields(values)
-        if field.is_named_credential or any(shapes.credential_spans(field.text))
+        if field.holds_named_credential or any(shapes.credential_spans(field.text))
     }
 
     def copy(value: Any, path: tuple[str, ...]) -> Any:

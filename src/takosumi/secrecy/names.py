@@ -10,11 +10,12 @@ Meaning = Literal["credential", "related", "plain", "unknown"]
 _WORD = re.compile(r"[A-Z]+s?(?![a-z])|[A-Z]?[a-z]+")
 _KEY_KINDS = (
     "access|account|admin|api|app|application|auth|client|consumer|decryption|deploy|encryption"
-    "|hmac|integration|licen[cs]e|master|private|routing|secret|session|shared|signing|storage"
+    "|hmac|integration|licen[cs]e|master|private|secret|session|shared|signing|storage"
 )
 _CREDENTIAL = re.compile(
     r"(?:passw(?:or)?d|passphrase|passcode|secret|token|credential|authorization"
-    rf"|(?:{_KEY_KINDS}) ?key|session ?id|connection ?string|kubeconfig)s?$"
+    rf"|(?:{_KEY_KINDS}) ?key|session ?id|connection ?string|kubeconfig|mnemonic)s?$"
+    r"|(?:admin|bind|db|ftp|ldap|mail|mysql|pg|redis|root|smtp|user)(?:pass|pwd?)$"
     r"|\b(?:pass|pw|pwd|pin|psk|pat|auth|creds|dsn)$"
 )
 _SECRET_WORD = re.compile(r"passw|passphrase|secret|token|credential|\b(?:auth|keys?|salt)\b")
@@ -26,10 +27,12 @@ _QUALIFIER = re.compile(
 _SWITCH = re.compile(
     r"(?:max|min|num|is|has|use|enable|disable|create|manage|require|allow|skip|rotate) "
 )
+# These name a secret that is kept elsewhere, or a permission.
+_POINTER = re.compile(r"(?:existing|pull|tls) secrets?$|^(?:read|write) secrets$")
 _PLAIN = re.compile(
     r"\b(?:id|identifier|arn|name|username|user|owner|email|host|hostname|domain|fqdn|address|ip"
     r"|port|region|zone|location|env|environment|stage|project|namespace|bucket|database|engine"
-    r"|type|mode|method|version|length|size|count|ttl|path|file|prefix|suffix|ref|scope|audience"
+    r"|type|mode|sslmode|timezone|schedule|method|version|length|size|count|ttl|path|file|prefix|suffix|ref|scope|audience"
     r"|issuer|header|description|title|label|pattern|format|fingerprint|public key|kms key"
     r"|image|digest|sha|commit|revision|tag|checksum|etag)s?$"
 )
@@ -38,6 +41,7 @@ _IDENTIFIER = re.compile(
 )
 _SETTING = re.compile(
     r"(?:REGION|REGION_NAME|ZONE|HOST|HOSTNAME|PORT|USER|USERNAME|EMAIL|DATABASE|SSLMODE|PROFILE"
+    r"|ENVIRONMENT|LOCATION|NAMESPACE|ORGANIZATION|ADDR|DEFAULT_OUTPUT"
     r"|PROJECT|PROJECT_NAME|DOMAIN_NAME|CLOUD|OWNER|ARN|ENDPOINT|ENDPOINT_URL\w*|AUTH_URL"
     r"|(?:ACCOUNT|ZONE|PROJECT|TENANT|SUBSCRIPTION|ORGANIZATION|CLIENT)_ID)$"
 )
@@ -52,7 +56,7 @@ def meaning(name: str) -> Meaning:
     words = _words(name)
     stem = _QUALIFIER.sub("", words)
     if _CREDENTIAL.search(words) or _CREDENTIAL.search(stem):
-        return "plain" if _SWITCH.match(words) else "credential"
+        return "related" if _SWITCH.match(words) or _POINTER.search(words) else "credential"
     if _PLAIN.search(words) or _PLAIN.search(stem):
         return "plain"
     return "related" if _SECRET_WORD.search(words) else "unknown"

@@ -8,7 +8,10 @@ from takosumi.secrecy import REDACTED
 
 Span = tuple[int, int]
 
-_PLACEHOLDER = r"(?![$%{<*\"'(\[]|(?i:password|pass|pwd|secret|token|x+|redacted)(?![^\s@;&\"']))"
+_PLACEHOLDER = (
+    r"(?![%{<*/\"'(\[]|\$(?:[{(A-Z_\d]|[a-z_]+(?!\w))"
+    r"|(?i:password|pass|pwd|secret|token|x+|redacted|true|false|null|none)(?![^\s@;&\"']))"
+)
 # Each is tried only on a text that holds one of its cues. Group 1, if any, is the secret part.
 _CREDENTIALS = [
     (cues.split(), re.compile(pattern))
@@ -17,16 +20,21 @@ _CREDENTIALS = [
         r"(?:[\w\s+/=\\:,]|-(?!----))*+(?:-----END [A-Z ]{0,48}-----)?",
         "eyJ": r"(?<![\w-])eyJ[\w-]{8,}+\.[\w-]{8,}+\.[\w-]{8,}",
         "@": rf"://[^\s/:@\"]{{0,256}}:(?:(?=%\w\w)|{_PLACEHOLDER})([^\s/@\"]{{1,256}})@",
-        "Bearer": r"\bBearer ((?=[A-Za-z_.~+/-]{0,64}\d|[\w.~+/-]{0,64}[a-z][A-Z])[\w.~+/-]{16,})",
-        "d= D=": rf"(?i:\b(?:password|passwd)|(?<=;)pwd)={_PLACEHOLDER}([^\s;&\"'\\]{{4,}})",
-        "?": r"[?&](?i:sig|signature|x-amz-signature|x-goog-signature|(?:access_)?token|api_?key)"
-        r"=([\w%+/=.-]{16,})",
-        "ghp_ gho_ ghu_ ghs_ ghr_ github_pat_ glpat- takpat_": r"\b(?:gh[pousr]_\w{20,}"
-        r"|github_pat_\w{20,}|glpat-[\w-]{20,}|takpat_[\w-]{20,})",
+        "s://": r"https://([A-Za-z0-9]{40,256})@",
+        "Bearer Basic": r"\b(?:Bearer|Basic) "
+        r"((?=[A-Za-z_.~+/-]{0,64}\d|[\w.~+/-]{0,64}[a-z][A-Z])[\w.~+/-]{16,})",
+        "d= D=": rf"(?i:password|passwd|(?<=;)pwd)={_PLACEHOLDER}([^\s;&\"'\\]{{4,}})",
+        "Key=": r"\b(?:Account|SharedAccess)Key=([A-Za-z0-9+/]{32,}=*)",
+        "?": r"[?&](?i:sig|signature|x-amz-signature|x-goog-signature|(?:access_)?token|api_?key"
+        r"|client_secret)=([\w%+/=.-]{16,})",
+        "ghp_ gho_ ghu_ ghs_ ghr_ github_pat_ glpat- glrt- takpat_": r"\b(?:gh[pousr]_\w{20,}"
+        r"|github_pat_\w{20,}|gl(?:pat|rt)-[\w-]{20,}|takpat_[\w-]{20,})",
         "tak sess_ whk_": r"\b(?:takat|takrt|taksrv|takcs|sess|whk)_[\w-]{43}(?![\w-])",
         "sk- k_live_": r"(?<![\w-])(?:sk-(?:proj-|ant-)?[\w-]{0,16}[A-Za-z0-9]{20,}[\w-]*"
         r"|[rs]k_live_[A-Za-z0-9]{20,})",
-        "AIza xox": r"\bAIza[\w-]{35}|\bxox[abprs]-[\w-]{10,}",
+        "AIza xox xapp-": r"\bAIza[\w-]{35}|\b(?:xox[abprs]-|xapp-\d-)[\w-]{10,}",
+        "hf_ pypi- SG.": r"\b(?:hf_[A-Za-z]{34}|pypi-AgE[\w-]{50,}|SG\.[\w-]{22}\.[\w-]{43})",
+        ".atlasv1. AGE-SECRET-KEY-": r"\b(?:\w{14}\.atlasv1\.[\w-]{40,}|AGE-SECRET-KEY-1\w{58})",
         "hvs. npm_ dop_v1_": r"\b(?:hvs\.[\w-]{24,}|npm_[A-Za-z0-9]{36}|dop_v1_[0-9a-f]{64})",
         "hooks.slack.com": r"hooks\.slack\.com/services/\w{1,32}/\w{1,32}/(\w{20,})",
     }.items()
@@ -41,14 +49,23 @@ _ADDRESS = re.compile(
     r"|[a-z]{1,12}(?:-[a-z]{1,12})?-(?:[0-9a-f]{8}|[0-9a-f]{17})"  # vpc-0a1b2c3d
     r"|[a-z]{2,12}(?:-gov)?-(?:north|south|east|west|central){1,2}-?\d-?[a-z]?"
     r"|(?:\d{1,3}\.){3}\d{1,3}(?:[/:]\d{1,5})?"
-    r"|(?:[a-z0-9_-]{1,63}\.){1,16}[a-z]{2,12}\.?(?::\d{1,5})?"
+    r"|(?:[a-z0-9_-]{1,63}\.){1,16}[a-z]{2,12}\.?(?::\d{1,5})?(?:/[a-z_.-]*\d?){0,8}"
+    r"|[a-z][a-z._+-]{0,63}@(?:[a-z0-9-]{1,63}\.){1,8}[a-z]{2,12}"
+    r"|(?:[0-9a-f]{0,4}:){2,7}[0-9a-f]{0,4}(?:/\d{1,3})?"
+    r"|(?:Africa|America|Asia|Atlantic|Australia|Etc|Europe|Pacific)/[A-Za-z_/]+"
+    r"|(?:[\d*?/,-]{1,32} ){4,5}[\d*?/,-]{1,32}"  # a cron schedule
 )
 _URL = re.compile(r"[a-z][a-z0-9+]{0,16}://[^\s/@?#]+(/[^\s?#]*)?(\?\S*)?")
-_REFERENCE = re.compile(r"\$\{.*\}|\$[A-Z_]+|\{\{.*\}\}|<.*>|\*+|(?:~|\.{1,2})?(?:/[a-z_.-]+)+")
+_REFERENCE = re.compile(
+    r"\$\{.*\}|\$[A-Z_]+|\{\{.*\}\}|<.*>|\*+|(?:/[a-z_.-]+)+|(?:~|\.{1,2}|alias)(?:/[\w.-]+)+"
+    r"|[\w./-]{1,256}\.(?:json|pem|key|crt|p12|ya?ml|txt|zip|jar|gz|tfstate)"
+    r"|[\^~]?\d+\.\d+\.\d+|(?:ssh-(?:rsa|ed25519)|ecdsa-sha2-\w+) AAAA.*"
+)
 _SCHEMES = re.compile(
     r"(?i)true|false|null|none|yes|no|on|off|auto|default|required|optional|enabled|disabled"
     r"|include|omit|same-origin|string|header|query|cookie|basic|bearer|digest|oauth2?|oidc|saml"
     r"|jwt|m?tls|iam|aws_iam|anonymous|custom|token|password|api[_-]?key|client_credentials"
+    r"|get|post|put|patch|delete"
 )
 _RUN = re.compile(r"[A-Za-z0-9+/_=!#$%&*?^~]{8,}")
 _CLASS = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+|[!#$%&*?^~]+")
@@ -96,8 +113,16 @@ def looks_random(text: str) -> bool:
     return False
 
 
+def looks_generated(text: str) -> bool:
+    """As a password generator writes it, and no digest or name does."""
+    has_all = all(re.search(kind, text) for kind in ("[a-z]", "[A-Z]", "[0-9]"))
+    return (
+        has_all and 12 <= len(text) <= 128 and not re.search(r"[\s/:]", text) and looks_random(text)
+    )
+
+
 def is_address(text: str) -> bool:
-    """A host, an ARN, a region, a cloud's id, or a URL that holds nothing unguessable."""
+    """A host, an email, an ARN, a region, a cloud's id, or a URL that holds nothing unguessable."""
     if len(text) > 2048:
         return False
     if url := _URL.fullmatch(text):

@@ -80,7 +80,8 @@ def add_diagnostics(db: Session, vault: Vault, run: RunRow, found: list[Diagnost
     """They end the phase's log too, so that it reads whole on its own."""
     if not found:
         return
-    kept = sorted(found, key=lambda item: item.severity != "error")[:_MOST_DIAGNOSTICS]
+    once = {(item.severity, item.address, str(item)): item for item in found}.values()
+    kept = sorted(once, key=lambda item: item.severity != "error")[:_MOST_DIAGNOSTICS]
     db.insert(DiagnosticsRow, id=new_id("dia"), run_id=run.id, sealed=vault.seal(kept, run.id))
     phase: Phase = "apply" if run.applied_by else "plan"
     lines = [
@@ -115,7 +116,9 @@ def read_lines(
 def diagnostics(db: Session, vault: Vault, run_id: str) -> list[Diagnostic]:
     query = sa.select(DiagnosticsRow).where(DiagnosticsRow.run_id == run_id)
     rows = db.all(query.order_by(DiagnosticsRow.id))
-    return [Diagnostic.model_validate(i) for row in rows for i in vault.open(row.sealed, run_id)]
+    found = (Diagnostic.model_validate(i) for row in rows for i in vault.open(row.sealed, run_id))
+    # An apply repeats its plan's warnings.
+    return list({(item.severity, item.address, str(item)): item for item in found}.values())
 
 
 def read(db: Session, caller: Caller, vault: Vault, run_id: str, cursor: str | None) -> Logs:

@@ -4,7 +4,7 @@ import json
 import re
 from bisect import bisect_left
 from collections import defaultdict, deque
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
@@ -49,7 +49,21 @@ def identifying_keys(element: Value) -> list[str]:
     return list(dict.fromkeys(k for kind in _IDENTIFYING for k in scalars if kind.fullmatch(k)))
 
 
-def _longest_in_order(old: list[Hashable], new: list[Hashable]) -> list[Pair]:
+def longest_in_order(old: Sequence[Hashable], new: Sequence[Hashable]) -> list[Pair]:
+    start, end, shorter = 0, 0, min(len(old), len(new))
+    while start < shorter and old[start] == new[start]:
+        start += 1
+    while start + end < shorter and old[-1 - end] == new[-1 - end]:
+        end += 1
+    between = _subsequence(old[start : len(old) - end], new[start : len(new) - end])
+    return [
+        *((at, at) for at in range(start)),
+        *((start + before, start + after) for before, after in between),
+        *((len(old) - back, len(new) - back) for back in range(end, 0, -1)),
+    ]
+
+
+def _subsequence(old: Sequence[Hashable], new: Sequence[Hashable]) -> list[Pair]:
     """A longest common subsequence, by Hunt and Szymanski's method."""
     places: dict[Hashable, deque[int]] = defaultdict(deque)
     for index, key in enumerate(old):
@@ -88,14 +102,14 @@ def _features(value: Value, path: tuple[str, ...] = ()) -> Iterator[Hashable]:
 def _most_alike(
     old: dict[int, Value], new: dict[int, Value], at_least: float = 0.5
 ) -> Iterator[Pair]:
-    if len(old) * len(new) > _MOST_CANDIDATES // 10:
-        return
+    """Among very many, each is weighed only against those near its own place."""
+    reach, later = max(_MOST_CANDIDATES // 10 // max(len(old), 1), 2), list(new)
     was, now = ({at: set(_features(item)) for at, item in side.items()} for side in (old, new))
     scores = sorted(
         (-len(a & b) / max(len(a), len(b)), abs(before - after), before, after)
-        for before, a in was.items()
-        for after, b in now.items()
-        if a and b and type(unmarked(old[before])) is type(unmarked(new[after]))
+        for rank, (before, a) in enumerate(was.items())
+        for after in later[max(rank - reach, 0) : rank + reach]
+        if a and (b := now[after]) and type(unmarked(old[before])) is type(unmarked(new[after]))
     )
     for score, _, before, after in scores:
         if -score >= at_least and before in was and after in now:
@@ -154,7 +168,7 @@ def _may_be_set(elements: list[Value]) -> bool:
 def align(old: list[Value], new: list[Value], content: Callable[[Value], Hashable]) -> Alignment:
     """Elements with equal `content` are the same."""
     was, now = list(map(content, old)), list(map(content, new))
-    in_order = _longest_in_order(was, now)
+    in_order = longest_in_order(was, now)
     gone, come = dict(enumerate(old)), dict(enumerate(new))
     for before, after in in_order:
         del gone[before], come[after]

@@ -5,6 +5,7 @@ may mark none. So a value is shown only if a plan's masked diff has shown it in 
 """
 
 import re
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -75,32 +76,64 @@ class _Shown:
         return item.model_copy(update={"before": before, "after": after})
 
 
+def _reachable(renames: dict[str, set[str]], address: str) -> set[str]:
+    found, pending = set[str](), {address}
+    while pending:
+        found |= pending
+        pending = {other for name in pending for other in renames.get(name, ())} - found
+    return found
+
+
 def resource_changes(
     before: State, after: State, planned: Iterable[ResourceChange], masker: Masker
 ) -> list[ResourceChange]:
     """`planned` are the masked diffs of the applies that lie between the two. `masker` is
     for the addresses.
     """
-    shown: dict[str, _Shown] = {}
+    shown: dict[str, _Shown] = defaultdict(_Shown)
+    renames: dict[str, set[str]] = defaultdict(set)
+    imported, forgotten = set[str](), set[str]()
     for change in planned:
         for place, value in (found for item in change.attributes for found in _values(item)):
-            shown.setdefault(change.address, _Shown()).add(place, value)
+            shown[change.address].add(place, value)
+        if change.previous_address:
+            renames[change.address].add(change.previous_address)
+            renames[change.previous_address].add(change.address)
+        imported.update([change.address] if change.importing else ())
+        forgotten.update([change.address] if change.action == "forget" else ())
     old, new, changes = before.objects(), after.objects(), []
+    previous = {}
+    gone = {masker.address(key[0]): key for key in old if key not in new and not key[1]}
+    for key in sorted(key for key in new if key not in old and not key[1]):
+        if names := _reachable(renames, masker.address(key[0])) & gone.keys():
+            previous[key] = min(names)
+            old[key] = old.pop(gone.pop(min(names)))
     for key, (resource, instance) in sorted((old | new).items()):
         action: Action = "create" if key not in old else "update" if key in new else "delete"
-        if action == "update" and old[key][1].attributes == instance.attributes:
+        is_same = action == "update" and old[key][1].attributes == instance.attributes
+        if is_same and key not in previous:
             continue
-        address, comparison = (
-            masker.address(key[0]),
-            Comparison(Masker(), tolerance_of(resource.type)),
-        )
+        address = masker.address(key[0])
         was, now = (side[key][1].value() if key in side else None for side in (old, new))
-        seen = shown.get(address, _Shown())
-        found = (seen.censored(change) for _, change in comparison.changes(was, now))
+        differences = Comparison(Masker(), tolerance_of(resource.type)).changes(was, now)
+        found = (shown[address].censored(change) for _, change in differences)
         attributes = list({(v.path, v.action): v for v in found}.values())
+        if key in previous and not attributes:
+            action = "move"
+        elif action == "create" and address in imported:
+            action = "import"
+        elif action == "delete" and address in forgotten:
+            action = "forget"
         if attributes or action != "update":
-            facts = {"type": resource.type, "deposed": instance.deposed, "attributes": attributes}
             changes.append(
-                ResourceChange(address=address, action=action, actions=[action], **facts)
+                ResourceChange(
+                    address=address,
+                    type=resource.type,
+                    action=action,
+                    actions=[action],
+                    previous_address=previous.get(key),
+                    deposed=instance.deposed,
+                    attributes=attributes,
+                )
             )
     return changes

@@ -112,8 +112,8 @@ class Comparison:
             within = self.within
             is_block = len(old) == len(new) == 1 and not lists.identifying_keys(new[at])
             identity = {} if is_block else self._identity(old[was], new[at])
-            if identity or (was, at) in moved:
-                moved_from = was if (was, at) in moved else None
+            moved_from = was if (was, at) in moved and was != at else None
+            if identity or moved_from is not None:
                 within += (
                     Element(path=self._spell((*path, at)), identity=identity, was=moved_from),
                 )

@@ -28,6 +28,14 @@ def _stands_alone(text: str, start: int, pattern: str) -> bool:
     return not after.isalnum() and (not before[-1:].isalnum() or bool(_ESCAPE.search(before)))
 
 
+def _is_whole_token(text: str, start: int, pattern: str) -> bool:
+    """`holiday-2024` does not stand in clear in `summer-holiday-2024x`."""
+    end = start + len(pattern)
+    around = text[max(start - 1, 0) : start] + text[end : end + 1]
+    joins = "-_" if shapes.is_distinctive(pattern) else ""
+    return not any(character.isalnum() or character in joins for character in around)
+
+
 class _Layer:
     """Secrets that became known together. Adding more does not index these again."""
 
@@ -37,7 +45,11 @@ class _Layer:
         self._owners: dict[int, Secret] = {}  # by a pattern's hash, which is far smaller than it
         self._search = Search(self._patterns())
         self.public = set[str]()
-        seen = Counter(hash(pattern) for _, pattern, _ in self._matches(in_clear))
+        seen = Counter(
+            hash(pattern)
+            for start, pattern, secret in self._matches(in_clear)
+            if pattern != secret.text or _is_whole_token(in_clear, start, pattern)
+        )
         for key, count in seen.items():
             if not self._owners[key].certain and count > self._owners[key].committed:
                 del self._owners[key]

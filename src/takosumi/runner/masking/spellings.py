@@ -14,6 +14,7 @@ _SHORTEST_ENCODED = 8
 _GO_JSON = {ord(character): f"\\u{ord(character):04x}" for character in "<>&\u2028\u2029"}
 _WIDTHS = 64, 76
 FULL_LINE = re.compile(r"(?<![\w+/])(?:[A-Za-z0-9+/]{64}|[A-Za-z0-9+/]{76})(?![\w+/])")
+_SHELL_SPECIAL = re.compile(r"""[ !"$&'()*,;<>?[\\\]^`{|}]""")
 _ARMOUR = re.compile(r"-----[A-Z ]+-----")
 
 
@@ -46,6 +47,7 @@ def spellings(secret: str) -> set[str]:
         *(escaped, escaped.translate(_GO_JSON), json.dumps(secret)[1:-1]),
         without_templates(escaped),  # as in an address
         secret.replace("'", "'\\''"),  # as `set -x` quotes it
+        _SHELL_SPECIAL.sub(r"\\\g<0>", secret) if len(secret) <= 256 else secret,  # `printf %q`
         *_base64(raw),
         *(line for line in lines if not (_ARMOUR.fullmatch(line) or is_address(line))),
     }

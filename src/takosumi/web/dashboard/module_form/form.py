@@ -8,13 +8,13 @@ from functools import cached_property
 from pydantic import TypeAdapter
 
 from takosumi.base.ids import digest
+from takosumi.runner.diff.text import visible
 from takosumi.runner.tofu import releases
 from takosumi.schemas import codec
 from takosumi.schemas.builds import SourceBuild
 from takosumi.schemas.capsules import DEFAULT_RUNNER, InstallConfig, ProviderBinding
 from takosumi.schemas.common import RelativePath
 from takosumi.schemas.connections import Connection
-from takosumi.schemas.diff_text import visible
 from takosumi.schemas.manifest import Feature
 from takosumi.schemas.modules import ProviderRequirement
 from takosumi.schemas.proposals import Proposal, changed_grants

@@ -2,22 +2,22 @@
 
 import json
 import re
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
-from difflib import SequenceMatcher
 from itertools import groupby
 from typing import Any, Literal
 
 import msgspec
 
+from takosumi.runner.diff import lists
 from takosumi.schemas import codec
 from takosumi.schemas.diff import KNOWN_AFTER_APPLY, Element, ValueChange
 
 _SHORT = 72
 _CONTEXT = 3
 _MOST_MEMBERS = 8
-_MOST_PAIRS = 1_000_000  # matching lines takes quadratic time
 # Characters that would hide or reorder what a reviewer reads.
 _UNSEEN = re.compile(
     "[\0-\x08\x0a-\x1f\x7f-\x9f\xad\u061c\u180e\u200b-\u200f\u2028-\u202e\u2060-\u206f\ufeff"
@@ -28,10 +28,11 @@ _UNKNOWN_PART = re.compile(rf'(?<!\\)"{re.escape(KNOWN_AFTER_APPLY)}"')
 
 @dataclass(frozen=True)
 class Line:
-    kind: Literal["same", "removed", "added", "gap"]
+    kind: Literal["same", "removed", "added", "gap", "moved"]
     text: str = ""
     marked: tuple[int, int] | None = None  # the part of the text that differs
     skipped: int = 0
+    was: int = 0  # the index of the element that follows, before it moved
 
 
 @dataclass(frozen=True)
@@ -84,13 +85,13 @@ def _without_twins(pairs: list[tuple[str, Any]]) -> None:
         raise ValueError("one of two equal keys would not be shown")
 
 
-def _laid_out(value: Any) -> str | None:
-    """JSON in a string, with its keys sorted. Numbers keep their digits."""
+def _parsed(value: Any) -> Any:
+    """The object or array that a string holds, or None. Numbers keep their digits."""
     if not isinstance(value, str) or not value.lstrip().startswith(("{", "[")):
         return None
     try:
         json.loads(value, object_pairs_hook=_without_twins)
-        return "\n".join(_layout(codec.loads(value), room=0))
+        return codec.loads(value)
     except (ValueError, RecursionError):
         return None
 
@@ -120,17 +121,60 @@ def _changed(old: list[str], new: list[str]) -> list[Line]:
     return [pair[side] for side in (0, 1) for pair in pairs]
 
 
-def _runs(old: list[str], new: list[str]) -> Iterator[tuple[list[str], list[str]]]:
-    """Stretches that are alike on both sides, and those between them."""
-    start, end = _shared_ends(old, new)
-    was, now = old[start : len(old) - end], new[start : len(new) - end]
-    yield old[:start], new[:start]
-    if len(was) * len(now) > _MOST_PAIRS:
-        yield was, now
+def _text_lines(old: list[str], new: list[str]) -> Iterator[Line]:
+    was, now = list(map(visible, old)), list(map(visible, new))
+    start, begin = 0, 0
+    for before, after in [*lists.longest_in_order(old, new), (len(old), len(new))]:
+        yield from _changed(was[start:before], now[begin:after])
+        yield from (Line("same", text) for text in now[after : after + 1])
+        start, begin = before + 1, after + 1
+
+
+def _whole(values: Iterable[Any], lead: str, indent: str) -> list[str]:
+    return [text for value in values for text in _layout(value, 0, lead, indent)]
+
+
+def _element_lines(old: list[Any], new: list[Any], indent: str) -> Iterator[Line]:
+    """Paired as a resource's lists are, so a statement that only moves does not show as changed."""
+    found = lists.align(old, new, codec.canonical)
+    gone, come, moved = deque(found.gone), set(found.come), {now: was for was, now in found.moved}
+    elsewhere = {*gone, *moved.values()}
+    in_order, waiting = (at for at in range(len(old)) if at not in elsewhere), list[Any]()
+    for at in range(len(new) + 1):
+        if at in come:
+            waiting.append(new[at])
+            continue
+        was = moved[at] if at in moved else next(in_order, len(old))
+        left = []
+        while gone and gone[0] < was and at not in moved:
+            left.append(old[gone.popleft()])
+        yield from _changed(_whole(left, "", indent), _whole(waiting, "", indent))
+        waiting = []
+        if at in moved:
+            yield Line("moved", indent, was=was)
+        if at < len(new):
+            yield from _json_lines(old[was], new[at], "", indent)
+
+
+def _json_lines(old: Any, new: Any, lead: str = "", indent: str = "") -> Iterator[Line]:
+    if codec.canonical(old) == codec.canonical(new):
+        yield from (Line("same", text) for text in _layout(new, 0, lead, indent))
+    elif isinstance(old, list) and isinstance(new, list):
+        yield Line("same", f"{indent}{lead}[")
+        yield from _element_lines(old, new, indent + "  ")
+        yield Line("same", f"{indent}]")
+    elif isinstance(old, dict) and isinstance(new, dict):
+        yield Line("same", f"{indent}{lead}{{")
+        for key in sorted(old | new):
+            place = f"{inline(key)}: ", indent + "  "
+            if key in old and key in new:
+                yield from _json_lines(old[key], new[key], *place)
+            else:
+                was, now = ([side[key]] if key in side else [] for side in (old, new))
+                yield from _changed(_whole(was, *place), _whole(now, *place))
+        yield Line("same", f"{indent}}}")
     else:
-        for _, a, b, c, d in SequenceMatcher(None, was, now).get_opcodes():
-            yield was[a:b], now[c:d]
-    yield old[len(old) - end :], new[len(new) - end :]
+        yield from _changed(_whole([old], lead, indent), _whole([new], lead, indent))
 
 
 def _surroundings(lines: list[Line]) -> Iterator[int]:
@@ -156,19 +200,23 @@ def _surroundings(lines: list[Line]) -> Iterator[int]:
             yield index
 
 
-def _lines(old: list[str], new: list[str], is_json: bool) -> Iterator[Line]:
-    lines: list[Line] = []
-    for was, now in _runs(old, new):
-        lines += _changed(was, now) if was != now else [Line("same", text) for text in was]
+def _folded(lines: list[Line], *, is_json: bool = False) -> Iterator[Line]:
     differing = [index for index, line in enumerate(lines) if line.kind != "same"]
     # If only a secret differs, its start and end say which text this is.
     near = {
         at + step for at in differing or (0, len(lines)) for step in range(-_CONTEXT, _CONTEXT + 1)
     }
-    near.update(_surroundings(lines) if is_json and old and new else ())
+    near.update(_surroundings(lines) if is_json else ())
     for is_near, group in groupby(enumerate(lines), lambda found: found[0] in near):
         run = [line for _, line in group]
         yield from run if is_near or len(run) == 1 else [Line("gap", skipped=len(run))]
+
+
+def _of_json(change: ValueChange, parsed: list[Any]) -> Iterable[Line]:
+    if len(parsed) == 2:
+        return _folded(list(_json_lines(*parsed)), is_json=True)
+    kind: Literal["added", "removed"] = "added" if change.before is None else "removed"
+    return (Line(kind, text) for text in _whole(parsed, "", ""))
 
 
 def shown(change: ValueChange) -> Shown:
@@ -176,16 +224,18 @@ def shown(change: ValueChange) -> Shown:
     given = [side for side in sides if side is not None]
     before, after = map(inline, sides)
     are_text = all(isinstance(side, str) for side in given)
-    laid_out = [_laid_out(side) for side in sides]
-    is_json = bool(given) and sum(map(bool, laid_out)) == len(given) and len(set(laid_out)) == 2
+    parsed = [value for value in map(_parsed, given) if value is not None]
+    # Two texts that differ only in their layout are compared as text, so that this shows.
+    if given and len(set(map(codec.canonical, parsed))) == len(given):
+        with suppress(RecursionError):
+            return Shown(lines=tuple(_of_json(change, parsed)), is_json=True)
     has_lines = are_text and any("\n" in side for side in given)
-    if not is_json and not has_lines and max(len(before), len(after)) <= _SHORT:
+    if not has_lines and max(len(before), len(after)) <= _SHORT:
         return Shown(before, after)
-    plain = [
+    texts = [
         side if are_text or side is None else "\n".join(_layout(side, _SHORT)) for side in sides
     ]
-    texts = laid_out if is_json else plain
     if all(text.endswith("\n") for text in texts if text is not None):
         texts = [text and text[:-1] for text in texts]
-    old, new = ([] if text is None else list(map(visible, text.split("\n"))) for text in texts)
-    return Shown(lines=tuple(_lines(old, new, is_json)), is_json=is_json)
+    old, new = ([] if text is None else text.split("\n") for text in texts)
+    return Shown(lines=tuple(_folded(list(_text_lines(old, new)))))
