@@ -1,5 +1,8 @@
-"""The order in which jobs are given to DBOS."""
+"""The order in which jobs are given to DBOS, and what we assume of its table."""
 
+import json
+import subprocess
+import sys
 from threading import Thread
 
 import pytest
@@ -7,13 +10,38 @@ import sqlalchemy as sa
 from sqlalchemy.exc import OperationalError
 
 from takosumi.base.database import Database
-from takosumi.base.jobs import Jobs, dbos_table, fair_queue
+from takosumi.base.jobs import Jobs, dbos_table, fair_queue, migrate_queue, system_url
 from takosumi.base.jobs.fair_queue import JobRow
+from takosumi.base.migrations import migrate
 from takosumi.base.postgres import limit_stalls
 from takosumi.ledger.tables.workspaces import WorkspaceRow
 from takosumi.server.active_jobs import ActiveJobs
 from tests.support.ledger import race
 from tests.support.programs import eventually
+
+# A process has one DBOS, so this worker gets its own. It takes five jobs, one at a time.
+WORKER = """
+import json, os, sys, time
+from takosumi.base.database import Database
+from takosumi.base.jobs import engine, fair_queue
+
+database, seen = Database(sys.argv[1]), []
+
+def work(job_id, name, subject):
+    with database.read() as db:
+        holders = [node for node in ("mine", "other") if fair_queue.is_held_by(db, job_id, node)]
+        seen.append([subject, holders, job_id in fair_queue.abandoned(db)])
+
+def ended():
+    with database.read() as db:
+        return len(fair_queue.abandoned(db))
+
+engine.launch(database, "mine", {"runs": engine.Queue(1, poll_seconds=0.05)}, ["plan"], work)
+while ended() < 5:
+    time.sleep(0.05)
+print(json.dumps(seen), flush=True)
+os._exit(0)
+"""
 
 
 def test_jobs_that_join_while_others_end_leave_exactly_one_first(database, team):
@@ -21,7 +49,9 @@ def test_jobs_that_join_while_others_end_leave_exactly_one_first(database, team)
 
     def join():
         for pool in "abcde":
-            team.do(jobs.line_up, f"runs.{pool}", "plan", "x", key=team.id, workspace_id=team.id)
+            team.do(
+                jobs.enqueue_ordered, f"runs.{pool}", "plan", "x", key=team.id, workspace_id=team.id
+            )
 
     def end_first():
         with database.write() as db:
@@ -41,7 +71,7 @@ def test_jobs_that_join_while_others_end_leave_exactly_one_first(database, team)
 def test_a_job_that_dbos_gave_up_is_given_to_it_again_and_keeps_its_place(database, team):
     jobs = Jobs(database)
     for subject in ("first", "second"):
-        team.do(jobs.line_up, "runs", "plan", subject, key=team.id, workspace_id=team.id)
+        team.do(jobs.enqueue_ordered, "runs", "plan", subject, key=team.id, workspace_id=team.id)
 
     with database.write() as db:
         first, known = sa.select(JobRow).filter_by(first_of=team.id), dbos_table.workflow_status(db)
@@ -51,6 +81,70 @@ def test_a_job_that_dbos_gave_up_is_given_to_it_again_and_keeps_its_place(databa
         for _ in range(2):
             jobs.requeue(db, lost)
         assert (fair_queue.abandoned(db), db.first(first).subject_id) == ([], "first")
+
+
+def test_dbos_has_the_columns_that_we_read(database, team):
+    team.do(Jobs(database).enqueue_ordered, team.id, "plan", "x", key=team.id, workspace_id=team.id)
+
+    with database.read() as db:
+        job = db.first(sa.select(JobRow).filter_by(key=team.id))
+        known = dbos_table.workflow_status(db)
+        row = db.execute(sa.select(known).where(known.c.workflow_uuid == job.id)).one()
+
+    assert row._asdict() == {
+        "workflow_uuid": job.id,
+        "queue_name": team.id,
+        "status": "ENQUEUED",
+        "priority": job.turn,
+        "executor_id": None,
+    }
+
+
+def test_dbos_has_a_partial_index_with_the_condition_that_we_repeat(database):
+    with database.write() as db:
+        known = dbos_table.workflow_status(db)
+        if not database.is_sqlite:  # the table is too small for an index to pay
+            db.execute(sa.text("SET LOCAL enable_seqscan = off"))
+
+        def plan(*where):
+            query = sa.select(sa.func.min(known.c.priority)).filter_by(queue_name="runs")
+            text = query.where(*where).compile(db.connection, compile_kwargs={"literal_binds": 1})
+            explain = "EXPLAIN QUERY PLAN" if database.is_sqlite else "EXPLAIN"
+            return str(db.execute(sa.text(f"{explain} {text}")).all())
+
+        assert "idx_workflow_status_in_flight" in plan(dbos_table.is_open(known))
+        assert "idx_workflow_status_in_flight" not in plan()
+
+
+@pytest.fixture(scope="module")
+def worked_off(new_database):
+    """A real worker's account of four jobs of one Workspace, and a later one of another."""
+    database = new_database()
+    migrate(database)
+    migrate_queue(database)
+    jobs = Jobs(database)
+    for name in ("a1", "a2", "a3", "a4", "b2"):  # a Workspace and a turn
+        with database.write() as db:
+            jobs.enqueue_ordered(db, "runs", "plan", name, key=name, workspace_id=name[0])
+    argv = [sys.executable, "-c", WORKER, system_url(database)]
+    done = subprocess.run(argv, stdout=subprocess.PIPE, check=True, timeout=120)
+    return database, json.loads(done.stdout)
+
+
+def test_dbos_runs_a_lower_priority_first(worked_off):
+    _, seen = worked_off
+
+    assert [subject[1] for subject, _, _ in seen] == ["1", "2", "2", "3", "4"]
+
+
+def test_dbos_calls_a_job_pending_while_its_node_works_and_no_longer(worked_off):
+    database, seen = worked_off
+
+    assert [(holders, is_abandoned) for _, holders, is_abandoned in seen] == [(["mine"], False)] * 5
+    with database.read() as db:
+        known = dbos_table.workflow_status(db)
+        assert db.execute(sa.select(known.c.status)).scalars().all() == ["SUCCESS"] * 5
+        assert not any(fair_queue.is_held_by(db, id, "mine") for id in fair_queue.abandoned(db))
 
 
 def test_a_job_that_waits_for_its_run_is_not_taken_for_dropped():

@@ -48,7 +48,7 @@ class Lease:
         s = self._s
         try:
             # One that was given up can come back, take a job and be gone before it renews.
-            unknown = set(filter(None, s.jobs.at_work().values())) if self.leads else set()
+            unknown = set(filter(None, s.jobs.running().values())) if self.leads else set()
             with s.database.read() as db:
                 unknown -= {node.id for node in nodes.live(db)} if unknown else set()
                 lost = sorted({*nodes.lapsed(db), *unknown} - {s.node_id})

@@ -64,7 +64,7 @@ def migrate_store(settings: Settings) -> Moved | None:
         _require_empty(db)
         rows = _move_rows(source, db)
         nodes.forget_all(db)
-        jobs = Jobs(target).take_over(db, Jobs(source))
+        jobs = Jobs(target).copy_from(db, Jobs(source))
         files.write_durably(note, f"{where}\n".encode())
     return Moved(rows, blobs, jobs)
 

@@ -130,7 +130,7 @@ class Worker:
             threading.Thread(target=self._work, args=(run_id, "apply", run_id), daemon=True).start()
         # The engine leaves a job pending, and its Capsule blocked, if SQLite's disk is full as it
         # notes the job's start or end. Seen idle twice, a job is not merely about to begin.
-        mine = {job for job, node in self._s.jobs.at_work().items() if node == self._s.node_id}
+        mine = {job for job, node in self._s.jobs.running().items() if node == self._s.node_id}
         idle = mine - self._busy.jobs
         if dropped := idle & self._unattended:
             engine.requeue(sorted(dropped))

@@ -48,8 +48,7 @@ class Jobs:
 
         Workspaces take turns. The only argument is an id.
         """
-        about = {"name": job, "subject_id": subject_id, "workspace_id": workspace_id}
-        row = fair_queue.add(db, id=new_id("job"), queue=queue, key=key, **about)
+        row = fair_queue.add(db, queue, job, subject_id, key=key, workspace_id=workspace_id)
         if row.first_of:
             self._release(db, row)
 
@@ -61,13 +60,13 @@ class Jobs:
     def requeue(self, db: Session, job_id: str) -> None:
         """A job that DBOS is done with keeps its place, under an id that DBOS does not know."""
         id = new_id("job")
-        if db.execute(sa.update(JobRow).filter_by(id=job_id).values(id=id)).rowcount:
+        if db.update_where(JobRow, JobRow.id == job_id, id=id):
             self._release(db, db.get(JobRow, id))
 
     def _release(self, db: Session, row: JobRow) -> None:
         self._hand_over(db, row.queue, row.name, row.subject_id, row.id, {"priority": row.turn})
 
-    def at_work(self) -> dict[str, str | None]:
+    def running(self) -> dict[str, str | None]:
         """The node of each job that has begun and not ended."""
         jobs = self._client.list_workflows(status="PENDING", load_input=False, load_output=False)
         return {job.workflow_id: job.executor_id for job in jobs}
@@ -120,7 +119,7 @@ class Jobs:
         )
         db.after_commit.append(lambda: self.wake(queue))
 
-    def take_over(self, db: Session, old: "Jobs") -> int:
+    def copy_from(self, db: Session, old: "Jobs") -> int:
         """Another database's open jobs, once its tables are copied. Returns how many."""
         ordered = db.all(sa.select(JobRow).order_by(JobRow.id))
         for row in ordered:

@@ -9,6 +9,7 @@ import sqlalchemy as sa
 from sqlalchemy.orm import Mapped, mapped_column
 
 from takosumi.base.database import Session
+from takosumi.base.ids import new_id
 from takosumi.base.jobs.dbos_table import is_open, workflow_status
 from takosumi.base.tables import Record
 
@@ -47,16 +48,27 @@ def _next_turn(db: Session, queue: str, workspace_id: str) -> int:
     return min(max(int(turn or 0) for turn in found) + 1, _LAST_TURN)
 
 
-def add(db: Session, **job: str) -> JobRow:
-    key = job["key"]
+def add(
+    db: Session, queue: str, name: str, subject_id: str, *, key: str, workspace_id: str
+) -> JobRow:
     first = sa.select(JobRow).filter_by(first_of=key).with_for_update(read=True, key_share=True)
     last = sa.select(sa.func.max(JobRow.place)).filter_by(key=key).scalar_subquery()
-    turn = _next_turn(db, job["queue"], job["workspace_id"])
-    while not (row := db.insert_new(JobRow, first_of=key, turn=turn, **job)):
+    while True:
         # The lock keeps the first from ending before it can see this one.
-        if db.first(first):
-            return db.insert(JobRow, place=last + 1, **job)
-    return row
+        is_first = db.first(first) is None
+        if row := db.insert_new(
+            JobRow,
+            id=new_id("job"),
+            queue=queue,
+            name=name,
+            subject_id=subject_id,
+            workspace_id=workspace_id,
+            key=key,
+            place=0 if is_first else last + 1,
+            first_of=key if is_first else None,
+            turn=_next_turn(db, queue, workspace_id) if is_first else 0,
+        ):
+            return row
 
 
 def remove(db: Session, job_id: str) -> JobRow | None:
@@ -70,10 +82,15 @@ def remove(db: Session, job_id: str) -> JobRow | None:
     return db.update(JobRow, row.id, first_of=key, turn=_next_turn(db, row.queue, row.workspace_id))
 
 
+def clear(db: Session) -> None:
+    """For a restored ledger, whose jobs DBOS no longer has."""
+    db.delete(JobRow)
+
+
 def is_held_by(db: Session, job_id: str, node_id: str) -> bool:
     known = workflow_status(db)
-    held = sa.select(known.c.status).filter_by(workflow_uuid=job_id, executor_id=node_id)
-    return db.execute(held).scalar() == "PENDING"
+    held = known.c.workflow_uuid == job_id, known.c.executor_id == node_id
+    return db.execute(sa.select(known.c.status).where(*held)).scalar() == "PENDING"
 
 
 def abandoned(db: Session) -> list[str]:
