@@ -98,7 +98,7 @@ def test_a_failed_call_says_whether_and_when_to_try_again(new_forge):
     forge = new_forge(None)
     api = Api(forge.url, Guard(operator=True), TOKEN)
 
-    for method, answer, passes, pause in [
+    for method, answer, is_transient, pause in [
         ("GET", (403, "Resource not accessible", {"x-ratelimit-remaining": 4999}), False, 0),
         ("GET", (301, "", {"Location": f"{forge.url}/user"}), False, 0),
         ("GET", (504, "", {}), True, 0),
@@ -110,7 +110,7 @@ def test_a_failed_call_says_whether_and_when_to_try_again(new_forge):
         forge.faults = {"/user": lambda _, answer=answer: answer}
         with pytest.raises(ForgeError) as caught:
             api.call(method, "/user")
-        assert (caught.value.passes, caught.value.pause) == (passes, pause), answer
+        assert (caught.value.is_transient, caught.value.pause) == (is_transient, pause), answer
 
 
 def test_the_api_and_the_repository_are_told_from_a_sources_url():
@@ -121,5 +121,7 @@ def test_the_api_and_the_repository_are_told_from_a_sources_url():
         ("gitlab", "ssh://git@lab.test:2222/a/b/c.git", "https://lab.test/api/v4", "a/b/c"),
         ("gitea", "https://tea.test:3000/git/a/b", "https://tea.test:3000/git/api/v1", "a/b"),
     ]:
-        found, repository = links.addresses(url, PullRequestSetup(forge=forge, connection_id="c"))
+        found, repository = links.api_and_repository(
+            url, PullRequestSetup(forge=forge, connection_id="c")
+        )
         assert (found.text, repository) == (f"{api}/", name)

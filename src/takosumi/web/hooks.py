@@ -19,8 +19,7 @@ from takosumi.web import bodies, throttle
 from takosumi.web.api.parameters import SourceId
 from takosumi.web.errors import NO_STORE
 from takosumi.web.routing import PublicRoute, bearer, services_of
-from takosumi.workflows.pull_requests import requests
-from takosumi.workflows.updates import observe
+from takosumi.workflows.source_webhook import receive
 
 routes = APIRouter(
     tags=["hooks"], route_class=PublicRoute, dependencies=[throttle.limit("hooks", throttle.READS)]
@@ -105,14 +104,9 @@ async def source_webhook(request: Request, id: SourceId) -> WebhookDelivery | Re
         with s.database.read() as db:
             return sources.hook_secret(db, s.vault, id)
 
-    def deliver(event: bytes) -> WebhookDelivery:
-        delivery_id = next(filter(None, map(request.headers.get, _DELIVERY_IDS)), None)
-        with s.database.write() as db:
-            taken = requests.deliver(db, s, id, delivery_id, event) if event else None
-            return taken or observe.deliver(db, s, id, delivery_id)
-
     secret = await run_in_threadpool(read_secret)
     if secret is None or (event := await _authentic_event(request, secret)) is None:
         headers = NO_STORE | {"WWW-Authenticate": "Bearer"}
         return Response(b'{"error":"unauthenticated"}', 401, headers, "application/json")
-    return await run_in_threadpool(deliver, event)
+    delivery_id = next(filter(None, map(request.headers.get, _DELIVERY_IDS)), None)
+    return await run_in_threadpool(receive, s, id, delivery_id, event)

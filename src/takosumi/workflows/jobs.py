@@ -62,14 +62,14 @@ def _fail_apply(s: Services, run_id: str, error: Exception) -> None:
         raise error  # there may be state to collect, so this is never given up
 
 
-def _plan_and_tell(s: Services, run_id: str) -> None:
+def _plan_and_publish(s: Services, run_id: str) -> None:
     run_plan(s, run_id)
-    publish.tell_of_run(s, run_id)
+    publish.enqueue_for_run(s, run_id)
 
 
-def _fail_and_tell(s: Services, run_id: str, error: Exception) -> None:
+def _fail_and_publish(s: Services, run_id: str, error: Exception) -> None:
     _fail_run(s, run_id, error)
-    publish.tell_of_run(s, run_id)
+    publish.enqueue_for_run(s, run_id)
 
 
 # Queued jobs outlive an upgrade, so a name stays here for good and keeps its argument.
@@ -78,9 +78,9 @@ JOBS: dict[str, Job] = {
     "plan": Job(run_plan, _fail_run, _is_not_cancelled),
     "apply": Job(run_apply, _fail_apply, _is_not_cancelled),
     "notify": Job(deliver.deliver, deliver.give_up),
-    "pull_request": Job(publish.talk, publish.try_later),
-    "pull_request_fetch": Job(fetch.prepare, fetch.give_up),
-    "pull_request_plan": Job(_plan_and_tell, _fail_and_tell, _is_not_cancelled),
+    "pull_request": Job(publish.refresh_and_publish, publish.retry_or_give_up),
+    "pull_request_fetch": Job(fetch.fetch_and_plan, fetch.give_up),
+    "pull_request_plan": Job(_plan_and_publish, _fail_and_publish, _is_not_cancelled),
 }
 
 

@@ -3,5 +3,6 @@
 from takosumi.integrations.forges.common import Forge
 from takosumi.integrations.forges.github import Gitea, GitHub
 from takosumi.integrations.forges.gitlab import GitLab
+from takosumi.schemas.pull_requests import ForgeKind
 
-FORGES: dict[str, type[Forge]] = {"github": GitHub, "gitlab": GitLab, "gitea": Gitea}
+FORGES: dict[ForgeKind, type[Forge]] = {"github": GitHub, "gitlab": GitLab, "gitea": Gitea}

@@ -1,6 +1,5 @@
 """What every forge offers, in one vocabulary."""
 
-import time
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -25,10 +24,10 @@ class Comment(BaseModel):
     user: User | None = Field(None, validation_alias=AliasChoices("user", "author"))
 
 
-class Push(BaseModel):
+@dataclass(frozen=True)
+class Push:
     commit: str
     by: User
-    heard_at: float = Field(default_factory=time.time)
 
 
 @dataclass(frozen=True)
@@ -118,7 +117,7 @@ class Forge(ABC):
                 raise
             return None if error.status == 403 else False
 
-    def keep_comment(self, number: int, known: int | None, marker: str, text: str) -> int:
+    def upsert_comment(self, number: int, known: int | None, marker: str, text: str) -> int:
         """The comment's id. One is added only after a search: an earlier answer may be lost."""
         body = f"{marker}\n{text}"
         if known is not None:

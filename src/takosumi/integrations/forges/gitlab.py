@@ -118,7 +118,7 @@ class GitLab(Forge):
             self.api.call("POST", f"{self._home}/statuses/{status.commit}", body)
         except ForgeError as error:
             if error.status == 409:  # another status of this commit is being written
-                raise ForgeError(str(error), passes=True) from None
+                raise ForgeError(str(error), is_transient=True) from None
             # It refuses to set an unfinished status to the state that it has.
             if error.status != 400 or b"Cannot transition status" not in error.body:
                 raise

@@ -28,12 +28,17 @@ class ForgeError(Exception):
     """Its text never quotes the answer, in which a forge may repeat the token."""
 
     def __init__(
-        self, message: str, *, passes: bool = False, answer: Answer | None = None, pause: float = 0
+        self,
+        message: str,
+        *,
+        is_transient: bool = False,
+        answer: Answer | None = None,
+        pause: float = 0,
     ) -> None:
         super().__init__(message)
         self.pause = (_pause(answer) if answer else None) or pause
-        self.passes = passes or self.pause > 0
-        self.status = answer.status if answer and not self.passes else None
+        self.is_transient = is_transient or self.pause > 0
+        self.status = answer.status if answer and not self.is_transient else None
         self.body = answer.body if answer else b""
 
 
@@ -82,14 +87,14 @@ class Api:
             )
         except OSError as error:
             message = f"The forge did not answer: {error}"
-            raise ForgeError(message, passes=True, pause=settling) from None
+            raise ForgeError(message, is_transient=True, pause=settling) from None
         if answer.status < 300:
             return answer
         advice = "It has moved." if answer.status < 400 else _ADVICE.get(answer.status, "")
         advice = advice if _pause(answer) is None else "Its rate limit is reached."
         message = f"{method} {url} answered {answer.status}. {advice}".rstrip()
         pause = settling if answer.status == 504 else 0
-        raise ForgeError(message, passes=answer.status >= 500, answer=answer, pause=pause)
+        raise ForgeError(message, is_transient=answer.status >= 500, answer=answer, pause=pause)
 
     def read(
         self, shape: type[T], path: str, method: str = "GET", body: dict[str, Any] | None = None
@@ -111,4 +116,4 @@ class Api:
             return TypeAdapter(shape).validate_json(answer.body)
         except ValidationError:  # it may be cut short, or not filled in yet
             message = f"{self.url}{path} did not answer as this kind of forge does."
-            raise ForgeError(message, passes=True) from None
+            raise ForgeError(message, is_transient=True) from None

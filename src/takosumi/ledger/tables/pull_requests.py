@@ -1,13 +1,41 @@
 from datetime import datetime
-from typing import Any
+from typing import Literal
 
+from pydantic import BaseModel
 from sqlalchemy import ForeignKey, Index, UniqueConstraint, text
 from sqlalchemy.orm import Mapped, mapped_column
 
 from takosumi.base.tables import Changing, partial_index
 from takosumi.ledger.tables.workspaces import Owned
+from takosumi.schemas.pull_requests import ForgeKind, Hold
 
-UNTOLD = text("forge_error IS NOT NULL")
+FORGE_FAILED = text("forge_error IS NOT NULL")
+# From checking to waiting, skipped or closed, or to preparing and then started.
+PullRequestStage = Literal["checking", "waiting", "skipped", "closed", "preparing", "started"]
+
+
+class Pusher(BaseModel):
+    id: int
+    login: str
+
+
+class RecordedPush(BaseModel):
+    """Who a webhook says pushed a commit."""
+
+    commit: str
+    by: Pusher
+    heard_at: float
+
+
+class PostedStatus(BaseModel):
+    """The commit status that the forge was last given."""
+
+    commit: str
+    ref: str
+    name: str
+    state: Literal["waiting", "running", "success", "failure", "cancelled"]
+    description: str
+    url: str | None
 
 
 class ForgeLinkRow(Owned, Changing):
@@ -16,7 +44,7 @@ class ForgeLinkRow(Owned, Changing):
     __tablename__ = "forge_links"
     noun = "pull-request settings"
 
-    forge: Mapped[str] = mapped_column()
+    forge: Mapped[ForgeKind] = mapped_column()
     api_url: Mapped[str] = mapped_column()
     repository: Mapped[str] = mapped_column()
     connection_id: Mapped[str] = mapped_column()
@@ -34,18 +62,17 @@ class PullRequestRow(Owned, Changing):
     __table_args__ = (
         UniqueConstraint("source_id", "number"),
         Index(None, "workspace_id", "created_at", "id"),
-        partial_index(UNTOLD, "updated_at"),
+        partial_index(FORGE_FAILED, "updated_at"),
     )
     noun = "pull request"
 
     source_id: Mapped[str] = mapped_column(ForeignKey("sources.id"))
     number: Mapped[int] = mapped_column()
-    # checking, then waiting, skipped, closed, or preparing and then started
-    stage: Mapped[str] = mapped_column(default="checking")
+    stage: Mapped[PullRequestStage] = mapped_column(default="checking")
     # How often it was to be read from the forge, and how many of those times have been served.
     asked: Mapped[int] = mapped_column(default=0)
     answered: Mapped[int] = mapped_column(default=0)
-    pushes: Mapped[list[Any]] = mapped_column(default=list)  # who webhooks say pushed what
+    pushes: Mapped[list[RecordedPush]] = mapped_column(default=list)
 
     title: Mapped[str | None] = mapped_column()
     url: Mapped[str | None] = mapped_column()
@@ -55,17 +82,17 @@ class PullRequestRow(Owned, Changing):
     head_commit: Mapped[str | None] = mapped_column()
     head_branch: Mapped[str | None] = mapped_column()  # None for a fork
 
-    hold: Mapped[str | None] = mapped_column()
+    hold: Mapped[Hold | None] = mapped_column()
     go_ahead_by: Mapped[str | None] = mapped_column()  # for this commit and base branch only
     round: Mapped[int] = mapped_column(default=0)  # work begun in an earlier one is dropped
     failed_fetches: Mapped[int] = mapped_column(default=0)
     is_behind: Mapped[bool] = mapped_column(default=False)
-    run_ids: Mapped[list[Any]] = mapped_column(default=list)
+    run_ids: Mapped[list[str]] = mapped_column(default=list)
     error: Mapped[str | None] = mapped_column()
 
     comment_id: Mapped[int | None] = mapped_column()
     comment_digest: Mapped[str | None] = mapped_column()
-    posted_status: Mapped[dict[str, Any] | None] = mapped_column()
+    posted_status: Mapped[PostedStatus | None] = mapped_column()
     failed_calls: Mapped[int] = mapped_column(default=0)
     forge_error: Mapped[str | None] = mapped_column()
     retry_at: Mapped[datetime | None] = mapped_column()

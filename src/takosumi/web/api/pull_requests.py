@@ -61,4 +61,4 @@ def get_pull_request(call: Call, id: PullRequestId) -> PullRequestEnvelope:
 @routes.post("/pull-requests/{pullRequestId}/go-ahead", status_code=202)
 def give_go_ahead(call: Call, id: PullRequestId, body: GoAhead) -> PullRequestEnvelope:
     """Lets this one commit run with the credentials of every Capsule that it touches."""
-    return PullRequestEnvelope(pull_request=call.write(requests.go_ahead, call.s, id, body))
+    return PullRequestEnvelope(pull_request=call.write(requests.give_go_ahead, call.s, id, body))

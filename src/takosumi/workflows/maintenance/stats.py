@@ -11,7 +11,7 @@ from takosumi.base.ids import first_id, now
 from takosumi.ledger.runs.stages import PLAN_LIFE, REVIEWABLE, WORKING, Stage
 from takosumi.ledger.tables.nodes import NodeRow
 from takosumi.ledger.tables.notifications import FAILED, PENDING, NotificationRow
-from takosumi.ledger.tables.pull_requests import UNTOLD, PullRequestRow
+from takosumi.ledger.tables.pull_requests import FORGE_FAILED, PullRequestRow
 from takosumi.ledger.tables.runs import AT_WORK, TO_REVIEW, UNSETTLED, RunEventRow, RunRow
 
 WORK = ("source_sync", "plan", "drift_check", "pull_request_plan", "apply")
@@ -66,7 +66,7 @@ def collect(db: Session) -> Stats:
         pending_notifications=db.count(notifications.where(PENDING)),
         failed_deliveries={
             "channel": db.count(notifications.where(FAILED, NotificationRow.updated_at > lately)),
-            "forge": db.count(pulls.where(UNTOLD, PullRequestRow.updated_at > lately)),
+            "forge": db.count(pulls.where(FORGE_FAILED, PullRequestRow.updated_at > lately)),
         },
     )
 

@@ -1,5 +1,5 @@
 """Plans for pull requests. They are Runs of their own kind, which nothing can apply.
 
-`requests` notes that one needs a look. `talking` reads it from the forge, has `deciding` say what
-follows, and posts what `report` writes. `preparing` fetches the commit and starts the Runs.
+`requests` enqueues the job in `publish`. That has `refresh` read the pull request from the forge
+and decide what follows, then posts what `report` builds. `fetch` gets the commit and starts Runs.
 """

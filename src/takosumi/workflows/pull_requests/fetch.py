@@ -8,7 +8,7 @@ from takosumi.base.database import Session
 from takosumi.base.errors import Failure, Refusal
 from takosumi.base.retry import safe_summary
 from takosumi.integrations.forges import FORGES
-from takosumi.ledger import capsules, runs
+from takosumi.ledger import capsules, pull_requests, runs
 from takosumi.ledger.capsules import configs
 from takosumi.ledger.runs.stages import Stage
 from takosumi.ledger.tables.capsules import CapsuleRow, ConfigRow
@@ -19,7 +19,7 @@ from takosumi.runner.scan.touched import is_touched
 from takosumi.schemas.capsules import CapsuleSettings
 from takosumi.schemas.manifest import MANIFEST
 from takosumi.schemas.runs import PullRequestRef
-from takosumi.workflows.pull_requests import links, rounds
+from takosumi.workflows.pull_requests import lifecycle, links
 from takosumi.workflows.run_requests import plan
 from takosumi.workflows.services import Services
 from takosumi.workflows.snapshot_reader import SnapshotReader
@@ -29,7 +29,7 @@ log = structlog.get_logger()
 _FETCHES = 5
 
 
-def prepare(s: Services, id: str) -> None:
+def fetch_and_plan(s: Services, id: str) -> None:
     with s.database.read() as db:
         row = db.get(PullRequestRow, id)
         if row.stage != "preparing":
@@ -37,10 +37,12 @@ def prepare(s: Services, id: str) -> None:
         ref = FORGES[links.require(db, row.source_id).forge].head_ref.format(row.number)
         source = db.get(SourceRow, row.source_id)
         remote = sync.remote_of(db, s, source)
-        followers = rounds.followers(db, source.id, row.base_ref or "", row.is_base_default)
+        tracking = lifecycle.tracking_capsules(
+            db, source.id, row.base_ref or "", row.is_base_default
+        )
         settings = {
             capsule.id: configs.settings_of(db.get(ConfigRow, capsule.install_config_id))
-            for capsule in followers
+            for capsule in tracking
         }
     # A mirror of its own: no sync waits for it, or can be handed a stranger's commit from it.
     mirror, commit = sync.mirror_named(s, f"{source.id}-pulls"), row.head_commit or ""
@@ -50,23 +52,17 @@ def prepare(s: Services, id: str) -> None:
     except Failure as failure:
         return _fetch_failed(s, row, failure)
     touched, errors = dict[str, SnapshotRow](), []
-    for path in sorted({capsule.lane_path for capsule in followers}):
-        lane = {c.id: settings[c.id] for c in followers if c.lane_path == path}
+    for path in sorted({capsule.lane_path for capsule in tracking}):
+        lane = {c.id: settings[c.id] for c in tracking if c.lane_path == path}
         try:
             touched |= _touched(s, mirror, row, source, ref, path, lane, changes)
         except Failure as failure:  # the Capsules of other paths can still be planned
             errors.append(str(failure))
     with s.database.write() as db:
         if _is_current(db, row):
-            db.update(
-                PullRequestRow,
-                row.id,
-                stage="started",
-                run_ids=_start(db, s, row, touched),
-                is_behind=changes.is_behind,
-                error="\n".join(errors) or None,
-            )
-            rounds.talk(db, s, row)
+            run_ids, error = _start(db, s, row, touched), "\n".join(errors) or None
+            pull_requests.mark_started(db, row, run_ids, is_behind=changes.is_behind, error=error)
+            lifecycle.enqueue_publish(db, s, row)
     return None
 
 
@@ -139,11 +135,11 @@ def _fetch_failed(s: Services, seen: PullRequestRow, failure: Failure) -> None:
         if not _is_current(db, seen):
             return
         if failure.code == "source_sync_failed" and (tries := seen.failed_fetches + 1) < _FETCHES:
-            rounds.ask(
-                db, s, rounds.begin(db, seen, "checking", failed_fetches=tries), 3**tries / 3
-            )
+            row = pull_requests.recheck(db, seen, failed_fetches=tries)
+            lifecycle.enqueue_refresh(db, s, row, 3**tries / 3)
         else:
-            rounds.talk(db, s, rounds.begin(db, seen, "started", error=str(failure)))
+            pull_requests.mark_failed(db, seen, str(failure))
+            lifecycle.enqueue_publish(db, s, seen)
 
 
 def give_up(s: Services, id: str, error: Exception) -> None:
@@ -153,4 +149,5 @@ def give_up(s: Services, id: str, error: Exception) -> None:
         message = f"The server failed ({safe_summary(error)}). Its log has more on {id}."
     with s.database.write() as db:
         if (row := db.get(PullRequestRow, id, lock=True)).stage == "preparing":
-            rounds.talk(db, s, rounds.begin(db, row, "started", error=message))
+            pull_requests.mark_failed(db, row, message)
+            lifecycle.enqueue_publish(db, s, row)

@@ -3,30 +3,29 @@
 import re
 from urllib.parse import unquote, urlsplit
 
-import sqlalchemy as sa
-
 from takosumi.base.database import Session
 from takosumi.base.errors import Conflict, Invalid
 from takosumi.base.git_url import GitUrl
 from takosumi.integrations.forges import FORGES
 from takosumi.integrations.forges.common import Forge
 from takosumi.integrations.forges.http import Api, ForgeError
-from takosumi.ledger import access, activity, connections, sources
+from takosumi.ledger import access, activity, connections, pull_requests, sources
 from takosumi.ledger.access import Action, Caller
+from takosumi.ledger.pull_requests import forge_links
 from takosumi.ledger.tables.connections import ConnectionRow
-from takosumi.ledger.tables.pull_requests import ForgeLinkRow, PullRequestRow
+from takosumi.ledger.tables.pull_requests import ForgeLinkRow
 from takosumi.ledger.tables.sources import SourceRow
 from takosumi.ledger.tables.workspaces import WorkspaceRow
 from takosumi.schemas.pull_requests import PullRequestSettings, PullRequestSetup
 from takosumi.schemas.sources import bare_url
-from takosumi.workflows.pull_requests import rounds
+from takosumi.workflows.pull_requests import lifecycle
 from takosumi.workflows.services import Services
 
 _REPOSITORY = re.compile(r"(?!\.+/)[\w.-]+(/(?!\.+(/|$))[\w.-]+)+", re.ASCII)
 
 
-def addresses(source_url: str, setup: PullRequestSetup) -> tuple[GitUrl, str]:
-    """The API's URL and the repository's name, which the Source's URL usually gives away."""
+def api_and_repository(source_url: str, setup: PullRequestSetup) -> tuple[GitUrl, str]:
+    """The Source's URL usually gives both away."""
     url, bare = GitUrl.parse(source_url), bare_url(source_url)
     path = unquote(urlsplit(bare).path if "://" in bare else bare.partition(":")[2]).strip("/")
     parts, api_path = path.split("/"), FORGES[setup.forge].api_path
@@ -79,18 +78,6 @@ def forge_of(db: Session, s: Services, link: ForgeLinkRow) -> Forge:
     return FORGES[link.forge](Api(link.api_url, guard, token), link.repository)
 
 
-def _status_name(db: Session, source: SourceRow) -> str:
-    """Two Sources of one repository must not overwrite each other's verdict."""
-    name = f"takosumi/{db.get(WorkspaceRow, source.workspace_id, lock=True).handle}/{source.name}"
-    is_taken = db.first(sa.select(ForgeLinkRow).filter_by(status_name=name[:200]))
-    return f"{name[:200]}/{source.id}" if is_taken else name[:200]
-
-
-def _pull_requests(db: Session, source_id: str) -> list[PullRequestRow]:
-    query = sa.select(PullRequestRow).filter_by(source_id=source_id).order_by(PullRequestRow.id)
-    return db.all(query.where(PullRequestRow.stage != "closed").with_for_update(key_share=True))
-
-
 def turn_on(
     s: Services, caller: Caller, source_id: str, setup: PullRequestSetup
 ) -> PullRequestSettings:
@@ -100,7 +87,7 @@ def turn_on(
         source = access.load(db, caller, Action.WRITE, SourceRow, source_id)
         access.refuse_apps(caller)
         access.load_within(db, source.workspace_id, ConnectionRow, setup.connection_id)
-        url, repository = addresses(source.url, setup)
+        url, repository = api_and_repository(source.url, setup)
         url.check(guard)
         token = _token(db, s, source.workspace_id, setup.connection_id, url)
     api = Api(url.text.rstrip("/"), guard, token)
@@ -110,38 +97,33 @@ def turn_on(
         forge.default_branch()
     except ForgeError as error:
         raise Conflict(str(error), reason="forge_call_failed") from None
-    place = {"forge": setup.forge, "api_url": api.url, "repository": repository}
-    values = place | {
-        "connection_id": setup.connection_id,
-        "by_operator": caller.is_operator,
-        "account": account.login,
-        "paused_until": None,
-    }
     with s.database.write() as db:
         access.require(db, caller, Action.WRITE, source.workspace_id)
-        name = _status_name(db, source)
-        db.insert_new(
-            ForgeLinkRow, id=source.id, workspace_id=source.workspace_id, status_name=name, **values
+        link = forge_links.save(
+            db,
+            source,
+            setup,
+            api_url=api.url,
+            repository=repository,
+            account=account.login,
+            by_operator=caller.is_operator,
         )
-        link = db.update(ForgeLinkRow, source.id, **values)
-        # The account or the repository may be another, so comments are looked for afresh.
-        mine = sa.update(PullRequestRow).filter_by(source_id=source.id)
-        db.execute(mine.values(comment_id=None, updated_at=PullRequestRow.updated_at))
-        for row in _pull_requests(db, source.id):
+        for row in pull_requests.lock_open(db, source.id):
             if row.forge_error:
-                rounds.ask(db, s, row)
-        activity.record(db, caller.account_id, "source.pull_requests_on", source, **place)
+                lifecycle.enqueue_refresh(db, s, row)
+        facts = {"forge": link.forge, "api_url": link.api_url, "repository": link.repository}
+        activity.record(db, caller.account_id, "source.pull_requests_on", source, **facts)
     return PullRequestSettings.of(link)
 
 
 def turn_off(db: Session, caller: Caller, source_id: str) -> None:
     source = access.load(db, caller, Action.WRITE, SourceRow, source_id)
-    if db.delete(ForgeLinkRow, ForgeLinkRow.id == source.id):
-        rows = _pull_requests(db, source.id)
-        rounds.stop_runs(db, [id for row in rows for id in row.run_ids], caller.account_id)
+    if forge_links.remove(db, source.id):
+        rows = pull_requests.lock_open(db, source.id)
+        lifecycle.cancel_plans(db, [id for row in rows for id in row.run_ids], caller.account_id)
         for row in rows:
             if row.stage != "started":
-                rounds.begin(db, row, "skipped", go_ahead_by=None, hold=None)
+                pull_requests.skip(db, row, revoke_go_ahead=True)
         activity.record(db, caller.account_id, "source.pull_requests_off", source)
 
 

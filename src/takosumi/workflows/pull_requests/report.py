@@ -8,13 +8,13 @@ from takosumi.integrations.forges.common import State
 from takosumi.ledger.runs import views as run_views
 from takosumi.ledger.tables.pull_requests import PullRequestRow
 from takosumi.ledger.tables.runs import RunRow
-from takosumi.schemas.pull_requests import HOLDS, PlannedCapsule, PullRequest
+from takosumi.schemas.pull_requests import HOLDS, PlannedCapsule, PullRequest, Status
 from takosumi.schemas.runs import ChangeCounts, Run
 from takosumi.workflows.pull_requests import views
 
 # GitHub takes 65,536 characters, and GitLab a million. A MySQL TEXT column takes 65,535 bytes.
 LARGEST_COMMENT = 60_000
-_STATES: dict[str, State] = {
+_STATES: dict[Status, State] = {
     "waiting": "waiting",
     "planning": "running",
     "planned": "success",
@@ -33,8 +33,8 @@ class Report:
     url: str
 
 
-def code(text: str) -> str:
-    """Others' text as a code span on one line, where no markup, mention or command works."""
+def code_span(text: str) -> str:
+    """Others' text on one line, where no markup, mention or command works."""
     shown = "".join(char if char.isprintable() else " " for char in text).replace("`", "'")
     return f"`{shown[:200].strip() or '?'}{'…' if len(shown) > 200 else ''}`"
 
@@ -75,16 +75,18 @@ def _details(run: Run, most: int) -> Iterator[str]:
     losses = [r for r in run.plan_resources or [] if {"delete", "forget"} & set(r.actions)]
     for item in losses[:most]:
         verb = "Destroys" if "delete" in item.actions else "Forgets"
-        yield f"- **{'Replaces' if 'create' in item.actions else verb}** {code(item.address)}"
+        yield f"- **{'Replaces' if 'create' in item.actions else verb}** {code_span(item.address)}"
     if losses[most:]:
         yield f"- Destructive changes not listed here: {len(losses[most:])}"
     findings = sorted(run.policy_findings or [], key=lambda item: item.effect)
     for finding in findings[:most]:
-        text = "it could not be evaluated" if finding.error else code(finding.message)
+        text = "it could not be evaluated" if finding.error else code_span(finding.message)
         addresses = finding.addresses or []
         rest = len(addresses[3:]) + (finding.more or 0)
-        places = ", ".join([*map(code, addresses[:3]), *([f"and {rest} more"] if rest else [])])
-        line = f"- **{_EFFECTS[finding.effect]}** {code(finding.rule)}: {text}"
+        places = ", ".join(
+            [*map(code_span, addresses[:3]), *([f"and {rest} more"] if rest else [])]
+        )
+        line = f"- **{_EFFECTS[finding.effect]}** {code_span(finding.rule)}: {text}"
         yield f"{line} ({places})" if places else line
     if findings[most:]:
         yield f"- Policy findings not listed here: {len(findings[most:])}"
@@ -92,7 +94,7 @@ def _details(run: Run, most: int) -> Iterator[str]:
 
 def _section(site: str, plan: PlannedCapsule, most: int) -> str:
     run = plan.run
-    title = f"#### {code(plan.name)} in {code(run.environment or '')}"
+    title = f"#### {code_span(plan.name)} in {code_span(run.environment or '')}"
     result = f"{_result(run)}. [Open the Run]({site}/runs/{run.id})"
     return "\n\n".join(filter(None, [title, result, "\n".join(_details(run, most))]))
 
@@ -126,13 +128,13 @@ def _is_alarming(run: Run) -> bool:
     return run.status == "failed" or not kinds.keys().isdisjoint({"destroy", "replace", "forget"})
 
 
-def write(db: Session, site: str, row: PullRequestRow) -> Report:
+def build_report(db: Session, site: str, row: PullRequestRow) -> Report:
     pull, url = views.view(db, row), f"{site}/pull-requests/{row.id}"
     for plan in pull.plans:
         plan.run = run_views.view(db, db.get(RunRow, plan.run.id))
     # Derived once more, so that a Run that has just ended counts the same in every line.
     if row.stage == "started":
-        pull.status = views.outcome([plan.run for plan in pull.plans], pull.error)
+        pull.status = views.status_of_runs([plan.run for plan in pull.plans], pull.error)
     is_worth = pull.status != "closed" and bool(pull.plans or pull.status in ("waiting", "failed"))
     return Report(
         _STATES.get(pull.status), _headline(pull), comment(site, pull, url), is_worth, url

@@ -13,7 +13,7 @@ from takosumi.schemas.pull_requests import PlannedCapsule, PullRequest, PullRequ
 from takosumi.schemas.runs import Run
 
 
-def outcome(runs: list[Run], error: str | None) -> Status:
+def status_of_runs(runs: list[Run], error: str | None) -> Status:
     statuses = {run.status for run in runs}
     if any(run.in_progress for run in runs):
         return "planning"
@@ -26,7 +26,10 @@ def view(db: Session, row: PullRequestRow) -> PullRequest:
     found = listing.entries(db, db.all(sa.select(RunRow).where(RunRow.id.in_(row.run_ids))))
     plans = [PlannedCapsule(name=entry.subject or "", run=entry.run) for entry in found]
     plans.sort(key=lambda plan: (plan.name, plan.run.environment, plan.run.id))
-    derived = {"preparing": "planning", "started": outcome([p.run for p in plans], row.error)}
+    derived = {
+        "preparing": "planning",
+        "started": status_of_runs([p.run for p in plans], row.error),
+    }
     return PullRequest.of(row, status=derived.get(row.stage, row.stage), plans=plans)
 
 

@@ -46,6 +46,6 @@ def pull_request_page(visit: Visit, id: str) -> Response:
 def give_go_ahead(visit: Visit, id: str) -> Response:
     with form_errors(visit) as problems:
         seen = GoAhead(commit=visit.field("commit"), base_ref=visit.field("base"))
-        visit.write(requests.go_ahead, visit.s, id, seen)
+        visit.write(requests.give_go_ahead, visit.s, id, seen)
         return redirect(f"/pull-requests/{id}")
     return _pull_request(visit, id, problems)

@@ -1,0 +1,155 @@
+"""Pull requests, and every change of their stage. The caller has locked the row.
+
+Each commit, and each new try at one, is a round. A new round forgets the last one's Runs, so the
+caller cancels those first.
+"""
+
+import time
+
+import sqlalchemy as sa
+
+from takosumi.base.database import Session
+from takosumi.base.errors import Conflict
+from takosumi.base.ids import new_id
+from takosumi.ledger import access
+from takosumi.ledger.access import Action
+from takosumi.ledger.tables.pull_requests import (
+    ForgeLinkRow,
+    PullRequestRow,
+    PullRequestStage,
+    Pusher,
+    RecordedPush,
+)
+from takosumi.schemas.pull_requests import GoAhead, Hold
+
+_KEPT_PUSHES = 50
+
+
+def lock_or_create(db: Session, link: ForgeLinkRow, number: int) -> PullRequestRow:
+    db.insert_new(
+        PullRequestRow,
+        id=new_id("pull"),
+        workspace_id=link.workspace_id,
+        source_id=link.id,
+        number=number,
+    )
+    query = sa.select(PullRequestRow).filter_by(source_id=link.id, number=number)
+    (row,) = db.all(query.with_for_update(key_share=True))
+    return row
+
+
+def lock_open(db: Session, source_id: str) -> list[PullRequestRow]:
+    query = sa.select(PullRequestRow).filter_by(source_id=source_id).order_by(PullRequestRow.id)
+    return db.all(query.where(PullRequestRow.stage != "closed").with_for_update(key_share=True))
+
+
+def record_push(db: Session, row: PullRequestRow, commit: str, by: Pusher) -> None:
+    if not any((push.commit, push.by) == (commit, by) for push in row.pushes):
+        pushes = [*row.pushes, RecordedPush(commit=commit, by=by, heard_at=time.time())]
+        db.update(PullRequestRow, row.id, pushes=pushes[-_KEPT_PUSHES:])
+
+
+def request_refresh(db: Session, row: PullRequestRow) -> PullRequestRow:
+    asked = PullRequestRow.asked + 1
+    return db.update(PullRequestRow, row.id, asked=asked, failed_calls=0, retry_at=None)
+
+
+def record_refresh(
+    db: Session,
+    row: PullRequestRow,
+    *,
+    title: str,
+    url: str,
+    author: str | None,
+    base_ref: str,
+    is_base_default: bool,
+    head_commit: str,
+    head_branch: str | None,
+) -> PullRequestRow:
+    """What the forge says. Another commit or base branch begins a round, without the go-ahead."""
+    if (head_commit, base_ref) != (row.head_commit, row.base_ref):
+        _begin_round(db, row, "checking")
+        db.update(PullRequestRow, row.id, go_ahead_by=None, hold=None, failed_fetches=0)
+    return db.update(
+        PullRequestRow,
+        row.id,
+        answered=row.asked,
+        title=title,
+        url=url if url.startswith(("https://", "http://")) else None,
+        author=author,
+        base_ref=base_ref,
+        is_base_default=is_base_default,
+        head_commit=head_commit,
+        head_branch=head_branch,
+    )
+
+
+def _begin_round(db: Session, row: PullRequestRow, stage: PullRequestStage) -> None:
+    round = row.round + 1
+    db.update(
+        PullRequestRow, row.id, stage=stage, round=round, run_ids=[], error=None, is_behind=False
+    )
+
+
+def recheck(db: Session, row: PullRequestRow, *, failed_fetches: int = 0) -> PullRequestRow:
+    _begin_round(db, row, "checking")
+    return db.update(PullRequestRow, row.id, failed_fetches=failed_fetches)
+
+
+def give_go_ahead(db: Session, row: PullRequestRow, account_id: str, request: GoAhead) -> bool:
+    """False if it has one already."""
+    if request.commit != row.head_commit or request.base_ref not in (None, row.base_ref):
+        raise Conflict(
+            "The pull request has another commit or base branch now. Read it again.",
+            reason="pull_request_moved",
+        )
+    if row.stage != "waiting":
+        if row.go_ahead_by:
+            return False
+        raise Conflict("The pull request waits for no go-ahead.", reason="go_ahead_not_needed")
+    _begin_round(db, row, "checking")
+    db.update(PullRequestRow, row.id, go_ahead_by=account_id)
+    return True
+
+
+def _has_go_ahead(db: Session, row: PullRequestRow) -> bool:
+    """It lapses with its giver's role."""
+    role = row.go_ahead_by and access.role_of(db, row.go_ahead_by, row.workspace_id)
+    return role in Action.WRITE.roles
+
+
+def prepare_or_hold(db: Session, row: PullRequestRow, hold: Hold | None) -> PullRequestRow:
+    if hold and not _has_go_ahead(db, row):
+        _begin_round(db, row, "waiting")
+        return db.update(PullRequestRow, row.id, hold=hold, go_ahead_by=None)
+    _begin_round(db, row, "preparing")
+    return db.update(PullRequestRow, row.id, hold=hold)
+
+
+def skip(db: Session, row: PullRequestRow, *, revoke_go_ahead: bool = False) -> None:
+    _begin_round(db, row, "skipped")
+    go_ahead_by = None if revoke_go_ahead else row.go_ahead_by
+    db.update(PullRequestRow, row.id, hold=None, go_ahead_by=go_ahead_by)
+
+
+def mark_started(
+    db: Session, row: PullRequestRow, run_ids: list[str], *, is_behind: bool, error: str | None
+) -> None:
+    db.update(
+        PullRequestRow, row.id, stage="started", run_ids=run_ids, is_behind=is_behind, error=error
+    )
+
+
+def mark_failed(db: Session, row: PullRequestRow, error: str) -> None:
+    """Before it had any Run."""
+    _begin_round(db, row, "started")
+    db.update(PullRequestRow, row.id, error=error)
+
+
+def mark_closed(db: Session, row: PullRequestRow) -> None:
+    db.update(PullRequestRow, row.id, stage="closed", go_ahead_by=None, hold=None)
+
+
+def abandon_fetches(db: Session) -> None:
+    """When their jobs are gone. The next webhook, or `takosumi pr plan`, starts them afresh."""
+    db.update_where(PullRequestRow, PullRequestRow.stage == "preparing", stage="checking")
