@@ -66,7 +66,7 @@ def test_attempts_keep_their_pause_and_come_to_an_end_and_old_entries_are_pruned
 
     api.call("DELETE", f"/notification-channels/{channel.id}", status=204)
     run_job(inside.services, "notify", second.id)
-    change(created_at=now() - log.LIFE)
+    change(created_at=now() - log.RETENTION)
     sweep(inside.services)
     assert [(entry.id, entry.status) for entry in entries()] == [(second.id, "dropped")]
     assert "removed" in api.refused(409, "POST", f"/notifications/{second.id}/retry").message

@@ -58,7 +58,7 @@ def test_each_service_is_recognised_from_its_address_alone_and_gets_the_link_who
     service, plugin, is_plain = chat._load(url)
 
     assert (service.name, is_plain) == (name, False)
-    (unsent,) = plugin._build_send_calls(**chat.message(plugin, letter(url)))
+    (unsent,) = plugin._build_send_calls(**chat.notify_arguments(plugin, letter(url)))
     assert LINK in unsent["body"]
 
 

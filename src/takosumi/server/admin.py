@@ -122,5 +122,5 @@ def export_backup(settings: Settings, backup_id: str, folder: Path) -> None:
         activity.record(db, None, "backup.exported", backup)
     blobs.save(backup.ref, folder / "records.json")
     if backup.state_archive:
-        with blobs.open(backup.state_archive["ref"]) as states:
+        with blobs.open(backup.state_archive.ref) as states:
             archive.unpack(states, folder)

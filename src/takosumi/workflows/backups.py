@@ -8,19 +8,17 @@ from typing import Any
 from takosumi.base import files
 from takosumi.base.blobs import Blobs
 from takosumi.base.database import Session
-from takosumi.base.ids import file_digest, new_id
-from takosumi.base.paging import Window, page
+from takosumi.base.ids import file_digest
 from takosumi.base.vault import Vault
-from takosumi.ledger import access, activity, capsules, dependencies, runs, state
+from takosumi.ledger import access, backups, capsules, dependencies, runs, state
 from takosumi.ledger.access import Action, Caller
 from takosumi.ledger.capsules import configs
-from takosumi.ledger.tables.backups import BackupRow
 from takosumi.ledger.tables.capsules import CapsuleRow, ConfigRow
 from takosumi.ledger.tables.sources import SourceRow
 from takosumi.ledger.tables.state import StateVersionRow
 from takosumi.ledger.tables.workspaces import WorkspaceRow
 from takosumi.schemas import codec
-from takosumi.schemas.backups import Artifact, Backup, BackupPage
+from takosumi.schemas.backups import Artifact, Backup
 from takosumi.schemas.dependencies import Dependency
 from takosumi.schemas.sources import Source
 from takosumi.schemas.workspaces import Workspace
@@ -53,14 +51,14 @@ def _pack_states(blobs: Blobs, versions: list[StateVersionRow], target: Path) ->
             archive.addfile(member, io.BytesIO(state.document(blobs, version)))
 
 
-def of_workspace(s: Services, caller: Caller, workspace_id: str) -> Backup:
+def create_workspace_backup(s: Services, caller: Caller, workspace_id: str) -> Backup:
     with s.database.read() as db:
         access.require(db, caller, Action.WRITE, workspace_id)
         chosen = capsules.live(db, CapsuleRow.workspace_id == workspace_id)
     return _create(s, caller, workspace_id, chosen)
 
 
-def of_capsule(s: Services, caller: Caller, capsule_id: str) -> Backup:
+def create_capsule_backup(s: Services, caller: Caller, capsule_id: str) -> Backup:
     with s.database.read() as db:
         capsule = access.load(db, caller, Action.WRITE, CapsuleRow, capsule_id)
     scope = {"capsule_id": capsule.id, "environment": capsule.environment}
@@ -85,19 +83,4 @@ def _create(
     with s.database.write() as db:
         access.require(db, caller, Action.WRITE, workspace_id)
         run = runs.record_done(db, "backup", workspace_id, caller.account_id, **scope)
-        backup = db.insert(
-            BackupRow,
-            id=new_id("bkp"),
-            workspace_id=workspace_id,
-            state_archive=states,
-            created_by_run_id=run.id,
-            **dict(stored) | scope,
-        )
-        activity.record(db, caller.account_id, "backup.created", backup, run.id)
-    return Backup.of(backup)
-
-
-def list_backups(db: Session, caller: Caller, workspace_id: str, window: Window) -> BackupPage:
-    access.require(db, caller, Action.READ, workspace_id)
-    rows, cursor = page(db, BackupRow, window, BackupRow.workspace_id == workspace_id)
-    return BackupPage(backups=list(map(Backup.of, rows)), next_cursor=cursor)
+        return backups.record(db, run, stored, states)

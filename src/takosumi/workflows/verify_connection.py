@@ -6,8 +6,7 @@ import httpx2
 
 from takosumi.base.errors import Failure
 from takosumi.base.git_url import GitUrl
-from takosumi.base.ids import now
-from takosumi.ledger import access, activity, connections, sources
+from takosumi.ledger import access, connections, sources
 from takosumi.ledger.access import Action, Caller
 from takosumi.ledger.connections.catalog import Probe
 from takosumi.ledger.oidc import keys
@@ -26,7 +25,7 @@ def verify(s: Services, caller: Caller, connection_id: str) -> ConnectionTest:
     if connections.status_of(connection) == "expired":
         return ConnectionTest(status="expired", checked="nothing", detail="It has expired.")
     hints = connections.hints_of(connection)
-    recipe = s.recipes.get((connection.credential_recipe or {}).get("id", ""))
+    recipe = connections.recipe_of(s.recipes, connection)
     pre_run = connections.pre_run_of(s.recipes, connection)
     if connection.kind and (url := (hints.provider_settings or {}).get("repositoryUrl")):
         result = _call_git(s, Remote(GitUrl.parse(url), guard, git_credential(s, connection)))
@@ -44,13 +43,9 @@ def verify(s: Services, caller: Caller, connection_id: str) -> ConnectionTest:
         # With a providerConfig the credential may be for another host than the recipe's.
         result = _shape_only("there is no call to make for it")
     with s.database.write() as db:
-        access.load(db, caller, Action.WRITE, ConnectionRow, connection_id, lock=True)
+        connections.record_test(db, caller, connection.id, result)
         if pre_run:  # so that they are published before the first Run needs them
             keys.current_and_next(db, s.vault, keys.RUN_ALGORITHM)
-        verified_at = now() if result.status == "verified" else None
-        db.update(ConnectionRow, connection.id, verified_at=verified_at)
-        facts = {"status": result.status, "checked": result.checked}
-        activity.record(db, caller.account_id, "connection.tested", connection, None, **facts)
     return result
 
 

@@ -7,24 +7,27 @@ and lets the guard see every connection that apprise makes.
 import os
 import subprocess
 import sys
+from typing import Literal
 
 from pydantic import Field
 
 from takosumi.base.network import Guard
 from takosumi.schemas import codec
 from takosumi.schemas.common import Wire
+from takosumi.schemas.notifications import ChannelKind
 
-SECONDS = 30
+TIMEOUT_SECONDS = 30
+Tone = Literal["info", "warning", "failure"]
 _TRUST = ("SSL_CERT_FILE", "SSL_CERT_DIR")
 
 
 class OutgoingMessage(Wire):
-    kind: str
+    kind: ChannelKind
     url: str = Field(repr=False)
     guard: Guard
     body: str | None = None  # without one, the address is only checked
     title: str = ""
-    tone: str = "info"
+    tone: Tone = "info"
     headers: dict[str, str] = {}
 
 
@@ -39,16 +42,16 @@ class Outcome(Wire):
     retry_after: int = 0
 
 
-def send(letter: OutgoingMessage, seconds: int = SECONDS) -> Outcome:
+def send(message: OutgoingMessage, seconds: int = TIMEOUT_SECONDS) -> Outcome:
     argv = [sys.executable, "-P", "-m", "takosumi.integrations.notifications.child", str(seconds)]
     # Only a webhook can use a proxy, since it is sent to an IP address that has been checked.
     env = {
         name: value
         for name, value in os.environ.items()
-        if name in _TRUST or (letter.kind == "webhook" and name.lower().endswith("_proxy"))
+        if name in _TRUST or (message.kind == "webhook" and name.lower().endswith("_proxy"))
     }
     done = subprocess.run(
-        argv, input=codec.dumps(letter), capture_output=True, env=env, check=False
+        argv, input=codec.dumps(message), capture_output=True, env=env, check=False
     )
     if done.returncode:
         return Outcome(detail="There was no answer in time, or one that could not be read.")

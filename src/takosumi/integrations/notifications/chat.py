@@ -33,7 +33,9 @@ class _Watch(logging.Handler):
 
         def noting(connection: http.client.HTTPConnection) -> http.client.HTTPResponse:
             response = get_response(connection)
-            self.answer = outcomes.answered(response.status, response.getheader("retry-after", ""))
+            self.answer = outcomes.of_response(
+                response.status, response.getheader("retry-after", "")
+            )
             return response
 
         http.client.HTTPConnection.getresponse = noting  # type: ignore[assignment,method-assign]
@@ -100,33 +102,33 @@ def _load(url: str) -> tuple[Service, Any, bool]:
     return service, plugin, found["schema"] == service.plain
 
 
-def message(plugin: Any, letter: OutgoingMessage) -> dict[str, Any]:
+def notify_arguments(plugin: Any, message: OutgoingMessage) -> dict[str, Any]:
     """For a service that takes only Markdown, apprise would escape the link and so break it."""
     is_markdown = plugin.resolve_format(NotifyFormat.TEXT) == NotifyFormat.MARKDOWN
     return {
-        "title": letter.title,
-        "body": (letter.body or "").replace("\n", "  \n" if is_markdown else "\n"),
-        "notify_type": NotifyType(letter.tone),
+        "title": message.title,
+        "body": (message.body or "").replace("\n", "  \n" if is_markdown else "\n"),
+        "notify_type": NotifyType(message.tone),
         "body_format": None if is_markdown else NotifyFormat.TEXT,
     }
 
 
-def send(letter: OutgoingMessage) -> Outcome:
-    service, plugin, is_plain = _load(letter.url)
+def send(message: OutgoingMessage) -> Outcome:
+    service, plugin, is_plain = _load(message.url)
     if service.self_hosted:
         host = str(getattr(plugin, "smtp_host", plugin.host)).strip("[]").lower()
         port = plugin.port or (80 if is_plain else 443)
-        letter.guard.check_name(host, port)
+        message.guard.check_name(host, port)
         if is_plain:
-            outcomes.require_encryption(letter.guard, host, port)
-    if letter.body is None:
+            outcomes.require_encryption(message.guard, host, port)
+    if message.body is None:
         return Outcome(ok=True, detail="", service=service.name)
     os.environ["NETRC"] = os.devnull  # or requests would sign in as the server's user
     if bundle := os.environ.get("SSL_CERT_FILE"):
         os.environ["REQUESTS_CA_BUNDLE"] = bundle
-    watch = _Watch(letter.guard, is_plain)
+    watch = _Watch(message.guard, is_plain)
     watch.begin()
-    if plugin.notify(**message(plugin, letter)):
+    if plugin.notify(**notify_arguments(plugin, message)):
         return Outcome(ok=True, detail=f"{service.name} took the message.")
     if watch.refusal:
         raise watch.refusal

@@ -1,4 +1,4 @@
-"""The process that sends. It reads a Letter, and writes an Outcome."""
+"""The process that sends. It reads an OutgoingMessage, and writes an Outcome."""
 
 import resource
 import signal
@@ -15,13 +15,13 @@ _MEMORY = 512 * 1024 * 1024
 def main() -> None:
     signal.alarm(int(sys.argv[1]))
     resource.setrlimit(resource.RLIMIT_DATA, (_MEMORY, _MEMORY))
-    letter = OutgoingMessage.model_validate_json(sys.stdin.buffer.read())
-    if letter.kind == "webhook":  # each is slow to load
+    message = OutgoingMessage.model_validate_json(sys.stdin.buffer.read())
+    if message.kind == "webhook":  # each is slow to load
         from takosumi.integrations.notifications.webhook import send
     else:
         from takosumi.integrations.notifications.chat import send
     try:
-        outcome = send(letter)
+        outcome = send(message)
     except Invalid as error:
         outcome = refusal(error)
     sys.stdout.buffer.write(codec.dumps(outcome))

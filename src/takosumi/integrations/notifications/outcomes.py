@@ -53,7 +53,7 @@ def _seconds(retry_after: str) -> int:
     return 0
 
 
-def answered(status: int, retry_after: str) -> Outcome:
+def of_response(status: int, retry_after: str) -> Outcome:
     advice = " Redirects are not followed." * (300 <= status < 400)
     return Outcome(
         ok=200 <= status < 300,

@@ -42,18 +42,18 @@ def check(guard: Guard, url: str) -> None:
         outcomes.require_encryption(guard, host, port)
 
 
-def send(letter: OutgoingMessage) -> Outcome:
-    check(letter.guard, letter.url)
+def send(message: OutgoingMessage) -> Outcome:
+    check(message.guard, message.url)
     try:
         answer = fetch.send(
-            letter.guard,
+            message.guard,
             "POST",
-            letter.url,
+            message.url,
             limit=0,
             seconds=20,
-            headers=letter.headers,
-            content=(letter.body or "").encode(),
+            headers=message.headers,
+            content=(message.body or "").encode(),
         )
     except OSError as error:
         return outcomes.failure(error, "The host has no address, or did not answer.")
-    return outcomes.answered(answer.status, answer.headers.get("retry-after", ""))
+    return outcomes.of_response(answer.status, answer.headers.get("retry-after", ""))

@@ -20,6 +20,7 @@ from takosumi.schemas.connections import (
     ConnectionFile,
     ConnectionPage,
     ConnectionStatus,
+    ConnectionTest,
     ScopeHints,
 )
 
@@ -36,13 +37,17 @@ def status_of(connection: ConnectionRow) -> ConnectionStatus:
 
 
 def hints_of(connection: ConnectionRow) -> ScopeHints:
-    return ScopeHints.model_validate(connection.scope_hints or {})
+    return connection.scope_hints or ScopeHints()
+
+
+def recipe_of(recipes: dict[str, Recipe], connection: ConnectionRow) -> Recipe | None:
+    """None for a Git credential, and if the operator has removed the recipe."""
+    return recipes.get(use.id) if (use := connection.credential_recipe) else None
 
 
 def pre_run_of(recipes: dict[str, Recipe], connection: ConnectionRow) -> PreRun | None:
-    use = connection.credential_recipe or {}
-    recipe = recipes.get(use.get("id", ""))
-    return recipe.pre_run.get(use["authMode"]) if recipe else None
+    use, recipe = connection.credential_recipe, recipe_of(recipes, connection)
+    return recipe.pre_run.get(use.auth_mode) if use and recipe else None
 
 
 def secrets_of(vault: Vault, connection: ConnectionRow) -> Secrets:
@@ -50,13 +55,13 @@ def secrets_of(vault: Vault, connection: ConnectionRow) -> Secrets:
 
 
 def view(connection: ConnectionRow) -> Connection:
-    recipe = connection.credential_recipe or {}
+    use = connection.credential_recipe
     return Connection.of(
         connection,
         status=status_of(connection),
         provider_source=connection.provider,
-        file_env_names=recipe.get("fileEnvNames") or None,
-        secret_partition=recipe.get("secretPartition"),
+        file_env_names=(use and use.file_env_names) or None,
+        secret_partition=use and use.secret_partition,
     )
 
 
@@ -66,11 +71,15 @@ def create(
     access.require(db, caller, Action.WRITE, request.workspace_id)
     if request.expires_at and request.expires_at <= now():
         raise Invalid("expiresAt must lie in the future.")
+    provider, use = rules.check(request, recipes)
     connection_id = new_id("conn")
     connection = db.insert(
         ConnectionRow,
         id=connection_id,
         workspace_id=request.workspace_id,
+        provider=provider,
+        kind=request.kind,
+        credential_recipe=use,
         display_name=request.display_name,
         env_names=sorted(request.values),
         scope_hints=request.scope_hints,
@@ -78,12 +87,25 @@ def create(
         sealed_secrets=vault.seal(
             Secrets(values=request.values, files=request.files), connection_id
         ),
-        **rules.check(request, recipes),
     )
     activity.record(
         db, caller.account_id, "connection.created", connection, provider=connection.provider
     )
     return view(connection)
+
+
+def mark_verified(db: Session, connection_id: str) -> None:
+    """Without a test, for values that there is no service to try on."""
+    db.update(ConnectionRow, connection_id, verified_at=now())
+
+
+def record_test(db: Session, caller: Caller, connection_id: str, test: ConnectionTest) -> None:
+    """One that fails cannot be used until it passes again."""
+    access.load(db, caller, Action.WRITE, ConnectionRow, connection_id, lock=True)
+    verified_at = now() if test.status == "verified" else None
+    connection = db.update(ConnectionRow, connection_id, verified_at=verified_at)
+    facts = {"status": test.status, "checked": test.checked}
+    activity.record(db, caller.account_id, "connection.tested", connection, None, **facts)
 
 
 def usable(db: Session, workspace_id: str, connection_id: str) -> ConnectionRow:

@@ -1,7 +1,5 @@
 """What a new Connection must look like. No message repeats a value."""
 
-from typing import Any
-
 from cryptography.exceptions import UnsupportedAlgorithm
 from cryptography.hazmat.primitives.serialization import load_pem_private_key, load_ssh_private_key
 
@@ -22,8 +20,8 @@ _LONGEST_VALUE = 100_000  # Linux refuses an environment entry above 128 KiB
 _META_ARGUMENTS = {"alias", "for_each", "count", "version", "source", "depends_on"}
 
 
-def check(request: ConnectionCreate, recipes: dict[str, Recipe]) -> dict[str, Any]:
-    """The columns that describe the Connection."""
+def check(request: ConnectionCreate, recipes: dict[str, Recipe]) -> tuple[str, RecipeUse | None]:
+    """Returns its provider, and how it uses its recipe. A Git credential has no recipe."""
     if not (request.values or request.files):
         raise Invalid("A Connection needs values or files.")
     for name, value in request.values.items():
@@ -33,7 +31,7 @@ def check(request: ConnectionCreate, recipes: dict[str, Recipe]) -> dict[str, An
     _check_hints(hints)
     if request.kind:
         _check_git(request, GIT_VALUES[request.kind], hints.provider_settings or {})
-        return {"provider": "git", "kind": request.kind}
+        return "git", None
     try:
         provider = provider_source(request.provider) if request.provider else ANY_PROVIDER
     except ValueError as error:
@@ -46,7 +44,7 @@ def check(request: ConnectionCreate, recipes: dict[str, Recipe]) -> dict[str, An
         provider = recipe.providers[0]
     if recipe.providers and provider not in recipe.providers:
         raise Invalid(f'The recipe "{recipe.id}" is for {recipe.providers[0]}, not {provider}.')
-    return {"provider": provider, "credential_recipe": _recipe_use(request, recipe)}
+    return provider, _recipe_use(request, recipe)
 
 
 def _check_hints(hints: ScopeHints) -> None:

@@ -21,9 +21,9 @@ def _clock(db: Session) -> sa.ColumnElement[datetime]:
 
 def renew(db: Session, node_id: str, seconds: int, pools: Iterable[str]) -> None:
     ends = db.execute(sa.select(_clock(db))).scalar_one() + timedelta(seconds=seconds)
-    lease = {"lease_ends_at": ends, "pools": sorted(pools)}
-    if not db.execute(sa.update(NodeRow).filter_by(id=node_id).values(lease)).rowcount:
-        db.insert(NodeRow, id=node_id, **lease)
+    served = sorted(pools)
+    if not db.update_where(NodeRow, NodeRow.id == node_id, lease_ends_at=ends, pools=served):
+        db.insert(NodeRow, id=node_id, lease_ends_at=ends, pools=served)
 
 
 def is_known(db: Session, node_id: str | None) -> bool:

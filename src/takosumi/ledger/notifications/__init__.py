@@ -25,7 +25,7 @@ from takosumi.schemas.notifications import (
     SecretRotation,
 )
 
-MOST = 20
+MOST_CHANNELS = 20
 
 
 class Secrets(Wire):
@@ -73,7 +73,9 @@ def _require_free(others: list[ChannelRow], name: str | None) -> None:
         raise Conflict("Another channel has this name. Choose a new one.", reason="name_taken")
 
 
-def _note(db: Session, actor: str | None, what: str, channel: ChannelRow, **facts: object) -> None:
+def _record_activity(
+    db: Session, actor: str | None, what: str, channel: ChannelRow, **facts: object
+) -> None:
     activity.record(db, actor, f"notification_channel.{what}", channel, name=channel.name, **facts)
 
 
@@ -89,19 +91,24 @@ def create(
     db.get(WorkspaceRow, workspace_id, lock=True)
     others = of_workspace(db, workspace_id)
     _require_free(others, request.name)
-    if len(others) >= MOST:
-        raise Conflict(f"A Workspace can have {MOST} notification channels. Remove one first.")
+    if len(others) >= MOST_CHANNELS:
+        raise Conflict(
+            f"A Workspace can have {MOST_CHANNELS} notification channels. Remove one first."
+        )
     id, signing = new_id("chan"), _new_signing_secret() if request.kind == "webhook" else None
     channel = db.insert(
         ChannelRow,
         id=id,
         workspace_id=workspace_id,
+        name=request.name,
+        kind=request.kind,
         service=service,
+        events=request.events,
+        environments=request.environments,
         by_operator=caller.is_operator,
         sealed_secrets=vault.seal(Secrets(url=request.url.strip(), signing=signing), id),
-        **request.model_dump(exclude={"url"}),
     )
-    _note(db, caller.account_id, "created", channel)
+    _record_activity(db, caller.account_id, "created", channel)
     return ChannelEnvelope(channel=Channel.of(channel), signing_secret=signing)
 
 
@@ -113,15 +120,22 @@ def update(
     _require_free(others, patch.name)
     if patch.environments == ["*"]:
         changes["environments"] = None
-    changes = {key: new for key, new in changes.items() if new != getattr(channel, key, None)}
-    fields = sorted(changes)
-    if url := changes.pop("url", None):
-        held = secrets_of(vault, channel).model_copy(update={"url": url.strip()})
-        changes["sealed_secrets"] = vault.seal(held, id)
-        changes |= {"service": service, "by_operator": caller.is_operator}
-    if changes:
-        channel = db.update(ChannelRow, id, **changes)
-        _note(db, caller.account_id, "updated", channel, fields=fields)
+    fields = sorted(key for key, new in changes.items() if new != getattr(channel, key, None))
+    if patch.url and service:
+        held = secrets_of(vault, channel).model_copy(update={"url": patch.url.strip()})
+        sealed, by_operator = vault.seal(held, id), caller.is_operator
+        db.update(ChannelRow, id, sealed_secrets=sealed, service=service, by_operator=by_operator)
+    if fields:
+        environments = patch.environments or channel.environments
+        channel = db.update(
+            ChannelRow,
+            id,
+            name=patch.name or channel.name,
+            events=patch.events or channel.events,
+            environments=None if patch.environments == ["*"] else environments,
+            enabled=channel.enabled if patch.enabled is None else patch.enabled,
+        )
+        _record_activity(db, caller.account_id, "updated", channel, fields=fields)
     return Channel.of(channel)
 
 
@@ -136,18 +150,17 @@ def rotate_secret(
         url=old.url, signing=_new_signing_secret(), former=old.signing, former_until=until
     )
     channel = db.update(ChannelRow, id, sealed_secrets=vault.seal(new, id))
-    _note(db, caller.account_id, "secret_rotated", channel)
+    _record_activity(db, caller.account_id, "secret_rotated", channel)
     return ChannelEnvelope(channel=Channel.of(channel), signing_secret=new.signing)
 
 
-def turn_off(db: Session, id: str) -> None:
-    """Because its receiver has said that it is gone."""
+def disable_gone_channel(db: Session, id: str) -> None:
     if (channel := db.find(ChannelRow, id, lock=True)) and channel.enabled:
-        _note(db, None, "lost", db.update(ChannelRow, id, enabled=False))
+        _record_activity(db, None, "lost", db.update(ChannelRow, id, enabled=False))
 
 
 def remove(db: Session, caller: Caller, id: str) -> None:
-    _note(db, caller.account_id, "removed", lock(db, caller, id))
+    _record_activity(db, caller.account_id, "removed", lock(db, caller, id))
     db.delete(ChannelRow, ChannelRow.id == id)
 
 

@@ -13,7 +13,7 @@ from takosumi.ledger.access import Action, Caller
 from takosumi.ledger.tables.notifications import PENDING, ChannelRow, NotificationRow
 from takosumi.schemas.notifications import Event, Notification, NotificationPage
 
-LIFE = timedelta(days=30)
+RETENTION = timedelta(days=30)
 MOST_PENDING = 1000
 
 
@@ -30,10 +30,24 @@ def add(db: Session, channel: ChannelRow, event: Event) -> NotificationRow:
         status="pending",
         next_attempt_at=now(),
     )
-    return end(db, row, "dropped", "Too many others were waiting.") if is_full else row
+    return finish(db, row, "dropped", "Too many others were waiting.") if is_full else row
 
 
-def end(
+def lock_pending(db: Session, id: str) -> NotificationRow | None:
+    row = db.find(NotificationRow, id, lock=True)
+    return row if row and row.status == "pending" else None
+
+
+def record_attempt(db: Session, row: NotificationRow, detail: str) -> NotificationRow:
+    return db.update(NotificationRow, row.id, attempts=row.attempts + 1, detail=detail)
+
+
+def schedule_retry(db: Session, row: NotificationRow, seconds: float) -> None:
+    db.publish(row.workspace_id)
+    db.update(NotificationRow, row.id, next_attempt_at=now() + timedelta(seconds=seconds))
+
+
+def finish(
     db: Session, row: NotificationRow, status: Literal["delivered", "failed", "dropped"], why: str
 ) -> NotificationRow:
     db.publish(row.workspace_id)
@@ -46,12 +60,12 @@ def reopen(db: Session, row: NotificationRow) -> NotificationRow:
 
 
 def drop_pending(db: Session, why: str) -> None:
-    pending = sa.update(NotificationRow).where(PENDING)
-    db.execute(pending.values(status="dropped", detail=why, next_attempt_at=None))
+    pending = NotificationRow.status == "pending"
+    db.update_where(NotificationRow, pending, status="dropped", detail=why, next_attempt_at=None)
 
 
 def prune(db: Session) -> None:
-    db.delete(NotificationRow, NotificationRow.created_at < now() - LIFE)
+    db.delete(NotificationRow, NotificationRow.created_at < now() - RETENTION)
 
 
 def get(db: Session, caller: Caller, id: str) -> Notification:

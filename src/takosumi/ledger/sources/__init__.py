@@ -50,7 +50,8 @@ def _check_credential(db: Session, workspace_id: str, url: GitUrl, connection_id
             f"Connection {connection_id} cannot sign in to a {url.scheme} URL. "
             "https needs a Git token, and ssh a Git key."
         )
-    home = (connection.scope_hints or {}).get("providerSettings", {}).get("repositoryUrl")
+    settings = connection.scope_hints.provider_settings if connection.scope_hints else None
+    home = (settings or {}).get("repositoryUrl")
     if home and (GitUrl.parse(home).host, GitUrl.parse(home).port) != (url.host, url.port):
         raise Invalid(f"Connection {connection_id} is for {home}, and is not sent to {url.host}.")
 

@@ -1,9 +1,8 @@
-from typing import Any
-
 from sqlalchemy import ForeignKey, Index
 from sqlalchemy.orm import Mapped, mapped_column
 
 from takosumi.ledger.tables.workspaces import Owned
+from takosumi.schemas.backups import Artifact
 
 
 class BackupRow(Owned):
@@ -16,5 +15,5 @@ class BackupRow(Owned):
     ref: Mapped[str] = mapped_column()
     digest: Mapped[str] = mapped_column()
     size_bytes: Mapped[int] = mapped_column()
-    state_archive: Mapped[dict[str, Any] | None] = mapped_column()
+    state_archive: Mapped[Artifact | None] = mapped_column()
     created_by_run_id: Mapped[str] = mapped_column(ForeignKey("runs.id"), index=True)

@@ -1,11 +1,11 @@
 from datetime import datetime
-from typing import Any
 
 from sqlalchemy import Index
 from sqlalchemy.orm import Mapped, mapped_column
 
 from takosumi.base.tables import Changing
 from takosumi.ledger.tables.workspaces import Owned
+from takosumi.schemas.connections import GitKind, RecipeUse, ScopeHints
 
 
 class ConnectionRow(Owned, Changing):
@@ -16,11 +16,11 @@ class ConnectionRow(Owned, Changing):
     noun = "Connection"
 
     provider: Mapped[str] = mapped_column()
-    kind: Mapped[str | None] = mapped_column()
-    credential_recipe: Mapped[dict[str, Any] | None] = mapped_column()
+    kind: Mapped[GitKind | None] = mapped_column()
+    credential_recipe: Mapped[RecipeUse | None] = mapped_column()
     display_name: Mapped[str | None] = mapped_column()
-    env_names: Mapped[list[Any]] = mapped_column()
-    scope_hints: Mapped[dict[str, Any] | None] = mapped_column()
+    env_names: Mapped[list[str]] = mapped_column()
+    scope_hints: Mapped[ScopeHints | None] = mapped_column()
     sealed_secrets: Mapped[bytes] = mapped_column()
     verified_at: Mapped[datetime | None] = mapped_column()
     expires_at: Mapped[datetime | None] = mapped_column()

@@ -1,5 +1,4 @@
 from datetime import datetime
-from typing import Any
 
 from sqlalchemy.orm import Mapped, mapped_column
 
@@ -11,4 +10,4 @@ class NodeRow(Record):
     noun = "node"
 
     lease_ends_at: Mapped[datetime] = mapped_column()
-    pools: Mapped[list[Any]] = mapped_column()
+    pools: Mapped[list[str]] = mapped_column()

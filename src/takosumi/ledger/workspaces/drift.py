@@ -2,7 +2,6 @@
 
 import hashlib
 from datetime import UTC, datetime, timedelta
-from typing import Any
 
 import sqlalchemy as sa
 
@@ -17,6 +16,7 @@ from takosumi.ledger.tables.workspaces import WorkspaceRow
 from takosumi.schemas.drift import DriftSchedule, ScheduledCheck
 
 _EPOCH = datetime.fromtimestamp(0, UTC)
+_POSTPONEMENT = timedelta(minutes=5)
 
 
 def next_check(capsule_id: str, hours: int, after: datetime) -> datetime:
@@ -27,16 +27,18 @@ def next_check(capsule_id: str, hours: int, after: datetime) -> datetime:
     return first + ((after - first) // period + 1) * period
 
 
-def _entry(workspace_id: str, capsule_id: str, hours: int) -> dict[str, Any]:
+def _add(db: Session, workspace_id: str, capsule_id: str, hours: int) -> None:
     due_at = next_check(capsule_id, hours, now())
-    return {"id": capsule_id, "workspace_id": workspace_id, "every_hours": hours, "due_at": due_at}
+    db.insert(
+        ScheduleRow, id=capsule_id, workspace_id=workspace_id, every_hours=hours, due_at=due_at
+    )
 
 
 def schedule(db: Session, capsule: CapsuleRow) -> None:
     """A new Capsule. The lock keeps a change of policy from missing it."""
     db.get(WorkspaceRow, capsule.workspace_id, lock=True)
     if hours := access.policy_of(db, capsule.workspace_id).drift_hours(capsule.environment):
-        db.insert(ScheduleRow, **_entry(capsule.workspace_id, capsule.id, hours))
+        _add(db, capsule.workspace_id, capsule.id, hours)
 
 
 def reschedule(db: Session, workspace_id: str) -> None:
@@ -52,8 +54,33 @@ def reschedule(db: Session, workspace_id: str) -> None:
     if changed:
         old = sa.delete(ScheduleRow).where(ScheduleRow.id == sa.bindparam("capsule"))
         db.connection.execute(old, [{"capsule": id} for id in changed])
-    if new := [_entry(workspace_id, id, hours) for id, hours in changed.items() if hours]:
-        db.connection.execute(sa.insert(ScheduleRow), new)
+    for id, hours in changed.items():
+        if hours:
+            _add(db, workspace_id, id, hours)
+
+
+def unschedule(db: Session, entry: ScheduleRow) -> None:
+    db.delete(ScheduleRow, ScheduleRow.id == entry.id)
+
+
+def postpone(db: Session, entry: ScheduleRow) -> None:
+    db.update(ScheduleRow, entry.id, due_at=now() + _POSTPONEMENT)
+
+
+def advance(db: Session, entry: ScheduleRow) -> None:
+    """Missed turns are not made up for, and a late check is not followed at once by the next."""
+    rested = now() + timedelta(hours=entry.every_hours) / 2
+    db.update(ScheduleRow, entry.id, due_at=next_check(entry.id, entry.every_hours, rested))
+
+
+def mark_check_started(db: Session, entry: ScheduleRow, run_id: str, node_id: str) -> None:
+    db.update(ScheduleRow, entry.id, run_id=run_id, watched_by=node_id)
+
+
+def mark_check_ended(db: Session, capsule_id: str, node_id: str) -> None:
+    """Unless another node has started the next one."""
+    watched = (ScheduleRow.id == capsule_id) & (ScheduleRow.watched_by == node_id)
+    db.update_where(ScheduleRow, watched, watched_by=None)
 
 
 def list_schedule(db: Session, caller: Caller, workspace_id: str, window: Window) -> DriftSchedule:

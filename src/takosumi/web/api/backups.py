@@ -1,7 +1,8 @@
+from takosumi.ledger import backups
 from takosumi.schemas.backups import BackupEnvelope, BackupPage
 from takosumi.web.api.parameters import CapsuleId, WorkspaceId
 from takosumi.web.routing import Call, Paged, router
-from takosumi.workflows import backups
+from takosumi.workflows.backups import create_capsule_backup, create_workspace_backup
 
 routes = router("backups")
 
@@ -13,9 +14,9 @@ async def list_backups(call: Call, id: WorkspaceId, window: Paged) -> BackupPage
 
 @routes.post("/workspaces/{workspaceId}/backups", status_code=201)
 def back_up_workspace(call: Call, id: WorkspaceId) -> BackupEnvelope:
-    return BackupEnvelope(backup=backups.of_workspace(call.s, call.caller, id))
+    return BackupEnvelope(backup=create_workspace_backup(call.s, call.caller, id))
 
 
 @routes.post("/capsules/{capsuleId}/backups", status_code=201)
 def back_up_capsule(call: Call, id: CapsuleId) -> BackupEnvelope:
-    return BackupEnvelope(backup=backups.of_capsule(call.s, call.caller, id))
+    return BackupEnvelope(backup=create_capsule_backup(call.s, call.caller, id))

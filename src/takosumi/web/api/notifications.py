@@ -46,7 +46,7 @@ def rotate_signing_secret(
 @routes.post("/notification-channels/{channelId}/test", status_code=202)
 def test_channel(call: Call, id: ChannelId) -> wire.NotificationEnvelope:
     """Queues a message that is tried once."""
-    return wire.NotificationEnvelope(notification=call.write(channels.test, call.s, id))
+    return wire.NotificationEnvelope(notification=call.write(channels.send_test, call.s, id))
 
 
 @routes.get("/workspaces/{workspaceId}/notifications")
@@ -67,9 +67,9 @@ async def get_notification(
     def look() -> wire.Notification:
         return call.read(log.get, id)
 
-    news, first = call.s.database.pubsub, await run_in_threadpool(look)
+    pubsub, first = call.s.database.pubsub, await run_in_threadpool(look)
     found = await wait_for(
-        news, first.workspace_id, prefer, first, look, lambda n: not n.is_pending
+        pubsub, first.workspace_id, prefer, first, look, lambda n: not n.is_pending
     )
     return wire.NotificationEnvelope(notification=found)
 

@@ -27,16 +27,13 @@ from takosumi.workflows.services import Services
 
 
 @dataclass(frozen=True)
-class Bound:
+class BoundConnection:
     binding: ProviderBinding
     connection: ConnectionRow
     recipe: Recipe
+    mode: str
     secrets: Secrets
     grant: Grant
-
-    @property
-    def mode(self) -> str:
-        return str((self.connection.credential_recipe or {})["authMode"])
 
     @property
     def pre_run(self) -> PreRun | None:
@@ -88,7 +85,7 @@ def bind(
     graph: ModuleGraph,
     bindings: list[ProviderBinding],
     grant: Grant,
-) -> list[Bound]:
+) -> list[BoundConnection]:
     free = {(item.provider, item.label) for item in graph.requirements}
     choices = ", ".join(f"{label} ({provider})" for provider, label in sorted(free)) or "none"
     bound = []
@@ -100,24 +97,25 @@ def bind(
             )
         free.remove((binding.provider, binding.label))
         connection = connections.usable(db, workspace_id, binding.connection_id)
-        recipe = s.recipes.get((connection.credential_recipe or {}).get("id", ""))
-        if recipe is None:
+        recipe = connections.recipe_of(s.recipes, connection)
+        if recipe is None or (use := connection.credential_recipe) is None:
             raise _invalid(f"Connection {connection.id} is for Git, or its recipe was removed.")
         serves = {connection.provider, *recipe.providers}
         if not {binding.provider, rules.ANY_PROVIDER} & serves:
             raise _invalid(
                 f"Connection {connection.id} is for {connection.provider}, not {binding.provider}."
             )
-        item = Bound(
-            binding, connection, recipe, connections.secrets_of(s.vault, connection), grant
-        )
+        secrets = connections.secrets_of(s.vault, connection)
+        item = BoundConnection(binding, connection, recipe, use.auth_mode, secrets, grant)
         if item.pre_run and {*recipe.auth_modes[item.mode]} - item.secrets.values.keys():
             raise _invalid(f"Connection {connection.id} lacks values that its recipe now needs.")
         bound.append(item)
     return bound
 
 
-def deliver(graph: ModuleGraph, bound: list[Bound], inputs: Inputs) -> list[ProviderResolution]:
+def deliver(
+    graph: ModuleGraph, bound: list[BoundConnection], inputs: Inputs
+) -> list[ProviderResolution]:
     resolutions = []
     for item in bound:
         separate = _needs_arguments(item.binding.provider, graph, bound)
@@ -129,7 +127,7 @@ def deliver(graph: ModuleGraph, bound: list[Bound], inputs: Inputs) -> list[Prov
     return resolutions
 
 
-def _needs_arguments(provider: str, graph: ModuleGraph, bound: list[Bound]) -> bool:
+def _needs_arguments(provider: str, graph: ModuleGraph, bound: list[BoundConnection]) -> bool:
     """Whether arguments must keep a credential from a configuration that it is not for."""
     peers = {item.binding.label: item for item in bound if item.binding.provider == provider}
     labels = [need.label for need in graph.requirements if need.provider == provider]
@@ -166,7 +164,7 @@ def shared_by_accident(
     ]
 
 
-def _as_environment(item: Bound, inputs: Inputs, skip: set[str]) -> None:
+def _as_environment(item: BoundConnection, inputs: Inputs, skip: set[str]) -> None:
     for name, value in item.values.items():
         if name not in skip and inputs.env.setdefault(name, value) != value:
             raise _invalid(
@@ -189,7 +187,9 @@ def _literal(value: Any) -> Any:
     return without_templates(value) if isinstance(value, str) else value
 
 
-def _as_arguments(item: Bound, inputs: Inputs, graph: ModuleGraph, names: dict[str, str]) -> None:
+def _as_arguments(
+    item: BoundConnection, inputs: Inputs, graph: ModuleGraph, names: dict[str, str]
+) -> None:
     label, outline = item.binding.label, graph.root.outline
     own = outline.provider_blocks.get(label, []) if outline else []
     arguments: dict[str, Any] = {}
@@ -213,7 +213,7 @@ def _as_arguments(item: Bound, inputs: Inputs, graph: ModuleGraph, names: dict[s
             inputs.child_providers[item.binding.module_local_name] = item.binding.provider
 
 
-def _resolution(item: Bound, graph: ModuleGraph, separate: bool) -> ProviderResolution:
+def _resolution(item: BoundConnection, graph: ModuleGraph, separate: bool) -> ProviderResolution:
     binding = item.binding
     file_names = [file.env_name for file in item.secrets.files if file.env_name]
     return ProviderResolution(

@@ -14,6 +14,7 @@ from takosumi.schemas.notifications import (
     Channel,
     ChannelCreate,
     ChannelEnvelope,
+    ChannelKind,
     ChannelPatch,
     Event,
     Notification,
@@ -22,7 +23,7 @@ from takosumi.workflows.notifications import deliver, events
 from takosumi.workflows.services import Services
 
 
-def _service_of(s: Services, caller: Caller, kind: str, url: str) -> str:
+def _service_of(s: Services, caller: Caller, kind: ChannelKind, url: str) -> str:
     """Nothing is contacted."""
     guard = sources.guard_for(s.settings, caller.is_operator)
     try:
@@ -57,11 +58,11 @@ def update(s: Services, caller: Caller, id: str, patch: ChannelPatch) -> Channel
         return notifications.update(db, caller, s.vault, id, patch, service)
 
 
-def test(db: Session, caller: Caller, s: Services, id: str) -> Notification:
+def send_test(db: Session, caller: Caller, s: Services, id: str) -> Notification:
     """It goes the way of any other. While one waits, asking again returns it."""
     channel = notifications.lock(db, caller, id)
     for row in db.all(sa.select(NotificationRow).filter_by(channel_id=id).where(PENDING)):
-        if row.event["type"] == "channel.tested":
+        if row.event.type == "channel.tested":
             return Notification.of(row)
     data = events.about_workspace(db, channel.workspace_id)
     row = log.add(db, channel, Event(type="channel.tested", timestamp=now(), data=data))
@@ -81,7 +82,7 @@ def retry(db: Session, caller: Caller, s: Services, id: str) -> Notification:
     if row.status == "delivered":
         raise Conflict("This notification has been delivered.", reason="notification_delivered")
     channel = db.find(ChannelRow, row.channel_id)
-    if why := deliver.address_problem(db, channel, Event.model_validate(row.event)):
+    if why := deliver.reason_not_to_send(db, channel, row.event):
         raise Conflict(f"It cannot be sent again. {why}", reason="notification_not_due")
     assert channel is not None
     events.enqueue(db, s, row := log.reopen(db, row))

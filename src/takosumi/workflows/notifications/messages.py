@@ -6,6 +6,7 @@ message has no text from a repository, and names keep only their letters, digits
 
 import re
 
+from takosumi.integrations.notifications import Tone
 from takosumi.schemas.notifications import Event, RunFacts
 
 _NOUNS = {
@@ -17,7 +18,7 @@ _NOUNS = {
     "restore": "state edit",
     "source_sync": "sync",
 }
-TONES = {"run.failed": "failure", "drift.appeared": "warning"}
+TONES: dict[str, Tone] = {"run.failed": "failure", "drift.appeared": "warning"}
 
 
 def _inert(name: str) -> str:

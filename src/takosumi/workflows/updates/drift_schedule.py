@@ -1,7 +1,5 @@
 """Starting the drift checks that are due, a few at a time however many are overdue."""
 
-from datetime import timedelta
-
 import sqlalchemy as sa
 import structlog
 
@@ -15,16 +13,15 @@ from takosumi.ledger.tables.capsules import CapsuleRow, ConfigRow
 from takosumi.ledger.tables.drift import WATCHED, ScheduleRow
 from takosumi.ledger.tables.runs import RunRow
 from takosumi.ledger.tables.workspaces import WorkspaceRow
-from takosumi.ledger.workspaces.drift import next_check
+from takosumi.ledger.workspaces import drift
 from takosumi.workflows.run_requests import plan, pools
 from takosumi.workflows.services import Services
 
 log = structlog.get_logger()
-_AT_A_LOOK = 100
-_POSTPONEMENT = timedelta(minutes=5)
+_BATCH = 100
 
 
-def _room(s: Services) -> tuple[int, set[str]]:
+def _free_slots(s: Services) -> tuple[int, set[str]]:
     """How many more checks this worker may start, and the pools in which its own lie stranded."""
     mine = sa.select(ScheduleRow.id, ScheduleRow.run_id, RunRow.stage).join(
         RunRow, RunRow.id == ScheduleRow.run_id
@@ -36,11 +33,7 @@ def _room(s: Services) -> tuple[int, set[str]]:
     ended = [id for id, _, stage in started if stage not in WORKING]
     for id in ended:
         with s.database.write() as db:
-            db.execute(
-                sa.update(ScheduleRow)
-                .filter_by(id=id, watched_by=s.node_id)
-                .values(watched_by=None)
-            )
+            drift.mark_check_ended(db, id, s.node_id)
     most = s.settings.concurrent_drift_checks or max(1, s.settings.concurrent_runs // 4)
     return most - len(awaited) + len(stranded), set(stranded)
 
@@ -50,23 +43,21 @@ def _pool(db: Session, s: Services, capsule: CapsuleRow) -> str:
     return pools.of_runner(s.settings, runner_id)
 
 
-def _take_turn(db: Session, s: Services, capsule_id: str, stranded: set[str]) -> bool:
+def _start_check(db: Session, s: Services, capsule_id: str, stranded: set[str]) -> bool:
     """Whether a check was started."""
     capsule = db.get(CapsuleRow, capsule_id, lock=True)
     entry = db.find(ScheduleRow, capsule_id, lock=True)
     if entry is None or entry.due_at > now():
         return False  # another worker was first
     if capsule.status == "destroyed":
-        db.delete(ScheduleRow, ScheduleRow.id == entry.id)
+        drift.unschedule(db, entry)
         return False
     at_work = runs.of_capsule(db, capsule.id, WORKING)
     is_applying = any(run.applied_by for run in at_work)  # what it makes would read as drift
     if is_applying or _pool(db, s, capsule) in stranded:
-        db.update(ScheduleRow, entry.id, due_at=now() + _POSTPONEMENT)
+        drift.postpone(db, entry)
         return False
-    # Missed turns are not made up for, and a late check is not followed at once by the next.
-    rested = now() + timedelta(hours=entry.every_hours) / 2
-    db.update(ScheduleRow, entry.id, due_at=next_check(entry.id, entry.every_hours, rested))
+    drift.advance(db, entry)
     if (
         capsule.status not in ("active", "stale")
         or db.get(WorkspaceRow, capsule.workspace_id).archived_at
@@ -75,7 +66,7 @@ def _take_turn(db: Session, s: Services, capsule_id: str, stranded: set[str]) ->
         return False
     snapshot = plan.deployed_snapshot(db, capsule)
     run = plan.enqueue(db, s, capsule, runs.SYSTEM, snapshot, kind="drift_check")
-    db.update(ScheduleRow, entry.id, run_id=run.id, watched_by=s.node_id)
+    drift.mark_check_started(db, entry, run.id, s.node_id)
     return True
 
 
@@ -83,14 +74,14 @@ def check_due(s: Services) -> None:
     """Any number of workers may call it: the Capsule's lock lets one of them take each turn."""
     due = sa.select(ScheduleRow).where(ScheduleRow.due_at <= now()).order_by(ScheduleRow.due_at)
     with s.database.read() as db:
-        entries = db.all(due.limit(_AT_A_LOOK))
-    free, stranded = _room(s) if entries else (0, set())
+        entries = db.all(due.limit(_BATCH))
+    free, stranded = _free_slots(s) if entries else (0, set())
     for entry in entries:
         if free <= 0:
             return
         try:
             with s.database.write() as db:
-                free -= _take_turn(db, s, entry.id, stranded)
+                free -= _start_check(db, s, entry.id, stranded)
         except TRANSIENT:
             raise
         except Exception as error:  # one Capsule must not keep the rest from their turns

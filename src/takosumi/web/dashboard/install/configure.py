@@ -8,6 +8,7 @@ from starlette.datastructures import UploadFile
 
 from takosumi.base import files
 from takosumi.base.errors import Conflict, Invalid, Refusal
+from takosumi.ledger.drafts import attach_state, save_answers
 from takosumi.ledger.workspaces import projects
 from takosumi.schemas.installs import InstallCapsule, InstallRequest, InstallSource
 from takosumi.web.dashboard.frame import FormErrors, context_of, form_errors, show
@@ -68,7 +69,7 @@ def configure(visit: Visit, id: str, module: str = "", manifest: str = "") -> Re
 def _save(module_form: ModuleForm, id: str) -> None:
     where = {name: module_form.visit.field(name) for name in ("module", "manifest")}
     answers = dict.fromkeys(module_form.initial) | module_form.typed | where
-    module_form.visit.write(drafts.save, module_form.visit.s, id, answers)
+    module_form.visit.write(save_answers, module_form.visit.s.vault, id, answers)
 
 
 def _posted(visit: Visit, draft: Draft) -> ModuleForm:
@@ -99,9 +100,9 @@ def _take_state(module_form: ModuleForm, draft: Draft) -> None:
             except Invalid:
                 module_form.errors["state"] = "state"
                 return
-        visit.write(drafts.attach_state, draft.row.id, kept.id)
+        visit.write(attach_state, draft.row.id, kept.id)
     elif visit.field("forget_state"):
-        visit.write(drafts.attach_state, draft.row.id, None)
+        visit.write(attach_state, draft.row.id, None)
     elif draft.row.state_import_id and draft.state is None:
         module_form.errors["state"] = "old_state"
 

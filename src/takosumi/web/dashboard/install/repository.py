@@ -12,6 +12,7 @@ from takosumi.base.git_url import GitUrl
 from takosumi.base.paging import Window
 from takosumi.ledger import access, workspaces
 from takosumi.ledger.access import Action
+from takosumi.ledger.drafts import discard
 from takosumi.ledger.runs.stages import WORKING
 from takosumi.schemas.sources import SourceCreate, repository_name
 from takosumi.web.dashboard import connection_form
@@ -196,6 +197,6 @@ def fetch_again(visit: Visit, id: str) -> Response:
 
 
 @routes.post("/new/{id}/discard")
-def discard(visit: Visit, id: str) -> Response:
-    place = context_of(visit, visit.write(drafts.discard, id))
+def discard_draft(visit: Visit, id: str) -> Response:
+    place = context_of(visit, visit.write(discard, id))
     return redirect(f"/new?workspace={place.workspace.handle}")

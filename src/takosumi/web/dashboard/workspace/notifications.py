@@ -117,7 +117,7 @@ async def _send(
 
 @routes.post(_TAB + "/{id}/test")
 async def try_channel(visit: Visit, handle: str, id: str) -> Response:
-    return await _send(visit, handle, id, channels.test)
+    return await _send(visit, handle, id, channels.send_test)
 
 
 @routes.post(_TAB + "/log/{id}/retry")

@@ -4,10 +4,8 @@ from contextlib import suppress
 
 from takosumi.base.database import Session
 from takosumi.base.errors import NotFound
-from takosumi.base.ids import now
 from takosumi.ledger import connections
 from takosumi.ledger.access import Caller
-from takosumi.ledger.tables.connections import ConnectionRow
 from takosumi.schemas.capsules import SecretReference
 from takosumi.schemas.connections import secrets_connection
 from takosumi.workflows.services import Services
@@ -22,7 +20,7 @@ def keep(
         return {}
     request, keys = secrets_connection(workspace_id, name, secrets)
     made = connections.create(db, caller, s.vault, s.recipes, request)
-    db.update(ConnectionRow, made.id, verified_at=now())  # there is no service to try it on
+    connections.mark_verified(db, made.id)
     return {name: SecretReference(connection_id=made.id, key=key) for name, key in keys.items()}
 
 
