@@ -23,7 +23,7 @@ ISSUER = "https://id.example.test"
 def test_only_a_verified_address_finds_an_account_and_only_the_first_time(server):
     def recognise(email, verified=True, subject=None, issuer=ISSUER):
         person = Person(issuer, subject or unique(), email, verified)
-        return identities.recognise(db, person, ["example.test"])
+        return identities.find_or_create_account(db, person, ["example.test"])
 
     with server.database.write() as db:
         ada, invited = accounts.ensure(db, f"k{address()}"), accounts.ensure(db, address())

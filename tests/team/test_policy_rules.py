@@ -9,7 +9,7 @@ from takosumi.runner.rules.subject import resources_of
 from takosumi.runner.tofu.plan import read_plan
 from takosumi.schemas import codec
 from takosumi.schemas.rules import ApprovalRule, PolicyRule
-from takosumi.workflows.policy_rules import stock
+from takosumi.workflows.policy_rules import stock_rules
 from tests.support.repository import thing, variable
 
 
@@ -38,7 +38,7 @@ def judged(rules, *changes, **options):
 
 def test_the_stock_rules_name_exactly_what_offends():
     found = judged(
-        stock().rules,
+        stock_rules().rules,
         change("aws_db_instance.replaced", "delete create", {}),
         change("aws_db_instance.resized", "update", {"tags": {"owner": "a"}}),
         change("x.bare", "create", {"tags": None}),
@@ -54,7 +54,7 @@ def test_the_stock_rules_name_exactly_what_offends():
     assert found["protect-databases"].addresses == ["aws_db_instance.replaced"]
     assert found["require-tags"].addresses == ["x.bare", "x.other", "x.computed"]
     assert (len(found["cap-deletions"].addresses), found["cap-deletions"].more) == (100, 11)
-    assert judged(stock().rules, *(change(f"x.gone{n}", "delete") for n in range(10))) == {}
+    assert judged(stock_rules().rules, *(change(f"x.gone{n}", "delete") for n in range(10))) == {}
 
 
 def test_a_rule_that_cannot_be_evaluated_denies_and_no_rule_reads_a_secret():
@@ -101,7 +101,7 @@ def test_typing_errors_are_found_before_a_rule_is_saved():
     sound = "[1].all(n, type(n) == int) && timestamp('2030-01-04T00:00:00Z').getDayOfWeek() == 5"
     rules = [rule(*item) for item in (wrong | {"sound": sound}).items()]
 
-    found = compile_errors([*stock().rules, *map(PolicyRule.model_validate, rules)])
+    found = compile_errors([*stock_rules().rules, *map(PolicyRule.model_validate, rules)])
 
     assert list(found) == list(wrong) and "1:18" in found["cut"]
     assert judged(rules[-1:], change("x.it", "create"))["sound"].error is None

@@ -53,19 +53,13 @@ def verify(database: Database, email: str, *, reset: bool) -> None:
     with database.write() as db:
         account = _existing(db, email)
         if reset:
-            recovery.take_credentials(db, account.id)
-        db.update(AccountRow, account.id, email_verified=True)
+            recovery.revoke_credentials(db, account.id)
+        accounts.mark_verified(db, account.id)
 
 
 def demote(database: Database, email: str) -> None:
     with database.write() as db:
-        account = _existing(db, email)
-        if not account.is_operator:
-            raise SetupError(f"{account.email} is not an operator.")
-        db.update(AccountRow, account.id, is_operator=False)
-        if accounts.first_operator(db) is None:  # the next start would make one again
-            advice = "First make another: `takosumi admin token EMAIL --operator`."
-            raise SetupError(f"{account.email} is the only operator. {advice}")
+        accounts.demote(db, _existing(db, email))
 
 
 def url_file(settings: Settings) -> Path:

@@ -29,12 +29,12 @@ from takosumi.workflows.services import Services
 
 
 @cache
-def stock() -> StockRules:
+def stock_rules() -> StockRules:
     text = files("takosumi.runner.rules").joinpath("stock.toml").read_text("utf-8")
     return StockRules.model_validate(tomllib.loads(text))
 
 
-def _require_sound(rules: Sequence[PolicyRule]) -> None:
+def _require_compilable(rules: Sequence[PolicyRule]) -> None:
     if found := evaluate.compile_errors(rules):
         raise Invalid(" ".join(f'Correct the rule "{n}": {why}.' for n, why in found.items()))
 
@@ -44,7 +44,7 @@ def update_workspace(s: Services, caller: Caller, id: str, patch: WorkspacePatch
     if patch.policy and patch.policy.rules:
         with s.database.read() as db:
             access.require(db, caller, Action.WRITE, id)
-        _require_sound(patch.policy.rules)
+        _require_compilable(patch.policy.rules)
     with s.database.write() as db:
         return workspaces.update(db, caller, id, patch)
 
@@ -53,7 +53,7 @@ def version(rules: Sequence[ByEnvironment]) -> str:
     return digest(codec.canonical(list(rules)))
 
 
-def replace(
+def replace_rules(
     s: Services,
     caller: Caller,
     id: str,
@@ -64,7 +64,7 @@ def replace(
     """One list of the policy, unless someone has changed it since its `version` was `seen`."""
     with s.database.read() as db:
         access.require(db, caller, Action.WRITE if name == "drift_checks" else Action.OWN, id)
-    _require_sound([rule for rule in rules if isinstance(rule, PolicyRule)])
+    _require_compilable([rule for rule in rules if isinstance(rule, PolicyRule)])
     with s.database.write() as db:
         db.get(WorkspaceRow, id, lock=True)
         held = dict(policy.of_workspace(db, id))
@@ -74,7 +74,7 @@ def replace(
         workspaces.update(db, caller, id, WorkspacePatch(policy=changed))
 
 
-def test(s: Services, caller: Caller, run_id: str, request: PolicyTestRequest) -> PolicyTest:
+def dry_run(s: Services, caller: Caller, run_id: str, request: PolicyTestRequest) -> PolicyTest:
     """What the rules would have said of a past plan. It changes nothing."""
     with s.database.read() as db:
         run = access.load(db, caller, Action.WRITE, RunRow, run_id)
@@ -83,7 +83,7 @@ def test(s: Services, caller: Caller, run_id: str, request: PolicyTestRequest) -
         raise Conflict(f"Run {run.id} has no plan. Choose another.", reason="plan_not_ready")
     if run.plan_pruned:
         raise runs.plan_removed(run)
-    _require_sound(request.rules or [])
+    _require_compilable(request.rules or [])
     given = own or [] if request.rules is None else request.rules
     rules = [rule for rule in given if rule.covers(run.environment or "")]
     found = evaluate.findings(rules, s.blobs.read(plan.subject_ref))

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from datetime import datetime
 from enum import Enum
-from typing import TypeVar
+from typing import Literal, TypeVar
 
 import sqlalchemy as sa
 
@@ -13,8 +13,10 @@ from takosumi.ledger.tables.capsules import CapsuleRow
 from takosumi.ledger.tables.connections import ConnectionRow
 from takosumi.ledger.tables.workspaces import MemberRow, Owned, WorkspaceRow
 from takosumi.schemas.policy import Policy
+from takosumi.schemas.workspaces import Role
 
 R = TypeVar("R", bound=Owned)
+Scope = Literal["read", "write"]
 
 
 @dataclass(frozen=True)
@@ -48,11 +50,11 @@ class Action(Enum):
     WRITE = "write", ("owner", "admin")
     OWN = "write", ("owner",)
 
-    def __init__(self, scope: str, roles: tuple[str, ...]) -> None:
+    def __init__(self, scope: Scope, roles: tuple[Role, ...]) -> None:
         self.scope, self.roles = scope, roles
 
 
-def require_scope(caller: Caller, scope: str) -> None:
+def require_scope(caller: Caller, scope: Scope) -> None:
     if caller.scopes is not None and scope not in caller.scopes:
         name = f"capsules:{scope}" if caller.oauth else scope
         raise Forbidden(
@@ -88,7 +90,7 @@ _ROLE = sa.select(MemberRow.role).where(
 )
 
 
-def role_of(db: Session, account_id: str, workspace_id: str) -> str | None:
+def role_of(db: Session, account_id: str, workspace_id: str) -> Role | None:
     return db.execute(_ROLE, workspace=workspace_id, account=account_id).scalar()
 
 
@@ -112,7 +114,7 @@ def require(db: Session, caller: Caller, action: Action, workspace_id: str) -> N
 
 
 def policy_of(db: Session, workspace_id: str) -> Policy:
-    return Policy.model_validate(db.get(WorkspaceRow, workspace_id).policy or {})
+    return db.get(WorkspaceRow, workspace_id).policy or Policy()
 
 
 def to_plan(db: Session, capsule_id: str | None) -> Action:

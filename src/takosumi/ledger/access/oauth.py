@@ -46,10 +46,14 @@ def grant_is_valid(db: Session, grant: GrantRow) -> bool:
     )
 
 
+def grant_is_live(db: Session, grant_id: str) -> bool:
+    grant = db.find(GrantRow, grant_id)
+    return grant is not None and grant_is_valid(db, grant)
+
+
 def end_grants(db: Session, *where: sa.ColumnElement[bool]) -> None:
     """For a change that can be undone: undoing it must not bring the sign-ins back."""
-    live = sa.update(GrantRow).where(GrantRow.revoked_at.is_(None), *where)
-    db.execute(live.values(revoked_at=now()))
+    db.update_where(GrantRow, sa.and_(GrantRow.revoked_at.is_(None), *where), revoked_at=now())
 
 
 def app_caller(db: Session, grant: GrantRow, scopes: tuple[str, ...], until: datetime) -> Caller:

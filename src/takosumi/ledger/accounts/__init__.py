@@ -6,10 +6,10 @@ from typing import Any
 import sqlalchemy as sa
 
 from takosumi.base.database import Session
-from takosumi.base.errors import Invalid, Unauthenticated
+from takosumi.base.errors import Invalid, SetupError, Unauthenticated
 from takosumi.base.ids import digest, new_id, new_secret, now
 from takosumi.ledger.access import Caller, oauth
-from takosumi.ledger.tables.accounts import AccountRow, SessionRow, TokenRow
+from takosumi.ledger.tables.accounts import AccountRow, SessionRow, SignInMethod, TokenRow
 from takosumi.ledger.tables.oidc import OAuthTokenRow
 from takosumi.schemas.people import canonical_email
 
@@ -31,11 +31,38 @@ def ensure(db: Session, email: str, *, operator: bool = False) -> AccountRow:
     return db.update(AccountRow, account.id, is_operator=True) if operator else account
 
 
+def create_invited(db: Session, email: str, *, verified: bool) -> AccountRow | None:
+    """None if the address has an account."""
+    return db.insert_new(
+        AccountRow, id=new_id("tsub"), email=email, email_verified=verified, is_operator=False
+    )
+
+
+def mark_verified(db: Session, account_id: str) -> None:
+    db.update(AccountRow, account_id, email_verified=True)
+
+
 def first_operator(db: Session) -> AccountRow | None:
     return db.first(sa.select(AccountRow).where(AccountRow.is_operator).order_by(AccountRow.id))
 
 
-def start_session(db: Session, account_id: str, **origin: str) -> str:
+def demote(db: Session, account: AccountRow) -> None:
+    if not account.is_operator:
+        raise SetupError(f"{account.email} is not an operator.")
+    db.update(AccountRow, account.id, is_operator=False)
+    if first_operator(db) is None:  # the next start would make one again
+        advice = "First make another: `takosumi admin token EMAIL --operator`."
+        raise SetupError(f"{account.email} is the only operator. {advice}")
+
+
+def start_session(
+    db: Session,
+    account_id: str,
+    method: SignInMethod | None = None,
+    *,
+    address: str | None = None,
+    user_agent: str | None = None,
+) -> str:
     db.delete(SessionRow, SessionRow.account_id == account_id, SessionRow.expires_at <= now())
     secret = new_secret("sess")
     db.insert(
@@ -44,7 +71,9 @@ def start_session(db: Session, account_id: str, **origin: str) -> str:
         account_id=account_id,
         secret_digest=digest(secret.encode()),
         expires_at=now() + SESSION_LIFE,
-        **origin,
+        method=method,
+        address=address,
+        user_agent=user_agent,
     )
     return secret
 

@@ -25,14 +25,20 @@ class Person:
     email_verified: bool
 
 
-def _find(db: Session, **where: str) -> IdentityRow | None:
-    return db.first(sa.select(IdentityRow).filter_by(**where))
+def _find(db: Session, person: Person) -> IdentityRow | None:
+    return db.first(sa.select(IdentityRow).filter_by(issuer=person.issuer, subject=person.subject))
 
 
 def _link(db: Session, account_id: str, person: Person) -> None:
-    key = {"issuer": person.issuer, "subject": person.subject}
-    db.insert_new(IdentityRow, id=new_id("idn"), account_id=account_id, email=person.email, **key)
-    if _find(db, account_id=account_id, **key) is None:
+    linked = db.insert_new(
+        IdentityRow,
+        id=new_id("idn"),
+        account_id=account_id,
+        issuer=person.issuer,
+        subject=person.subject,
+        email=person.email,
+    ) or _find(db, person)
+    if linked is None or linked.account_id != account_id:
         raise Conflict("This identity is linked to another account. Unlink it there first.")
 
 
@@ -54,7 +60,9 @@ def _account_for_newcomer(db: Session, person: Person, domains: Sequence[str]) -
             raise Forbidden("You have no account here. Ask a Workspace's owner for an invitation.")
         return accounts.ensure(db, person.email)
     # A second subject with one address means that the address has changed hands.
-    reassigned = _find(db, account_id=account.id, issuer=person.issuer)
+    reassigned = db.first(
+        sa.select(IdentityRow).filter_by(account_id=account.id, issuer=person.issuer)
+    )
     if reassigned or account.is_operator or not account.email_verified:
         raise Forbidden(
             "An account has this address, but is not linked to you. "
@@ -63,9 +71,9 @@ def _account_for_newcomer(db: Session, person: Person, domains: Sequence[str]) -
     return account
 
 
-def recognise(db: Session, person: Person, sign_up_domains: Sequence[str]) -> str:
-    """The id of the person's account."""
-    if known := _find(db, issuer=person.issuer, subject=person.subject):
+def find_or_create_account(db: Session, person: Person, sign_up_domains: Sequence[str]) -> str:
+    """Returns its id."""
+    if known := _find(db, person):
         return db.update(IdentityRow, known.id, email=person.email).account_id
     account = _account_for_newcomer(db, person, sign_up_domains)
     _link(db, account.id, person)

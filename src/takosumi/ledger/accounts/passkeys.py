@@ -20,7 +20,7 @@ from takosumi.ledger import access
 from takosumi.ledger.access import Caller
 from takosumi.ledger.accounts import tickets
 from takosumi.ledger.tables.accounts import AccountRow
-from takosumi.ledger.tables.signin import PasskeyRow
+from takosumi.ledger.tables.signin import PasskeyRow, TicketKind
 from takosumi.schemas.people import Passkey
 
 _LIFE = timedelta(minutes=5)
@@ -36,7 +36,7 @@ def supported_at(public_url: str) -> bool:
     return public_url.startswith("https:") or is_loopback(host)
 
 
-def _party(public_url: str) -> str:
+def _relying_party(public_url: str) -> str:
     if not supported_at(public_url):
         raise Conflict(
             "Passkeys need https and a host name, or localhost. "
@@ -56,13 +56,13 @@ def _verifying() -> Iterator[None]:
         raise Refusal("The passkey's answer could not be verified. Try again.") from None
 
 
-def _spend_challenge(
-    db: Session, kind: tickets.Kind, client_data: bytes, account_id: str | None
+def _redeem_challenge(
+    db: Session, kind: TicketKind, client_data: bytes, account_id: str | None
 ) -> bytes:
     from webauthn.helpers import parse_client_data_json
 
     challenge = parse_client_data_json(client_data).challenge
-    ticket = tickets.spend(db, kind, challenge.decode())
+    ticket = tickets.redeem(db, kind, challenge.decode())
     if ticket is None or ticket.account_id != account_id:
         raise Refusal("The request for a passkey has expired or was already used. Try again.")
     return challenge
@@ -80,7 +80,7 @@ def registration_options(db: Session, caller: Caller, public_url: str) -> dict[s
 
     owned = _owned(db, caller)
     options = webauthn.generate_registration_options(
-        rp_id=_party(public_url),
+        rp_id=_relying_party(public_url),
         rp_name="Takosumi",
         user_id=caller.account_id.encode(),
         user_name=db.get(AccountRow, caller.account_id).email,
@@ -107,8 +107,8 @@ def register(
         client_data = answer.response.client_data_json
         verified = webauthn.verify_registration_response(
             credential=answer,
-            expected_challenge=_spend_challenge(db, "register", client_data, caller.account_id),
-            expected_rp_id=_party(public_url),
+            expected_challenge=_redeem_challenge(db, "register", client_data, caller.account_id),
+            expected_rp_id=_relying_party(public_url),
             expected_origin=public_url,
             require_user_verification=True,
         )
@@ -131,7 +131,7 @@ def authentication_options(db: Session, public_url: str) -> dict[str, Any]:
     from webauthn.helpers import options_to_json_dict, structs
 
     options = webauthn.generate_authentication_options(
-        rp_id=_party(public_url),
+        rp_id=_relying_party(public_url),
         challenge=tickets.issue(db, "authenticate", _LIFE).encode(),
         timeout=_MILLISECONDS,
         user_verification=structs.UserVerificationRequirement.REQUIRED,
@@ -146,7 +146,7 @@ def authenticate(db: Session, public_url: str, credential: dict[str, Any]) -> st
 
     with _verifying():
         answer = parse_authentication_credential_json(credential)
-        challenge = _spend_challenge(db, "authenticate", answer.response.client_data_json, None)
+        challenge = _redeem_challenge(db, "authenticate", answer.response.client_data_json, None)
         query = sa.select(PasskeyRow).filter_by(credential_id=answer.raw_id)
         passkey = db.first(query.with_for_update())
         if passkey is None or answer.response.user_handle != passkey.account_id.encode():
@@ -154,7 +154,7 @@ def authenticate(db: Session, public_url: str, credential: dict[str, Any]) -> st
         verified = webauthn.verify_authentication_response(
             credential=answer,
             expected_challenge=challenge,
-            expected_rp_id=_party(public_url),
+            expected_rp_id=_relying_party(public_url),
             expected_origin=public_url,
             credential_public_key=passkey.public_key,
             credential_current_sign_count=passkey.sign_count,

@@ -9,7 +9,7 @@ from takosumi.base.errors import NotFound
 from takosumi.base.ids import digest, now
 from takosumi.ledger import access, accounts
 from takosumi.ledger.access import Caller
-from takosumi.ledger.tables.accounts import SessionRow
+from takosumi.ledger.tables.accounts import SessionRow, SignInMethod
 from takosumi.schemas.people import SignIn
 
 # In order: each browser also claims to be the ones after it.
@@ -32,7 +32,7 @@ class Browser:
     session_secret: str | None  # of the session that it had before
 
 
-def device(user_agent: str) -> str:
+def describe_device(user_agent: str) -> str:
     """Enough for people to recognise their own."""
     found = (
         next((name for mark, name in names.items() if mark in user_agent), None)
@@ -41,14 +41,15 @@ def device(user_agent: str) -> str:
     return " · ".join(filter(None, found)) or user_agent[:40]
 
 
-def start(db: Session, account_id: str, method: str, browser: Browser) -> str:
+def start(db: Session, account_id: str, method: SignInMethod, browser: Browser) -> str:
     if browser.session_secret:  # its cookie is about to be replaced, so nobody could sign it out
         accounts.end_session(db, browser.session_secret)
-    seen = {"user_agent": browser.user_agent[:300], "address": browser.address[:64]}
-    return accounts.start_session(db, account_id, method=method, **seen)
+    return accounts.start_session(
+        db, account_id, method, address=browser.address[:64], user_agent=browser.user_agent[:300]
+    )
 
 
-def _require_own(caller: Caller, scope: str) -> None:
+def _require_own(caller: Caller, scope: access.Scope) -> None:
     access.require_scope(caller, scope)
     access.require_whole_account(caller)
     access.refuse_apps(caller)
@@ -61,7 +62,9 @@ def list_sessions(db: Session, caller: Caller, secret: str) -> list[SignIn]:
     current = digest(secret.encode())
     found = [
         SignIn.of(
-            row, current=row.secret_digest == current, device=device(row.user_agent or "") or None
+            row,
+            current=row.secret_digest == current,
+            device=describe_device(row.user_agent or "") or None,
         )
         for row in db.all(query.where(SessionRow.expires_at > now()).order_by(SessionRow.id.desc()))
     ]
@@ -73,6 +76,11 @@ def end(db: Session, caller: Caller, session_id: str) -> None:
     mine = SessionRow.account_id == caller.account_id
     if not db.delete(SessionRow, mine, SessionRow.id == session_id):
         raise NotFound("You have no such session. It may have ended already.")
+
+
+def end_current(db: Session, caller: Caller, secret: str) -> None:
+    access.require_session(caller)
+    accounts.end_session(db, secret)
 
 
 def end_others(db: Session, caller: Caller, secret: str) -> None:

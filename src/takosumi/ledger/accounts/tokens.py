@@ -45,7 +45,14 @@ def create(db: Session, caller: Caller, settings: Settings, request: TokenCreate
     if request.workspace_id and not access.role_of(db, caller.account_id, request.workspace_id):
         message = f"You are not a member of a Workspace {request.workspace_id}."
         raise NotFound(message, code="workspace_not_found")
-    secret, token = accounts.issue_token(db, caller.account_id, **dict(request))
+    secret, token = accounts.issue_token(
+        db,
+        caller.account_id,
+        request.name,
+        request.scopes,
+        request.workspace_id,
+        request.expires_at,
+    )
     _record(db, token, "created")
     return TokenCreated(token=secret, token_record=_view(token))
 

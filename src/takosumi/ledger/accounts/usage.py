@@ -5,8 +5,6 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from datetime import datetime
 
-import sqlalchemy as sa
-
 from takosumi.base.database import Database
 from takosumi.base.ids import now
 from takosumi.base.retry import TRANSIENT
@@ -31,4 +29,4 @@ class TokenUsage:
 
     def _write(self, token_id: str, moment: datetime) -> None:
         with suppress(*TRANSIENT), self._database.write() as db:
-            db.execute(sa.update(TokenRow).filter_by(id=token_id).values(last_used_at=moment))
+            db.update_where(TokenRow, TokenRow.id == token_id, last_used_at=moment)

@@ -1,4 +1,4 @@
-"""Interfaces as they are stored and shown. `workflows.interfaces` changes them."""
+"""Reading Interfaces and their Bindings. The modules beside this one change them."""
 
 from dataclasses import dataclass
 
@@ -6,11 +6,10 @@ import sqlalchemy as sa
 
 from takosumi.base.database import Session
 from takosumi.base.errors import Forbidden, Invalid, NotFound
-from takosumi.base.ids import now
 from takosumi.base.paging import Window, page
 from takosumi.ledger import access
 from takosumi.ledger.access import Action, Caller
-from takosumi.ledger.tables.interfaces import BindingRow, InterfaceRow
+from takosumi.ledger.tables.interfaces import BindingRow, InterfaceRow, OwnerKind
 from takosumi.ledger.tables.workspaces import WorkspaceRow
 from takosumi.schemas import codec
 from takosumi.schemas import interfaces as wire
@@ -20,8 +19,8 @@ from takosumi.schemas.profiles import UI_SURFACE
 @dataclass(frozen=True)
 class Filter:
     type: str | None = None
-    phase: str | None = None
-    owner_kind: str | None = None
+    phase: wire.InterfacePhase | None = None
+    owner_kind: OwnerKind | None = None
     owner_id: str | None = None
     include_retired: bool = False
     permission: str | None = None
@@ -30,18 +29,6 @@ class Filter:
 def lock(db: Session, workspace_id: str) -> None:
     """A Workspace's Interfaces change one at a time, so none misses an apply that it raced with."""
     db.get(WorkspaceRow, workspace_id, lock=True)
-
-
-def spec_of(interface: InterfaceRow) -> wire.InterfaceSpec:
-    return wire.InterfaceSpec.model_validate(interface.spec)
-
-
-def with_condition(stored: list[object], new: wire.Condition) -> list[wire.Condition]:
-    """In place of the one of its type, whose time it keeps if the status has not changed."""
-    known = {item.type: item for item in map(wire.Condition.model_validate, stored)}
-    old = known.get(new.type)
-    since = old.last_transition_at if old and old.status == new.status else now()
-    return list((known | {new.type: new.model_copy(update={"last_transition_at": since})}).values())
 
 
 def view(row: InterfaceRow) -> wire.Interface:
@@ -74,7 +61,9 @@ def live_bindings(db: Session, *where: sa.ColumnElement[bool]) -> list[BindingRo
     return db.all(query.order_by(BindingRow.id))
 
 
-def tally_bindings(db: Session, interface_ids: list[str]) -> dict[tuple[str, str], int]:
+def count_bindings(
+    db: Session, interface_ids: list[str]
+) -> dict[tuple[str, wire.BindingPhase], int]:
     """How many there are, by Interface and phase."""
     key = BindingRow.interface_id, BindingRow.phase
     query = sa.select(*key, sa.func.count()).where(BindingRow.interface_id.in_(interface_ids))

@@ -1,7 +1,7 @@
 """The issuer's grants: one sign-in each, with its code and its chain of tokens."""
 
 from datetime import datetime, timedelta
-from typing import Any
+from typing import Any, Final
 
 import sqlalchemy as sa
 
@@ -12,9 +12,11 @@ from takosumi.ledger import access
 from takosumi.ledger.access.oauth import grant_is_valid
 from takosumi.ledger.oidc import clients
 from takosumi.ledger.tables.accounts import AccountRow
-from takosumi.ledger.tables.oidc import ClientRow, GrantRow, OAuthTokenRow
+from takosumi.ledger.tables.oidc import ClientRow, GrantRow, OAuthTokenRow, TokenUse
+from takosumi.schemas.workspaces import Role
 
-ACCESS, REFRESH = "oauth_access", "refresh_token"
+ACCESS: Final = "oauth_access"
+REFRESH: Final = "refresh_token"
 LIFE = {ACCESS: timedelta(minutes=5), REFRESH: timedelta(days=30)}
 _PREFIX = {ACCESS: "takat", REFRESH: "takrt"}
 _CODE_LIFE = timedelta(minutes=5)
@@ -27,7 +29,21 @@ def principal_id(vault: Vault, capsule_id: str | None, account_id: str) -> str:
     return "psub_" + vault.fingerprint(["pairwise subject", capsule_id, account_id])[-32:]
 
 
-def start(db: Session, code: str, **facts: Any) -> GrantRow:
+def create_grant(
+    db: Session,
+    code: str,
+    *,
+    client_id: str,
+    account_id: str,
+    principal_id: str,
+    workspace_id: str | None,
+    role: Role | None,
+    scopes: list[str],
+    redirect_uri: str,
+    code_challenge: str,
+    nonce: str | None,
+    authenticated_at: datetime,
+) -> GrantRow:
     for table in (OAuthTokenRow, GrantRow):
         # Rows in use are left for later: a sign-in must not wait for another's.
         expired = sa.select(table.id).where(table.expires_at <= now()).limit(100)
@@ -37,7 +53,16 @@ def start(db: Session, code: str, **facts: Any) -> GrantRow:
         id=new_id("grant"),
         code_digest=digest(code.encode()),
         expires_at=now() + _CODE_LIFE,
-        **facts,
+        client_id=client_id,
+        account_id=account_id,
+        principal_id=principal_id,
+        workspace_id=workspace_id,
+        role=role,
+        scopes=scopes,
+        redirect_uri=redirect_uri,
+        code_challenge=code_challenge,
+        nonce=nonce,
+        authenticated_at=authenticated_at,
     )
 
 
@@ -46,7 +71,11 @@ def lock_by_code(db: Session, code: str, client_id: str) -> GrantRow | None:
     return db.first(query.with_for_update())
 
 
-def issue(db: Session, grant_id: str, use: str, scopes: list[str]) -> str:
+def mark_redeemed(db: Session, grant: GrantRow) -> None:
+    db.update(GrantRow, grant.id, redeemed_at=now())
+
+
+def issue_token(db: Session, grant_id: str, use: TokenUse, scopes: list[str]) -> str:
     secret, expires_at = new_secret(_PREFIX[use]), now() + LIFE[use]
     db.insert(
         OAuthTokenRow,
@@ -57,8 +86,8 @@ def issue(db: Session, grant_id: str, use: str, scopes: list[str]) -> str:
         scopes=scopes,
         expires_at=expires_at,
     )
-    shorter = sa.update(GrantRow).where(GrantRow.id == grant_id, GrantRow.expires_at < expires_at)
-    db.execute(shorter.values(expires_at=expires_at))
+    shorter = (GrantRow.id == grant_id) & (GrantRow.expires_at < expires_at)
+    db.update_where(GrantRow, shorter, expires_at=expires_at)
     return secret
 
 
@@ -75,7 +104,7 @@ def is_usable(token: OAuthTokenRow) -> bool:
     return token.revoked_at is None and token.expires_at > now()
 
 
-def revoke(db: Session, grant: GrantRow) -> None:
+def revoke_grant(db: Session, grant: GrantRow) -> None:
     if grant.revoked_at is None:
         db.update(GrantRow, grant.id, revoked_at=now())
 
@@ -84,27 +113,21 @@ def revoke_token(db: Session, token: OAuthTokenRow) -> None:
     db.update(OAuthTokenRow, token.id, revoked_at=token.revoked_at or now())
 
 
-def grant_is_live(db: Session, grant_id: str) -> bool:
-    """Writes nothing."""
-    grant = db.find(GrantRow, grant_id)
-    return grant is not None and grant_is_valid(db, grant)
-
-
-def confirm(db: Session, grant: GrantRow) -> bool:
-    """A grant that is found to have fallen is revoked, so that it cannot come back."""
+def validate_or_revoke(db: Session, grant: GrantRow) -> bool:
+    """Revoked, an invalid grant cannot become valid again."""
     if grant_is_valid(db, grant):
         return True
-    revoke(db, grant)
-    clients.usable(db, grant.client_id)
+    revoke_grant(db, grant)
+    clients.find_valid(db, grant.client_id)
     return False
 
 
-def seconds(moment: datetime) -> int:
+def epoch_seconds(moment: datetime) -> int:
     return int(moment.timestamp())
 
 
-def identity(db: Session, grant: GrantRow, scopes: list[str]) -> dict[str, Any]:
-    """The claims that the ID token and UserInfo share."""
+def identity_claims(db: Session, grant: GrantRow, scopes: list[str]) -> dict[str, Any]:
+    """What the ID token and UserInfo share."""
     account, claims = db.get(AccountRow, grant.account_id), dict[str, Any](sub=grant.principal_id)
     if "email" in scopes:
         claims |= {"email": account.email, "email_verified": account.email_verified}
@@ -119,6 +142,6 @@ def identity(db: Session, grant: GrantRow, scopes: list[str]) -> dict[str, Any]:
 
 
 def user_info(db: Session, token: OAuthTokenRow, grant: GrantRow) -> dict[str, Any]:
-    claims = identity(db, grant, token.scopes)
+    claims = identity_claims(db, grant, token.scopes)
     claims |= {"aud": grant.client_id, "scope": " ".join(token.scopes)}
     return claims | ({"workspace_memberships": [grant.workspace_id]} if grant.workspace_id else {})

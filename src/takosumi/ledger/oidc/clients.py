@@ -2,7 +2,6 @@
 
 import re
 from contextlib import suppress
-from typing import Any
 from urllib.parse import urlsplit
 
 import sqlalchemy as sa
@@ -23,11 +22,11 @@ SCOPES = (*IDENTITY_SCOPES, "capsules:read", "capsules:write")
 CLI = "takosumi-cli"
 
 
-def _change(db: Session, old: ClientRow, **values: Any) -> None:
+def _change(db: Session, old: ClientRow, redirect_uris: list[str], scopes: list[str]) -> None:
     """Ends the sign-ins that hold a scope which the client loses."""
-    db.update(ClientRow, old.id, **values)
+    db.update(ClientRow, old.id, redirect_uris=redirect_uris, scopes=scopes)
     held = sa.type_coerce(GrantRow.scopes, sa.Text)
-    for scope in set(old.scopes) - set(values["scopes"]):
+    for scope in set(old.scopes) - set(scopes):
         end_grants(db, GrantRow.client_id == old.id, held.contains(f'"{scope}"', autoescape=True))
 
 
@@ -37,8 +36,8 @@ def _revoke(db: Session, client: ClientRow) -> None:
         activity.record(db, None, "capsule.oidc_client_revoked", capsule, clientId=client.id)
 
 
-def usable(db: Session, client_id: str) -> ClientRow | None:
-    """A client that is found to have fallen is revoked."""
+def find_valid(db: Session, client_id: str) -> ClientRow | None:
+    """One that is no longer valid is revoked."""
     client = db.find(ClientRow, client_id)
     if client and not client.revoked_at and not client_is_valid(db, client):
         # Again under the lock: an apply may just have registered it anew.
@@ -57,16 +56,25 @@ def register(db: Session, run: RunRow, capsule: CapsuleRow, asked: OidcClient) -
             f"The client id {old.id} is taken by another client. Install the Capsule again.",
             reason="oidc_client_taken",
         )
-    stood = old is not None and client_is_valid(db, old)
-    given = {"redirect_uris": [asked.redirect_uri], "scopes": asked.scopes}
-    values = given | {"manifest_digest": asked.manifest_digest, "run_id": run.id}
+    was_valid, uris = old is not None and client_is_valid(db, old), [asked.redirect_uri]
     if old is None:
-        db.insert(ClientRow, id=asked.client_id, capsule_id=capsule.id, **values)
+        db.insert(
+            ClientRow,
+            id=asked.client_id,
+            capsule_id=capsule.id,
+            redirect_uris=uris,
+            scopes=asked.scopes,
+            manifest_digest=asked.manifest_digest,
+            run_id=run.id,
+        )
     else:
-        if not stood:
+        if not was_valid:
             end_grants(db, GrantRow.client_id == old.id)
-        _change(db, old, revoked_at=None, **values)
-    if not (old and stood and all(getattr(old, name) == value for name, value in given.items())):
+        _change(db, old, uris, asked.scopes)
+        db.update(
+            ClientRow, old.id, manifest_digest=asked.manifest_digest, run_id=run.id, revoked_at=None
+        )
+    if not (old and was_valid and (old.redirect_uris, old.scopes) == (uris, asked.scopes)):
         facts = {"clientId": asked.client_id, "scopes": asked.scopes}
         activity.record(
             db, run.applied_by, "capsule.oidc_client_registered", capsule, run.id, **facts
@@ -83,7 +91,7 @@ def _is_redirect_uri(uri: str) -> bool:
     return False
 
 
-def _checked(redirect_uris: list[str], scopes: list[str]) -> dict[str, list[str]]:
+def _checked(redirect_uris: list[str], scopes: list[str]) -> tuple[list[str], list[str]]:
     if not all(map(_is_redirect_uri, redirect_uris)):
         raise Invalid(
             "A redirect URI must be a whole https:// address (http:// only on loopback), "
@@ -92,10 +100,8 @@ def _checked(redirect_uris: list[str], scopes: list[str]) -> dict[str, list[str]
     wanted = [word for scope in scopes for word in scope.replace(",", " ").split()]
     if unknown := set(wanted) - set(SCOPES):
         raise Invalid(f'There is no scope "{min(unknown)}". Choose from {", ".join(SCOPES)}.')
-    return {
-        "redirect_uris": list(dict.fromkeys(redirect_uris)),
-        "scopes": [scope for scope in SCOPES if scope in ("openid", *(wanted or IDENTITY_SCOPES))],
-    }
+    allowed = [scope for scope in SCOPES if scope in ("openid", *(wanted or IDENTITY_SCOPES))]
+    return list(dict.fromkeys(redirect_uris)), allowed
 
 
 def add_static(
@@ -108,8 +114,11 @@ def add_static(
         raise Invalid("A client id must not look like a person's id. Choose another.")
     if public and not redirect_uris:
         raise Invalid("A public client can only sign people in. Give it a --redirect-uri.")
-    values = _checked(redirect_uris, scopes)
-    if client_id == CLI or db.insert_new(ClientRow, id=client_id, **values) is None:
+    uris, scopes = _checked(redirect_uris, scopes)
+    if (
+        client_id == CLI
+        or db.insert_new(ClientRow, id=client_id, redirect_uris=uris, scopes=scopes) is None
+    ):
         raise Conflict(f'There is a client "{client_id}" already. Choose another id.')
     return None if public else _give_secret(db, client_id)
 
@@ -132,7 +141,7 @@ def _static(db: Session, client_id: str) -> ClientRow:
 def change_static(db: Session, client_id: str, redirect_uris: list[str], scopes: list[str]) -> None:
     """A list that is left empty stays as it is."""
     old = _static(db, client_id)
-    _change(db, old, **_checked(redirect_uris or old.redirect_uris, scopes or old.scopes))
+    _change(db, old, *_checked(redirect_uris or old.redirect_uris, scopes or old.scopes))
 
 
 def replace_secret(db: Session, client_id: str) -> str:

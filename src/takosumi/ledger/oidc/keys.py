@@ -5,7 +5,7 @@ the rotation comes. A retired key stays published for a day, and while a token o
 """
 
 from datetime import datetime, timedelta
-from typing import Any
+from typing import Any, Final
 
 import sqlalchemy as sa
 from joserfc.jwk import ECKey, KeyParameters, RSAKey
@@ -13,14 +13,14 @@ from joserfc.jwk import ECKey, KeyParameters, RSAKey
 from takosumi.base.database import Session
 from takosumi.base.ids import now
 from takosumi.base.vault import Vault
-from takosumi.ledger.tables.oidc import SigningKeyRow
+from takosumi.ledger.tables.oidc import Algorithm, Jwk, SigningKeyRow
 
-ALGORITHM = "ES256"
-RUN_ALGORITHM = "RS256"  # the one that every cloud accepts
+ALGORITHM: Final = "ES256"
+RUN_ALGORITHM: Final = "RS256"  # the one that every cloud accepts
 _GRACE = timedelta(days=1)
 
 
-def _add(db: Session, vault: Vault, algorithm: str, number: int) -> None:
+def _add(db: Session, vault: Vault, algorithm: Algorithm, number: int) -> None:
     """Of two processes that add the same number, one wins."""
     use: KeyParameters = {"use": "sig", "alg": algorithm}
     key = (
@@ -30,7 +30,7 @@ def _add(db: Session, vault: Vault, algorithm: str, number: int) -> None:
     )
     db.insert_new(
         SigningKeyRow,
-        id=key.kid,
+        id=str(key.kid),
         algorithm=algorithm,
         number=number,
         public_key=key.as_dict(private=False),
@@ -38,7 +38,9 @@ def _add(db: Session, vault: Vault, algorithm: str, number: int) -> None:
     )
 
 
-def current_and_next(db: Session, vault: Vault, algorithm: str = ALGORITHM) -> list[SigningKeyRow]:
+def current_and_next(
+    db: Session, vault: Vault, algorithm: Algorithm = ALGORITHM
+) -> list[SigningKeyRow]:
     """Makes them if there are none."""
     query = sa.select(SigningKeyRow).filter_by(algorithm=algorithm, retired_at=None)
     if not db.first(query):
@@ -68,7 +70,7 @@ def _is_needed(row: SigningKeyRow) -> bool:
     return now() < max(row.retired_at + _GRACE, row.needed_until or row.retired_at)
 
 
-def published(db: Session, vault: Vault) -> list[dict[str, Any]]:
+def published(db: Session, vault: Vault) -> list[Jwk]:
     current_and_next(db, vault)
     query = sa.select(SigningKeyRow).order_by(SigningKeyRow.algorithm, SigningKeyRow.number)
     return [row.public_key for row in db.all(query) if _is_needed(row)]

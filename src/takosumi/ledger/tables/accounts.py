@@ -1,10 +1,12 @@
 from datetime import datetime
-from typing import Any
+from typing import Literal
 
 from sqlalchemy import ForeignKey, Index
 from sqlalchemy.orm import Mapped, mapped_column
 
 from takosumi.base.tables import Record
+
+SignInMethod = Literal["link", "invitation", "passkey", "oidc", "device"]
 
 
 class AccountRow(Record):
@@ -24,7 +26,7 @@ class SessionRow(Record):
     account_id: Mapped[str] = mapped_column(ForeignKey("accounts.id"), index=True)
     secret_digest: Mapped[str] = mapped_column(unique=True)
     expires_at: Mapped[datetime] = mapped_column()
-    method: Mapped[str | None] = mapped_column()
+    method: Mapped[SignInMethod | None] = mapped_column()
     user_agent: Mapped[str | None] = mapped_column()
     address: Mapped[str | None] = mapped_column()
 
@@ -38,7 +40,7 @@ class TokenRow(Record):
     secret_digest: Mapped[str] = mapped_column(unique=True)
     name: Mapped[str] = mapped_column()
     prefix: Mapped[str] = mapped_column()
-    scopes: Mapped[list[Any]] = mapped_column()
+    scopes: Mapped[list[str]] = mapped_column()
     workspace_id: Mapped[str | None] = mapped_column(ForeignKey("workspaces.id"))
     expires_at: Mapped[datetime | None] = mapped_column()
     revoked_at: Mapped[datetime | None] = mapped_column()

@@ -1,11 +1,24 @@
 from datetime import datetime
-from typing import Any
+from typing import Any, Literal
 
 from sqlalchemy import ForeignKey, Index, UniqueConstraint, text
 from sqlalchemy.orm import Mapped, mapped_column
 
 from takosumi.base.tables import Changing, Record, partial_index
 from takosumi.ledger.tables.workspaces import Owned
+from takosumi.schemas.blueprints import Blueprint
+from takosumi.schemas.interfaces import (
+    BindingPhase,
+    Condition,
+    Delivery,
+    InterfacePhase,
+    InterfaceSpec,
+    MaterializedFrom,
+    Provenance,
+)
+
+OwnerKind = Literal["Workspace", "Capsule"]
+SubjectKind = Literal["Principal", "ServiceAccount", "Capsule"]
 
 _NOT_RETIRED, _NOT_REVOKED = text("phase <> 'Retired'"), text("phase <> 'Revoked'")
 OPENS = text("""phase = 'Ready' AND replace(permissions, '"ui.open"', '') <> permissions""")
@@ -27,25 +40,26 @@ class InterfaceRow(Owned, Changing):
     noun = "Interface"
 
     name: Mapped[str] = mapped_column()
-    owner_kind: Mapped[str] = mapped_column()
+    owner_kind: Mapped[OwnerKind] = mapped_column()
     owner_id: Mapped[str] = mapped_column()
     generation: Mapped[int] = mapped_column()
-    labels: Mapped[dict[str, Any] | None] = mapped_column()
+    labels: Mapped[dict[str, str] | None] = mapped_column()
     blueprint_key: Mapped[str | None] = mapped_column()
-    spec: Mapped[dict[str, Any]] = mapped_column()
+    spec: Mapped[InterfaceSpec] = mapped_column()
     type: Mapped[str] = mapped_column()
     version: Mapped[str] = mapped_column()
     # Those whose changes it follows, with spaces between.
     capsule_ids: Mapped[str] = mapped_column()
 
-    phase: Mapped[str] = mapped_column(default="Pending")
+    phase: Mapped[InterfacePhase] = mapped_column(default="Pending")
     observed_generation: Mapped[int] = mapped_column(default=0)
     resolved_revision: Mapped[int] = mapped_column(default=0)
+    # Free-form: the values of Outputs and literals.
     resolved_inputs: Mapped[dict[str, Any] | None] = mapped_column()
-    provenance: Mapped[dict[str, Any] | None] = mapped_column()
+    provenance: Mapped[dict[str, Provenance] | None] = mapped_column()
     resource_uri: Mapped[str | None] = mapped_column()
     fits_profile: Mapped[bool] = mapped_column(default=False)
-    conditions: Mapped[list[Any]] = mapped_column(default=list)
+    conditions: Mapped[list[Condition]] = mapped_column(default=list)
 
 
 class BindingRow(Owned, Changing):
@@ -64,18 +78,18 @@ class BindingRow(Owned, Changing):
     noun = "InterfaceBinding"
 
     interface_id: Mapped[str] = mapped_column(ForeignKey("interfaces.id"))
-    subject_kind: Mapped[str] = mapped_column()
+    subject_kind: Mapped[SubjectKind] = mapped_column()
     subject_id: Mapped[str] = mapped_column()
-    permissions: Mapped[list[Any]] = mapped_column()
-    delivery: Mapped[dict[str, Any]] = mapped_column()
+    permissions: Mapped[list[str]] = mapped_column()
+    delivery: Mapped[Delivery] = mapped_column()
     generation: Mapped[int] = mapped_column(default=1)
-    materialized_from: Mapped[dict[str, Any] | None] = mapped_column()
+    materialized_from: Mapped[MaterializedFrom | None] = mapped_column()
     consumer_capsule_id: Mapped[str | None] = mapped_column(index=True)
     revoked_by: Mapped[str | None] = mapped_column()  # a person, whose word no automation overrides
 
-    phase: Mapped[str] = mapped_column(default="Pending")
+    phase: Mapped[BindingPhase] = mapped_column(default="Pending")
     observed_interface_revision: Mapped[int] = mapped_column(default=0)
-    conditions: Mapped[list[Any]] = mapped_column(default=list)
+    conditions: Mapped[list[Condition]] = mapped_column(default=list)
 
 
 class IntentRow(Owned, Changing):
@@ -90,7 +104,7 @@ class IntentRow(Owned, Changing):
 
     capsule_id: Mapped[str] = mapped_column(ForeignKey("capsules.id"))
     blueprint_key: Mapped[str] = mapped_column()
-    blueprint: Mapped[dict[str, Any]] = mapped_column()
+    blueprint: Mapped[Blueprint] = mapped_column()
     attempts: Mapped[int] = mapped_column(default=0)
     code: Mapped[str | None] = mapped_column()
     message: Mapped[str | None] = mapped_column()
@@ -129,5 +143,5 @@ class InterfaceTokenRow(Record):
     member_changed_at: Mapped[datetime] = mapped_column()
     grant_id: Mapped[str] = mapped_column()
     client_id: Mapped[str] = mapped_column()
-    scopes: Mapped[list[Any]] = mapped_column()  # of the sign-in that asked for it
+    scopes: Mapped[list[str]] = mapped_column()  # of the sign-in that asked for it
     expires_at: Mapped[datetime] = mapped_column(index=True)

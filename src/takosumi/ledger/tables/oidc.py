@@ -1,12 +1,17 @@
 """The issuer's records. Of a code, a token or a client secret only the digest is kept."""
 
 from datetime import datetime
-from typing import Any
+from typing import Literal
 
 from sqlalchemy import ForeignKey, UniqueConstraint
 from sqlalchemy.orm import Mapped, mapped_column
 
 from takosumi.base.tables import Record
+from takosumi.schemas.workspaces import Role
+
+Algorithm = Literal["ES256", "RS256"]
+Jwk = dict[str, str | list[str]]
+TokenUse = Literal["oauth_access", "refresh_token"]
 
 
 class SigningKeyRow(Record):
@@ -14,9 +19,9 @@ class SigningKeyRow(Record):
     __table_args__ = (UniqueConstraint("algorithm", "number"),)
     noun = "signing key"
 
-    algorithm: Mapped[str] = mapped_column()
+    algorithm: Mapped[Algorithm] = mapped_column()
     number: Mapped[int] = mapped_column()
-    public_key: Mapped[dict[str, Any]] = mapped_column()
+    public_key: Mapped[Jwk] = mapped_column()
     sealed_private_key: Mapped[bytes] = mapped_column()
     retired_at: Mapped[datetime | None] = mapped_column()
     # When the last token that it signed for a Run expires.
@@ -29,8 +34,8 @@ class ClientRow(Record):
     __tablename__ = "oidc_clients"
     noun = "client"
 
-    redirect_uris: Mapped[list[Any]] = mapped_column()
-    scopes: Mapped[list[Any]] = mapped_column()
+    redirect_uris: Mapped[list[str]] = mapped_column()
+    scopes: Mapped[list[str]] = mapped_column()
     secret_digest: Mapped[str | None] = mapped_column()  # None for a public client
     capsule_id: Mapped[str | None] = mapped_column(ForeignKey("capsules.id"), index=True)
     run_id: Mapped[str | None] = mapped_column()  # the apply that last registered it
@@ -49,8 +54,8 @@ class GrantRow(Record):
     principal_id: Mapped[str] = mapped_column()
     workspace_id: Mapped[str | None] = mapped_column(ForeignKey("workspaces.id"))
     # As verified at sign-in; what a token may do follows the live role.
-    role: Mapped[str | None] = mapped_column()
-    scopes: Mapped[list[Any]] = mapped_column()
+    role: Mapped[Role | None] = mapped_column()
+    scopes: Mapped[list[str]] = mapped_column()
     redirect_uri: Mapped[str] = mapped_column()
     code_digest: Mapped[str] = mapped_column(unique=True)
     code_challenge: Mapped[str] = mapped_column()
@@ -68,9 +73,9 @@ class OAuthTokenRow(Record):
     grant_id: Mapped[str] = mapped_column(
         ForeignKey("oidc_grants.id", ondelete="CASCADE"), index=True
     )
-    use: Mapped[str] = mapped_column()  # oauth_access or refresh_token
+    use: Mapped[TokenUse] = mapped_column()
     secret_digest: Mapped[str] = mapped_column(unique=True)
-    scopes: Mapped[list[Any]] = mapped_column()
+    scopes: Mapped[list[str]] = mapped_column()
     expires_at: Mapped[datetime] = mapped_column(index=True)
     # A spent refresh token is kept, to notice its replay.
     revoked_at: Mapped[datetime | None] = mapped_column()

@@ -1,21 +1,32 @@
 from datetime import datetime
-from typing import Any
+from typing import Literal
 
 from sqlalchemy import ForeignKey, UniqueConstraint
 from sqlalchemy.orm import Mapped, mapped_column
 
 from takosumi.base.tables import Record
 from takosumi.ledger.tables.workspaces import Owned
+from takosumi.schemas.common import Wire
+from takosumi.schemas.workspaces import Role
+
+TicketKind = Literal["link", "register", "authenticate", "upstream"]
+
+
+class TicketFacts(Wire):
+    """Empty, except for a sign-in at an upstream provider."""
+
+    provider: str | None = None
+    back: str | None = None  # the path to return to, sealed
 
 
 class TicketRow(Record):
     __tablename__ = "tickets"
     noun = "ticket"
 
-    kind: Mapped[str] = mapped_column()
+    kind: Mapped[TicketKind] = mapped_column()
     secret_digest: Mapped[str] = mapped_column(unique=True)
     account_id: Mapped[str | None] = mapped_column(ForeignKey("accounts.id"))
-    facts: Mapped[dict[str, Any]] = mapped_column()
+    facts: Mapped[TicketFacts] = mapped_column()
     expires_at: Mapped[datetime] = mapped_column(index=True)
 
 
@@ -50,7 +61,7 @@ class InvitationRow(Owned):
     noun = "invitation"
 
     email: Mapped[str] = mapped_column()
-    role: Mapped[str] = mapped_column()
+    role: Mapped[Role] = mapped_column()
     invited_by: Mapped[str] = mapped_column(ForeignKey("accounts.id"))
     vouched: Mapped[bool] = mapped_column()  # by an operator, whose word verifies an address
     secret_digest: Mapped[str] = mapped_column(unique=True)

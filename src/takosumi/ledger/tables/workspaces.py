@@ -1,10 +1,14 @@
 from datetime import datetime
-from typing import Any
+from typing import Any, Literal
 
 from sqlalchemy import ForeignKey, UniqueConstraint
 from sqlalchemy.orm import Mapped, mapped_column
 
 from takosumi.base.tables import Changing, Record
+from takosumi.schemas.policy import Policy
+from takosumi.schemas.workspaces import Role, WorkspaceType
+
+MemberStatus = Literal["active", "suspended"]
 
 
 class WorkspaceRow(Record, Changing):
@@ -13,9 +17,9 @@ class WorkspaceRow(Record, Changing):
 
     handle: Mapped[str] = mapped_column(unique=True)
     display_name: Mapped[str] = mapped_column()
-    type: Mapped[str] = mapped_column()
+    type: Mapped[WorkspaceType] = mapped_column()
     owner_user_id: Mapped[str] = mapped_column(ForeignKey("accounts.id"), index=True)
-    policy: Mapped[dict[str, Any] | None] = mapped_column()
+    policy: Mapped[Policy | None] = mapped_column()
     archived_at: Mapped[datetime | None] = mapped_column()
 
 
@@ -33,8 +37,8 @@ class MemberRow(Owned, Changing):
     noun = "member"
 
     account_id: Mapped[str] = mapped_column(ForeignKey("accounts.id"), index=True)
-    role: Mapped[str] = mapped_column()
-    status: Mapped[str] = mapped_column()
+    role: Mapped[Role] = mapped_column()
+    status: Mapped[MemberStatus] = mapped_column()
 
 
 class ProjectRow(Owned, Changing):
@@ -44,4 +48,4 @@ class ProjectRow(Owned, Changing):
 
     name: Mapped[str] = mapped_column()
     slug: Mapped[str] = mapped_column()
-    project_json: Mapped[dict[str, Any]] = mapped_column()
+    project_json: Mapped[dict[str, Any]] = mapped_column()  # free-form: the user's own document

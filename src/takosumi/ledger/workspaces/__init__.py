@@ -34,8 +34,14 @@ def _insert(db: Session, owner_id: str, request: WorkspaceCreate) -> WorkspaceRo
         owner_user_id=owner_id,
     )
     if workspace:
-        owner = {"account_id": owner_id, "role": "owner", "status": "active"}
-        db.insert(MemberRow, id=new_id("wsm"), workspace_id=workspace.id, **owner)
+        db.insert(
+            MemberRow,
+            id=new_id("wsm"),
+            workspace_id=workspace.id,
+            account_id=owner_id,
+            role="owner",
+            status="active",
+        )
         projects.create_default(db, workspace.id)
         activity.record(db, owner_id, "workspace.created", workspace)
     return workspace
@@ -85,27 +91,32 @@ def _changed_rules(db: Session, caller: Caller, workspace_id: str, new: Policy) 
     return changed
 
 
+def _set_archived(db: Session, caller: Caller, workspace_id: str, archived: bool) -> None:
+    db.get(AccountRow, caller.account_id, lock=True)  # two archivings must see each other
+    others = sa.select(WorkspaceRow).where(
+        access.visible_workspaces(Caller(caller.account_id)),
+        WorkspaceRow.archived_at.is_(None),
+        WorkspaceRow.id != workspace_id,
+    )
+    if archived and db.first(others) is None:
+        raise Conflict("This is your last active Workspace. Create another one first.")
+    db.update(WorkspaceRow, workspace_id, archived_at=now() if archived else None)
+
+
 def update(db: Session, caller: Caller, workspace_id: str, patch: WorkspacePatch) -> Workspace:
     access.require(db, caller, Action.WRITE, workspace_id)
-    changes = {name: value for name, value in patch if value is not None}
-    if not changes:
+    fields = sorted(name for name, value in patch if value is not None)
+    if not fields:
         raise Refusal("Give at least one of displayName, policy and archived.")
-    fields = sorted(changes)
     if patch.policy is not None:
         fields += _changed_rules(db, caller, workspace_id, patch.policy)
-    if (archived := changes.pop("archived", None)) is not None:
-        db.get(AccountRow, caller.account_id, lock=True)  # two archivings must see each other
-        others = sa.select(WorkspaceRow).where(
-            access.visible_workspaces(Caller(caller.account_id)),
-            WorkspaceRow.archived_at.is_(None),
-            WorkspaceRow.id != workspace_id,
-        )
-        if archived and db.first(others) is None:
-            raise Conflict("This is your last active Workspace. Create another one first.")
-        changes["archived_at"] = now() if archived else None
-    workspace = db.update(WorkspaceRow, workspace_id, **changes)
-    if patch.policy is not None:
+        db.update(WorkspaceRow, workspace_id, policy=patch.policy)
         drift.reschedule(db, workspace_id)
+    if patch.archived is not None:
+        _set_archived(db, caller, workspace_id, patch.archived)
+    if patch.display_name is not None:
+        db.update(WorkspaceRow, workspace_id, display_name=patch.display_name)
+    workspace = db.get(WorkspaceRow, workspace_id)
     activity.record(db, caller.account_id, "workspace.updated", workspace, fields=fields)
     return Workspace.of(workspace)
 

@@ -14,7 +14,7 @@ from takosumi.ledger.tables.signin import InvitationRow
 from takosumi.ledger.tables.workspaces import MemberRow, WorkspaceRow
 from takosumi.ledger.workspaces import members
 from takosumi.schemas.people import Invitation, InvitationCreate
-from takosumi.schemas.workspaces import MemberCreate
+from takosumi.schemas.workspaces import MemberCreate, Role
 
 LIFE = timedelta(days=7)
 
@@ -24,12 +24,12 @@ def _member(db: Session, workspace_id: str, email: str) -> MemberRow | None:
     return db.first(query.where(AccountRow.email == email))
 
 
-def _needed(role: str, member: MemberRow | None) -> Action:
+def _needed(role: Role, member: MemberRow | None) -> Action:
     """As for adding a member: only an owner makes an owner, or undoes a removal."""
     return Action.OWN if role == "owner" or member else Action.WRITE
 
 
-def _stands(db: Session, invitation: InvitationRow) -> bool:
+def _is_valid(db: Session, invitation: InvitationRow) -> bool:
     """It carries no more than its inviter may grant now, and yields to any later decision."""
     member = _member(db, invitation.workspace_id, invitation.email)
     role = access.role_of(db, invitation.invited_by, invitation.workspace_id)
@@ -62,7 +62,8 @@ def create(
         vouched=caller.is_operator and not caller.workspace_id,
         secret_digest=digest(secret.encode()),
         expires_at=now() + LIFE,
-        **dict(request),
+        email=request.email,
+        role=request.role,
     )
     activity.record(db, caller.account_id, "invitation.created", invitation, **dict(request))
     return Invitation.of(invitation), secret
@@ -71,7 +72,7 @@ def create(
 def list_open(db: Session, caller: Caller, workspace_id: str) -> list[Invitation]:
     access.require(db, caller, Action.WRITE, workspace_id)
     query = sa.select(InvitationRow).filter_by(workspace_id=workspace_id).order_by(InvitationRow.id)
-    return [Invitation.of(row) for row in db.all(query) if _stands(db, row)]
+    return [Invitation.of(row) for row in db.all(query) if _is_valid(db, row)]
 
 
 def revoke(db: Session, caller: Caller, workspace_id: str, invitation_id: str) -> None:
@@ -88,13 +89,13 @@ def find(db: Session, secret: str, *, lock: bool = False) -> InvitationRow:
     if invitation and lock:
         db.get(WorkspaceRow, invitation.workspace_id, lock=True)
         invitation = db.first(query)
-    if invitation is None or not _stands(db, invitation):
+    if invitation is None or not _is_valid(db, invitation):
         raise NotFound("This invitation was used, withdrawn or has expired. Ask for a new one.")
     return invitation
 
 
 def accept(db: Session, invitation: InvitationRow, account_id: str) -> None:
-    request = MemberCreate.model_validate({"account_id": account_id, "role": invitation.role})
+    request = MemberCreate(account_id=account_id, role=invitation.role)
     members.add(db, Caller(invitation.invited_by), invitation.workspace_id, request)
     db.delete(InvitationRow, InvitationRow.id == invitation.id)
     activity.record(db, account_id, "invitation.accepted", invitation, email=invitation.email)

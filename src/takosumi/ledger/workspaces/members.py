@@ -10,8 +10,8 @@ from takosumi.ledger.access import Action, Caller
 from takosumi.ledger.access.oauth import end_grants
 from takosumi.ledger.tables.accounts import AccountRow
 from takosumi.ledger.tables.oidc import GrantRow
-from takosumi.ledger.tables.workspaces import MemberRow, WorkspaceRow
-from takosumi.schemas.workspaces import Member, MemberCreate, MemberPatch
+from takosumi.ledger.tables.workspaces import MemberRow, MemberStatus, WorkspaceRow
+from takosumi.schemas.workspaces import Member, MemberCreate, MemberPatch, Role
 
 
 def _view(db: Session, member: MemberRow) -> Member:
@@ -29,7 +29,9 @@ def _lock(db: Session, caller: Caller, action: Action, workspace_id: str) -> Non
     access.require(db, caller, action, workspace_id)
 
 
-def _change(db: Session, caller: Caller, member: MemberRow, role: str, status: str) -> Member:
+def _change(
+    db: Session, caller: Caller, member: MemberRow, role: Role, status: MemberStatus
+) -> Member:
     if (member.role, member.status) == (role, status):
         return _view(db, member)  # a write would end their Interface tokens
     changed = db.update(MemberRow, member.id, role=role, status=status)
@@ -71,8 +73,14 @@ def add(db: Session, caller: Caller, workspace_id: str, request: MemberCreate) -
         if (member.role, member.status) != (request.role, "active"):
             access.require(db, caller, Action.OWN, workspace_id)
         return _change(db, caller, member, request.role, "active")
-    facts = {"account_id": account.id, "role": request.role, "status": "active"}
-    member = db.insert(MemberRow, id=new_id("wsm"), workspace_id=workspace_id, **facts)
+    member = db.insert(
+        MemberRow,
+        id=new_id("wsm"),
+        workspace_id=workspace_id,
+        account_id=account.id,
+        role=request.role,
+        status="active",
+    )
     activity.record(
         db, caller.account_id, "member.added", member, accountId=account.id, role=member.role
     )

@@ -14,13 +14,26 @@ def default_id(workspace_id: str) -> str:
 
 
 def create_default(db: Session, workspace_id: str) -> None:
-    fields = ProjectCreate(name="Default", slug="default")
-    db.insert(ProjectRow, id=default_id(workspace_id), workspace_id=workspace_id, **dict(fields))
+    db.insert(
+        ProjectRow,
+        id=default_id(workspace_id),
+        workspace_id=workspace_id,
+        name="Default",
+        slug="default",
+        project_json={},
+    )
 
 
 def create(db: Session, caller: Caller, workspace_id: str, request: ProjectCreate) -> Project:
     access.require(db, caller, Action.WRITE, workspace_id)
-    row = db.insert_new(ProjectRow, id=new_id("prj"), workspace_id=workspace_id, **dict(request))
+    row = db.insert_new(
+        ProjectRow,
+        id=new_id("prj"),
+        workspace_id=workspace_id,
+        name=request.name,
+        slug=request.slug,
+        project_json=request.project_json,
+    )
     if row is None:
         raise Conflict(f'This Workspace already has a Project "{request.slug}". Choose another.')
     activity.record(db, caller.account_id, "project.created", row)

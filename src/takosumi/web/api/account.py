@@ -4,7 +4,7 @@ from fastapi import Path, Query, Request, Response
 
 from takosumi.base.paging import Window
 from takosumi.ledger import accounts, workspaces
-from takosumi.ledger.accounts import scopes, tokens
+from takosumi.ledger.accounts import scopes, sessions, tokens
 from takosumi.schemas.tokens import (
     AccountSession,
     NoSession,
@@ -85,8 +85,7 @@ def get_session(request: Request) -> AccountSession | NoSession:
 
 @routes.delete("/account/session/me", status_code=204)
 def end_session(call: Call) -> Response:
-    with call.s.database.write() as db:
-        accounts.end_session(db, call.secret)
+    call.write(sessions.end_current, call.secret)
     response = Response(status_code=204, headers=NO_STORE)
     response.delete_cookie(routing.COOKIE)
     return response

@@ -1,19 +1,20 @@
 from collections.abc import Callable, Coroutine
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 from fastapi import Header, Path, Query, Request, Response
 from fastapi.exceptions import RequestValidationError
 
 from takosumi.base.errors import Invalid, Unauthenticated
 from takosumi.ledger import access, interfaces
-from takosumi.ledger.tables.interfaces import InterfaceRow
+from takosumi.ledger.interfaces import intents, tokens
+from takosumi.ledger.tables.interfaces import InterfaceRow, OwnerKind
 from takosumi.schemas import codec
 from takosumi.schemas import interfaces as wire
 from takosumi.schemas.blueprints import FailurePage, Materializations, Retry
 from takosumi.web import errors, routing
 from takosumi.web.api.parameters import CapsuleId, InWorkspace, WorkspaceId
 from takosumi.web.routing import Call, Paged, router
-from takosumi.workflows.interfaces import blueprints, consumers, declare, proofs, tokens
+from takosumi.workflows.interfaces import blueprints, consumers, declare, proofs
 
 
 class _InterfaceRoute(routing.ApiRoute):
@@ -76,7 +77,7 @@ def list_interfaces(
     window: Paged,
     type: str | None = None,
     phase: wire.InterfacePhase | None = None,
-    owner_kind: Annotated[Literal["Workspace", "Capsule"] | None, Query(alias="ownerKind")] = None,
+    owner_kind: Annotated[OwnerKind | None, Query(alias="ownerKind")] = None,
     owner_id: Annotated[str | None, Query(alias="ownerId")] = None,
     include_retired: Annotated[bool, Query(alias="includeRetired")] = False,
     permission: Held = None,
@@ -104,7 +105,7 @@ def retire_interface(call: Call, id: InterfaceId, if_match: IfMatch = None) -> R
 
 @routes.post("/interfaces/{interfaceId}/status", response_model=wire.Interface)
 def report_status(call: Call, id: InterfaceId, body: wire.StatusReport) -> Response:
-    return _tagged(call.write(declare.report, id, body))
+    return _tagged(call.write(declare.report_status, id, body))
 
 
 @routes.post("/interfaces/{interfaceId}/bindings", status_code=201)
@@ -175,7 +176,7 @@ def list_ui_surfaces(
 
 @workspace_routes.get("/workspaces/{workspaceId}/interface-materialization-failures")
 def list_failures(call: Call, id: WorkspaceId, window: Paged) -> FailurePage:
-    return call.read(blueprints.list_failures, id, window)
+    return call.read(intents.list_failures, id, window)
 
 
 @workspace_routes.post(

@@ -11,10 +11,10 @@ routes = router("policy")
 def list_stock_rules(call: Call) -> StockRules:
     """Rules to copy into a Workspace's policy."""
     access.require_scope(call.caller, "read")
-    return policy_rules.stock()
+    return policy_rules.stock_rules()
 
 
 @routes.post("/runs/{runId}/policy-tests")
 def test_policy(call: Call, id: RunId, body: PolicyTestRequest | None = None) -> PolicyTest:
     """What rules would have said of the Run's plan. It changes nothing."""
-    return policy_rules.test(call.s, call.caller, id, body or PolicyTestRequest())
+    return policy_rules.dry_run(call.s, call.caller, id, body or PolicyTestRequest())

@@ -18,6 +18,7 @@ from takosumi.schemas.people import (
 from takosumi.web import bodies, cookies, routing, throttle
 from takosumi.web.errors import NO_STORE
 from takosumi.web.routing import Call, router, services_of
+from takosumi.workflows.people import sign_in
 
 
 class _SignInRoute(routing.PublicRoute):
@@ -57,18 +58,15 @@ async def list_auth_providers(request: Request) -> AuthProviderList:
 
 @signing_in.post("/auth/passkeys/authenticate/options")
 def passkey_sign_in_options(request: Request) -> PasskeyOptions:
-    s = services_of(request)
-    with s.database.write() as db:
-        return PasskeyOptions(public_key=passkeys.authentication_options(db, s.public_url))
+    return PasskeyOptions(public_key=sign_in.passkey_options(services_of(request)))
 
 
 @signing_in.post("/auth/passkeys/authenticate/complete", status_code=204)
 def sign_in_with_passkey(request: Request, body: PasskeyAnswer) -> Response:
     """Sets the session cookie."""
-    s = services_of(request)
-    with s.database.write() as db:
-        account_id = passkeys.authenticate(db, s.public_url, body.credential)
-        secret = sessions.start(db, account_id, "passkey", cookies.browser_of(request))
+    secret = sign_in.with_passkey(
+        services_of(request), body.credential, cookies.browser_of(request)
+    )
     return cookies.with_session(request, Response(status_code=204, headers=NO_STORE), secret)
 
 
@@ -79,7 +77,8 @@ def passkey_registration_options(call: Call) -> PasskeyOptions:
 
 @session_routes.post("/auth/passkeys/register/complete", status_code=201)
 def register_passkey(call: Call, request: Request, body: PasskeyCreate) -> PasskeyEnvelope:
-    name = body.name or sessions.device(request.headers.get("user-agent", "")) or "Passkey"
+    device = sessions.describe_device(request.headers.get("user-agent", ""))
+    name = body.name or device or "Passkey"
     passkey = call.write(passkeys.register, call.s.public_url, body.credential, name)
     return PasskeyEnvelope(passkey=passkey)
 

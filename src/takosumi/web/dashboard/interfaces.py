@@ -6,7 +6,7 @@ from fastapi import Response
 
 from takosumi.base.paging import Window
 from takosumi.ledger import interfaces
-from takosumi.ledger.interfaces import hosts
+from takosumi.ledger.interfaces import hosts, intents
 from takosumi.ledger.workspaces import members
 from takosumi.schemas.interfaces import BindingCreate
 from takosumi.schemas.profiles import PROFILES
@@ -27,14 +27,14 @@ def listed(
     caller, window = visit.caller, Window(_PAGE)
     with visit.s.database.read() as db:
         page = interfaces.list_interfaces(db, caller, workspace_id, Window(_PAGE, cursor), only)
-        failures = blueprints.list_failures(db, caller, workspace_id, window, only.owner_id)
+        failures = intents.list_failures(db, caller, workspace_id, window, only.owner_id)
         ids = [item.metadata.id for item in page.interfaces]
         owners = [item.metadata.owner_ref.id for item in page.interfaces]
         owners += [item.capsule_id for item in failures.failures]
         return {
             "page": page,
             "failures": failures.failures,
-            "tallies": interfaces.tally_bindings(db, ids),
+            "tallies": interfaces.count_bindings(db, ids),
             "named": capsule_search.by_id(db, caller, workspace_id, owners),
         }
 
@@ -64,7 +64,7 @@ def _interface(
         team = members.list_members(db, caller, row.workspace_id)
         found: dict[str, Any] = {
             "named": capsule_search.by_id(db, caller, row.workspace_id, capsule_ids),
-            "proof": proofs.awaited(db, caller, visit.s, id),
+            "proof": proofs.pending_proof(db, caller, visit.s, id),
             "people": [(m.account_id, m.email) for m in team if m.status == "active"],
         }
     return show(
@@ -118,6 +118,6 @@ def check_host(visit: Visit, id: str) -> Response:
 
 
 @routes.post("/interfaces/{id}/host-grant")
-def vouch_for_host(visit: Visit, id: str) -> Response:
+def grant_host(visit: Visit, id: str) -> Response:
     visit.write(proofs.grant, visit.s, id, True)
     return redirect(f"/interfaces/{id}")

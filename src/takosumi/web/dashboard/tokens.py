@@ -57,7 +57,7 @@ def _request(visit: Visit) -> TokenCreate:
 
 
 @routes.post("/account/tokens")
-def make_token(visit: Visit) -> Response:
+def create_token(visit: Visit) -> Response:
     with form_errors(visit) as problems:
         made = visit.write(tokens.create, visit.s.settings, _request(visit))
         return _list(visit, secret=made.token)
@@ -65,6 +65,6 @@ def make_token(visit: Visit) -> Response:
 
 
 @routes.post("/account/tokens/{id}/revoke")
-def end_token(visit: Visit, id: str) -> Response:
+def revoke_token(visit: Visit, id: str) -> Response:
     visit.write(tokens.revoke, id)
     return redirect("/account/tokens?done=revoked")

@@ -9,11 +9,11 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from takosumi.base.errors import Forbidden, Unauthenticated
 from takosumi.ledger import accounts
 from takosumi.ledger.access import Caller
+from takosumi.ledger.interfaces import tokens
 from takosumi.schemas.profiles import MCP_SERVER, resource_uri
 from takosumi.web.bodies import JSON_LIMIT
 from takosumi.web.mcp.server import build_server
 from takosumi.web.routing import bearer
-from takosumi.workflows.interfaces import tokens
 from takosumi.workflows.interfaces.resolve import MCP_PATH
 from takosumi.workflows.services import Services
 
@@ -21,7 +21,7 @@ from takosumi.workflows.services import Services
 def _identify(s: Services, secret: str) -> Caller:
     with s.database.read() as db:
         audience = resource_uri(s.public_url + MCP_PATH)
-        if caller := tokens.caller_at(db, secret, audience, MCP_SERVER.permission):
+        if caller := tokens.authenticate(db, secret, audience, MCP_SERVER.permission):
             return caller
         caller = accounts.authenticate(db, secret)
     if caller.token_id is None:

@@ -12,8 +12,9 @@ from takosumi.web import routing, throttle
 from takosumi.web.cookies import check_origin
 from takosumi.web.errors import NO_STORE
 from takosumi.web.oauth import apps_page, consent, device_page
-from takosumi.web.oauth.messages import Form, IssuerRoute, Message, OpenRoute, Query
+from takosumi.web.oauth.protocol import Form, IssuerRoute, OpenRoute, Query, send
 from takosumi.web.routing import services_of
+from takosumi.workflows.issuer.messages import Endpoint, Message
 
 # A service checks a token for each call that it gets, all from one address.
 _LIMIT = throttle.limit("issuer", 4 * throttle.READS)
@@ -55,22 +56,19 @@ async def configuration(request: Request) -> dict[str, Any]:
 
 @open_routes.get("/oauth/jwks")
 def jwks(request: Request) -> Response:
-    from takosumi.ledger.oidc import keys
+    from takosumi.workflows.issuer import endpoints
 
-    s = services_of(request)
-    with s.database.write() as db:  # the first call makes the keys
-        published = keys.published(db, s.vault)
+    published = endpoints.jwks(services_of(request))
     return JSONResponse({"keys": published}, headers={"Cache-Control": "max-age=300"})
 
 
 @routes.get("/oauth/authorize")
 def authorize(request: Request, message: Query) -> Response:
-    from takosumi.web.oauth import issuer
+    from takosumi.workflows.issuer import endpoints
 
     if request.headers.get("sec-fetch-dest", "document") != "document":
         raise Refusal("Open this address as a page, not in a frame or from a script.")
-    with issuer.transaction(services_of(request)) as server:
-        answer = issuer.authorize(server, message, routing.presented_secret(request))
+    answer = endpoints.authorize(services_of(request), message, routing.presented_secret(request))
     return consent.respond(request, answer)
 
 
@@ -83,49 +81,47 @@ async def authorize_by_form(message: Form) -> Response:
 @routes.post("/oauth/consent")
 def answer_consent(request: Request, message: Form) -> Response:
     """The form repeats the request, and all of it is checked again."""
-    from takosumi.web.oauth import issuer
+    from takosumi.workflows.issuer import endpoints
 
     check_origin(request)
     allowed = message.parameters.pop("decision", None) == "allow"
-    with issuer.transaction(services_of(request)) as server:
-        answer = issuer.authorize(server, message, request.cookies.get(routing.COOKIE), allowed)
+    answer = endpoints.authorize(
+        services_of(request), message, request.cookies.get(routing.COOKIE), allowed
+    )
     return consent.respond(request, answer)
 
 
-def _endpoint(request: Request, name: str, message: Message) -> Any:
-    from takosumi.web.oauth import issuer
+def _endpoint(request: Request, name: Endpoint, message: Message) -> Response:
+    from takosumi.workflows.issuer import endpoints
 
-    with issuer.transaction(services_of(request)) as server:
-        if name == "token":
-            return server.create_token_response(message)
-        return server.create_endpoint_response(name, message)
+    return send(endpoints.handle(services_of(request), name, message))
 
 
 @open_routes.post("/oauth/token")
-def token(request: Request, message: Form) -> Any:
+def token(request: Request, message: Form) -> Response:
     return _endpoint(request, "token", message)
 
 
 @open_routes.post("/oauth/revoke")
-def revoke(request: Request, message: Form) -> Any:
+def revoke(request: Request, message: Form) -> Response:
     return _endpoint(request, "revocation", message)
 
 
 @routes.post("/oauth/introspect")
-def introspect(request: Request, message: Form) -> Any:
+def introspect(request: Request, message: Form) -> Response:
     return _endpoint(request, "introspection", message)
 
 
 @routes.post("/oauth/device_authorization", dependencies=[throttle.limit("device")])
-def device_authorization(request: Request, message: Form) -> Any:
+def device_authorization(request: Request, message: Form) -> Response:
     return _endpoint(request, "device_authorization", message)
 
 
 @open_routes.api_route("/oauth/userinfo", methods=["GET", "POST"])
 def user_info(request: Request) -> Response:
-    from takosumi.web.oauth import issuer
+    from takosumi.workflows.issuer import introspection
 
-    claims = issuer.user_info(services_of(request), routing.bearer(request) or "")
+    claims = introspection.user_info(services_of(request), routing.bearer(request) or "")
     return JSONResponse(claims, headers=NO_STORE)
 
 

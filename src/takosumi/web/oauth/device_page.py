@@ -24,7 +24,7 @@ def device(visit: Visit, user_code: str = "") -> Response:
         return render(visit.request, "device.html", user_code="", problem=None)
     try:
         with visit.s.database.read() as db:
-            asked = devices.waiting(db, user_code)
+            asked = devices.find_pending(db, user_code)
     except NotFound as refusal:
         return _ask_again(visit, user_code, refusal)
     elsewhere = asked.address != throttle.address_of(visit.request)
@@ -37,7 +37,7 @@ def device(visit: Visit, user_code: str = "") -> Response:
 def answer_device(visit: Visit) -> Response:
     user_code, approved = visit.field("user_code"), visit.field("decision") == "allow"
     try:
-        visit.write(devices.answer, user_code, approved=approved)
+        visit.write(devices.decide, user_code, approved=approved)
     except NotFound as refusal:
         return _ask_again(visit, user_code, refusal)
     return render(visit.request, "device_done.html", approved=approved)

@@ -9,7 +9,7 @@ from takosumi.ledger.workspaces import invitations
 from takosumi.web import cookies, throttle
 from takosumi.web.pages.rendering import redirect, render
 from takosumi.web.pages.routing import PublicPage, Visit, router, sign_in_url
-from takosumi.workflows.people.join import join
+from takosumi.workflows.people import sign_in
 
 routes = router(PublicPage)
 
@@ -31,7 +31,8 @@ def invitation_page(visit: Visit, secret: str) -> Response:
 
 @routes.post("/invitations/{secret}", dependencies=[throttle.limit("sign-in")])
 def accept_invitation(visit: Visit, secret: str) -> Response:
-    with visit.s.database.write() as db:
-        session = join(db, secret, visit.account, cookies.browser_of(visit.request))
+    session = sign_in.with_invitation(
+        visit.s, secret, visit.account, cookies.browser_of(visit.request)
+    )
     response = redirect("/account?joined=true")
     return cookies.with_session(visit.request, response, session) if session else response

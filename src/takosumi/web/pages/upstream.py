@@ -3,19 +3,19 @@
 from fastapi import Request, Response
 
 from takosumi.base.errors import Forbidden
-from takosumi.ledger.accounts import identities, sessions
+from takosumi.ledger.accounts import identities
 from takosumi.web import cookies, throttle
 from takosumi.web.pages.rendering import local_path, redirect, render
 from takosumi.web.pages.routing import PublicPage, Visit, router
 from takosumi.web.pages.signin import Return
-from takosumi.workflows.people import upstream
+from takosumi.workflows.people import sign_in, upstream
 
 routes = router(PublicPage)
 routes.dependencies.append(throttle.limit("sign-in"))
 _COOKIE = "takosumi_upstream"
 
 
-def _leaving(request: Request, response: Response, secret: str) -> Response:
+def _with_cookie(request: Request, response: Response, secret: str) -> Response:
     cookies.set_cookie(request, response, _COOKIE, secret, int(upstream.LIFE.total_seconds()))
     return response
 
@@ -24,7 +24,7 @@ def _leaving(request: Request, response: Response, secret: str) -> Response:
 def sign_in_upstream(visit: Visit, provider: str, back: Return = "/") -> Response:
     """Someone who is signed in comes here only when an app has asked for a fresh sign-in."""
     url, secret = upstream.begin(visit.s, provider, local_path(back), afresh=bool(visit.account))
-    return _leaving(visit.request, redirect(url), secret)
+    return _with_cookie(visit.request, redirect(url), secret)
 
 
 @routes.post("/account/identities")
@@ -35,11 +35,11 @@ def link_identity(visit: Visit) -> Response:
     label = upstream.provider_of(visit.s, provider).label
     response = render(visit.request, "leaving.html", url=url, label=label)
     response.headers["Refresh"] = f"0; url={url}"
-    return _leaving(visit.request, response, secret)
+    return _with_cookie(visit.request, response, secret)
 
 
 @routes.get(upstream.CALLBACK)
-def come_back(visit: Visit) -> Response:
+def upstream_callback(visit: Visit) -> Response:
     s, request = visit.s, visit.request
     ticket, person = upstream.finish(s, request.cookies.get(_COOKIE, ""), request.query_params)
     response = redirect(upstream.return_path(s, ticket))
@@ -49,8 +49,5 @@ def come_back(visit: Visit) -> Response:
             raise Forbidden("You signed out while linking the provider. Sign in and start again.")
         visit.write(identities.link, person)
         return response
-    domains = upstream.provider_of(s, ticket.facts["provider"]).sign_up_domains
-    with s.database.write() as db:
-        account_id = identities.recognise(db, person, domains)
-        session = sessions.start(db, account_id, "oidc", cookies.browser_of(request))
+    session = sign_in.with_provider(s, ticket, person, cookies.browser_of(request))
     return cookies.with_session(request, response, session)

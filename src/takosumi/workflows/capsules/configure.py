@@ -12,6 +12,7 @@ from takosumi.base.ids import now
 from takosumi.ledger import access, activity, capsules, runs
 from takosumi.ledger.access import Action, Caller
 from takosumi.ledger.capsules import configs
+from takosumi.ledger.interfaces import intents
 from takosumi.ledger.runs.stages import Stage
 from takosumi.ledger.sources import snapshots
 from takosumi.ledger.tables.capsules import CapsuleRow, ConfigRow, InstallPlanRow
@@ -34,7 +35,6 @@ from takosumi.workflows.configuration.manifests.compile import (
     compile_proposal,
     installers_part,
 )
-from takosumi.workflows.interfaces import blueprints
 from takosumi.workflows.run_requests import plan
 from takosumi.workflows.services import Services
 from takosumi.workflows.snapshot_reader import read_module
@@ -228,7 +228,7 @@ def create(
             install_config_id=successor.id,
             compatibility_report_id=report.id,
         )
-        blueprints.withdraw_changed(db, capsule.id, settings.interface_blueprints or [])
+        intents.withdraw_outdated_failures(db, capsule.id, settings.interface_blueprints or [])
         runs.expire_plans(db, capsule.id, "configuration_changed", "The configuration changed.")
         run = plan.start(db, s, capsule, caller.account_id, snapshot, report_id=report.id)
         activity.record(

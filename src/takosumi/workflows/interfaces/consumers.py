@@ -8,12 +8,13 @@ from takosumi.base.paging import Window
 from takosumi.ledger import access, interfaces, oidc
 from takosumi.ledger.access import Action, Caller
 from takosumi.ledger.capsules import configs
+from takosumi.ledger.interfaces import bindings, declarations
 from takosumi.ledger.tables.capsules import CapsuleRow, ConfigRow
 from takosumi.ledger.tables.interfaces import BindingRow, InterfaceRow
 from takosumi.ledger.tables.runs import RunRow
 from takosumi.schemas import interfaces as wire
 from takosumi.schemas.blueprints import Materialization, Materializations, RequiredInterface
-from takosumi.workflows.interfaces import declare, resolve
+from takosumi.workflows.interfaces import declare
 from takosumi.workflows.services import Services
 
 
@@ -40,7 +41,7 @@ def _match(db: Session, capsule: CapsuleRow, required: RequiredInterface) -> Int
         InterfaceRow.type == wanted.type,
         InterfaceRow.version == wanted.version,
     )
-    offered = list(filter(declare.is_offered, found))
+    offered = list(filter(declarations.is_offered, found))
     if len(offered) != 1:
         raise Conflict(
             f'"{capsule.name}" needs exactly one Resolved Interface {wanted.type} {wanted.version} '
@@ -69,14 +70,12 @@ def grant(db: Session, s: Services, capsule_id: str, principal_id: str, account_
     matched = {found.id: found for found in (_match(db, capsule, entry) for entry in required)}
     earlier = BindingRow.consumer_capsule_id == capsule.id, interfaces.held_by(principal_id)
     for binding in interfaces.live_bindings(db, *earlier, BindingRow.interface_id.not_in(matched)):
-        resolve.revoke(db, binding, "Another Interface now meets the Capsule's requirement.")
+        bindings.revoke(db, binding, "Another Interface now meets the Capsule's requirement.")
     for interface in matched.values():
         entries = [entry for entry in required if _asks_for(entry, interface)]
         origin = wire.MaterializedFrom(source="capsule_required_interface", key=entries[0].key)
         wanted = _binding_for(entries, principal_id)
-        declare.converge(
-            db, s, interface, wanted, materialized_from=origin, consumer_capsule_id=capsule.id
-        )
+        declare.reconcile_binding(db, s, interface, wanted, origin, capsule.id)
 
 
 def withdraw_outdated(db: Session, capsule: CapsuleRow) -> None:
@@ -88,9 +87,9 @@ def withdraw_outdated(db: Session, capsule: CapsuleRow) -> None:
         wanted = _binding_for(entries, binding.subject_id) if entries else None
         if wanted is None or (wanted.permissions, wanted.delivery.type) != (
             binding.permissions,
-            binding.delivery["type"],
+            binding.delivery.type,
         ):
-            resolve.revoke(db, binding, "The Capsule no longer asks for it. Sign in again.")
+            bindings.revoke(db, binding, "The Capsule no longer asks for it. Sign in again.")
 
 
 def materializations(db: Session, caller: Caller, capsule_id: str) -> Materializations:

@@ -20,7 +20,7 @@ from takosumi.base.network import Guard, is_loopback
 from takosumi.base.settings import UpstreamProvider
 from takosumi.ledger.accounts import tickets
 from takosumi.ledger.accounts.identities import Person
-from takosumi.ledger.tables.signin import TicketRow
+from takosumi.ledger.tables.signin import TicketFacts, TicketRow
 from takosumi.workflows.services import Services
 
 CALLBACK = "/oauth/upstream/callback"
@@ -36,7 +36,7 @@ class ProviderFailed(Refusal):
     status, code = 502, "upstream_failed"
 
 
-def provider_of(s: Services, provider_id: str) -> UpstreamProvider:
+def provider_of(s: Services, provider_id: str | None) -> UpstreamProvider:
     if provider_id not in s.settings.upstream_providers:
         raise NotFound("There is no such provider. Choose one on the sign-in page.")
     return s.settings.upstream_providers[provider_id]
@@ -47,7 +47,7 @@ def _derive(secret: str, purpose: str) -> str:
 
 
 @contextmanager
-def _talking_to(provider: UpstreamProvider) -> Iterator[None]:
+def _provider_errors(provider: UpstreamProvider) -> Iterator[None]:
     """The cause is for the operator: a stranger is not told about the server's network."""
     from joserfc.errors import JoseError
 
@@ -104,12 +104,12 @@ def begin(
     from authlib.oauth2.rfc7636 import create_s256_code_challenge
 
     provider = provider_of(s, provider_id)
-    with _talking_to(provider):
+    with _provider_errors(provider):
         url = httpx2.URL(_endpoint(_discover(provider)["authorization_endpoint"]))
     with s.database.write() as db:
         # Sealed, because the way back may be an invitation's link.
-        sealed = s.vault.seal(back, "upstream").hex()
-        secret = tickets.issue(db, "upstream", LIFE, link_to, provider=provider_id, back=sealed)
+        facts = TicketFacts(provider=provider_id, back=s.vault.seal(back, "upstream").hex())
+        secret = tickets.issue(db, "upstream", LIFE, link_to, facts)
     query = {
         "response_type": "code",
         "client_id": provider.client_id,
@@ -126,7 +126,7 @@ def begin(
 
 
 def return_path(s: Services, ticket: TicketRow) -> str:
-    return str(s.vault.open(bytes.fromhex(ticket.facts["back"]), "upstream"))
+    return str(s.vault.open(bytes.fromhex(ticket.facts.back or ""), "upstream"))
 
 
 def read_id_token(
@@ -166,7 +166,9 @@ def _redeem(
     return _fetch("POST", metadata["token_endpoint"], data=form, auth=auth)
 
 
-def _ask(s: Services, provider: UpstreamProvider, answer: Mapping[str, str], secret: str) -> Person:
+def _identify(
+    s: Services, provider: UpstreamProvider, answer: Mapping[str, str], secret: str
+) -> Person:
     metadata = _discover(provider)
     issuer = metadata["issuer"]
     names_itself = "iss" in answer or metadata.get("authorization_response_iss_parameter_supported")
@@ -196,13 +198,13 @@ def finish(s: Services, secret: str, answer: Mapping[str, str]) -> tuple[TicketR
     ticket = None
     if hmac.compare_digest(answer.get("state", "").encode(), _derive(secret, "state").encode()):
         with s.database.write() as db:
-            ticket = tickets.spend(db, "upstream", secret)
+            ticket = tickets.redeem(db, "upstream", secret)
     if ticket is None:
         raise Refusal("This sign-in has expired, or was started in another browser. Start again.")
-    provider = provider_of(s, ticket.facts["provider"])
+    provider = provider_of(s, ticket.facts.provider)
     if answer.get("error") == "access_denied":
         raise Forbidden("The provider did not sign you in. Try again, or sign in another way.")
-    with _talking_to(provider):
+    with _provider_errors(provider):
         if "error" in answer:
             raise ValueError(f"the provider answered {answer['error']!r}")
-        return ticket, _ask(s, provider, answer, secret)
+        return ticket, _identify(s, provider, answer, secret)

@@ -27,7 +27,7 @@ def new_workspace_page(visit: Visit) -> Response:
 
 
 @routes.post("/workspaces/new")
-def make_workspace(visit: Visit) -> Response:
+def create_workspace(visit: Visit) -> Response:
     name = visit.field("displayName").strip()
     derived = "-".join(re.findall(r"[a-z0-9]+", name.lower()))[:39]
     handle = visit.field("handle").strip() or derived

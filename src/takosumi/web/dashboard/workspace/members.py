@@ -37,7 +37,7 @@ def members_page(visit: Visit, handle: str) -> Response:
 
 
 @routes.post("/w/{handle}/members/{subject}/role")
-def give_role(visit: Visit, handle: str, subject: str) -> Response:
+def change_role(visit: Visit, handle: str, subject: str) -> Response:
     place = context_named(visit, handle)
     with form_errors(visit) as problems:
         patch = MemberPatch.model_validate({"role": visit.field("to")})
@@ -47,7 +47,7 @@ def give_role(visit: Visit, handle: str, subject: str) -> Response:
 
 
 @routes.post("/w/{handle}/members/{subject}/remove")
-def dismiss_member(visit: Visit, handle: str, subject: str) -> Response:
+def remove_member(visit: Visit, handle: str, subject: str) -> Response:
     place = context_named(visit, handle)
     with form_errors(visit) as problems:
         visit.write(members.remove, place.workspace.id, subject)
@@ -68,7 +68,7 @@ def invite_person(visit: Visit, handle: str) -> Response:
 
 
 @routes.post("/w/{handle}/invitations/{id}/revoke")
-def withdraw_invitation(visit: Visit, handle: str, id: str) -> Response:
+def revoke_invitation(visit: Visit, handle: str, id: str) -> Response:
     place = context_named(visit, handle)
     with form_errors(visit) as problems:
         visit.write(invitations.revoke, place.workspace.id, id)

@@ -30,16 +30,16 @@ def policy_of(place: WorkspaceContext) -> Policy:
     return place.workspace.policy or Policy()
 
 
-def number(visit: Visit, name: str) -> int | str:
+def number_field(visit: Visit, name: str) -> int | str:
     text = visit.field(name).strip()
     return int(text) if text.isdecimal() and len(text) < 5 else text
 
 
-def replaced(held: Sequence[Rule], index: int, rule: Rule | None) -> list[Rule]:
+def with_rule_at(held: Sequence[Rule], index: int, rule: Rule | None) -> list[Rule]:
     return [*held[:index], *([rule] if rule else []), *held[index + 1 :]]
 
 
-def tab(
+def render_rules(
     visit: Visit,
     place: WorkspaceContext,
     name: str,
@@ -54,14 +54,14 @@ def tab(
 @routes.get("/w/{handle}/settings/approvals")
 def approvals_page(visit: Visit, handle: str) -> Response:
     place = context_named(visit, handle)
-    return tab(visit, place, "approvals", policy_of(place).approval_rules or [], None)
+    return render_rules(visit, place, "approvals", policy_of(place).approval_rules or [], None)
 
 
 def _approval_rule(visit: Visit) -> ApprovalRule:
     return ApprovalRule.model_validate(
         {
             "environments": environments(visit),
-            "approvals": number(visit, "approvals"),
+            "approvals": number_field(visit, "approvals"),
             "alwaysRequire": bool(visit.field("alwaysRequire")),
             "notByRequester": bool(visit.field("notByRequester")),
             "membersMayPlan": {"yes": True, "no": False}.get(visit.field("membersMayPlan")),
@@ -74,12 +74,14 @@ def save_approval_rule(visit: Visit, handle: str, index: Index) -> Response:
     place = context_named(visit, handle)
     held, seen = policy_of(place).approval_rules or [], visit.field("version")
     with form_errors(visit) as problems:
-        changed = replaced(held, index, None if visit.field("remove") else _approval_rule(visit))
-        policy_rules.replace(
+        changed = with_rule_at(
+            held, index, None if visit.field("remove") else _approval_rule(visit)
+        )
+        policy_rules.replace_rules(
             visit.s, visit.caller, place.workspace.id, "approval_rules", changed, seen
         )
         return redirect(f"{place.url}/settings/approvals?done=saved")
-    return tab(visit, place, "approvals", held, problems)
+    return render_rules(visit, place, "approvals", held, problems)
 
 
 def _rules_tab(
@@ -90,14 +92,16 @@ def _rules_tab(
 ) -> Response:
     held, plans = policy_of(place).rules or [], listing.Filter(kind="plan")
     recent, _ = visit.read(listing.runs, place.workspace.id, Window(30), plans)
-    return tab(
+    return render_rules(
         visit,
         place,
         "rules",
         held,
         problems,
         stock=[
-            one for one in policy_rules.stock().rules if all(one.name != own.name for own in held)
+            one
+            for one in policy_rules.stock_rules().rules
+            if all(one.name != own.name for own in held)
         ],
         plans=[entry for entry in recent if entry.run.plan_digest],
         tried=tried,
@@ -122,9 +126,11 @@ def save_policy_rule(visit: Visit, handle: str, index: Index) -> Response:
     with form_errors(visit) as problems:
         if visit.field("try"):
             request = PolicyTestRequest(rules=[_policy_rule(visit)])
-            tried = policy_rules.test(visit.s, visit.caller, visit.field("run"), request)
+            tried = policy_rules.dry_run(visit.s, visit.caller, visit.field("run"), request)
             return _rules_tab(visit, place, tried=tried)
-        changed = replaced(held, index, None if visit.field("remove") else _policy_rule(visit))
-        policy_rules.replace(visit.s, visit.caller, place.workspace.id, "rules", changed, seen)
+        changed = with_rule_at(held, index, None if visit.field("remove") else _policy_rule(visit))
+        policy_rules.replace_rules(
+            visit.s, visit.caller, place.workspace.id, "rules", changed, seen
+        )
         return redirect(f"{place.url}/settings/rules?done=saved")
     return _rules_tab(visit, place, problems)

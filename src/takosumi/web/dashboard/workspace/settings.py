@@ -10,6 +10,7 @@ from takosumi.web.dashboard.workspace import policy_form
 from takosumi.web.dashboard.workspace.forms import page
 from takosumi.web.pages.rendering import redirect
 from takosumi.web.pages.routing import Visit, router
+from takosumi.workflows.dashboard.forms import policy_fields
 
 routes = router()
 
@@ -44,8 +45,8 @@ def _policy(visit: Visit, place: WorkspaceContext, problems: FormErrors | None =
         place,
         "settings_policy",
         problems,
-        rules=policy_form.typed(visit) if problems else policy_form.shown(policy),
-        version=policy_form.version(policy),
+        rules=policy_form.parse(visit) if problems else policy_fields.fields_of(policy),
+        version=policy_fields.version(policy),
         document=policy.model_dump_json(by_alias=True, exclude_none=True, indent=2),
     )
 
@@ -59,7 +60,7 @@ def policy_page(visit: Visit, handle: str) -> Response:
 def save_policy(visit: Visit, handle: str) -> Response:
     place = context_named(visit, handle)
     with form_errors(visit) as problems:
-        rules = policy_form.typed(visit)
-        visit.write(policy_form.save, place.workspace.id, rules, visit.field("version"))
+        rules = policy_form.parse(visit)
+        visit.write(policy_fields.save, place.workspace.id, rules, visit.field("version"))
         return redirect(f"{place.url}/settings/policy?done=saved")
     return _policy(visit, context_named(visit, handle), problems)

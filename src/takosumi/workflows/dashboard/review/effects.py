@@ -52,7 +52,7 @@ def _of_interfaces(db: Session, run: RunRow, changed: set[str]) -> list[Effect]:
     for row in rows:
         read = changed & {
             source.output_name
-            for source in (interfaces.spec_of(row).inputs or {}).values()
+            for source in (row.spec.inputs or {}).values()
             if isinstance(source, OutputInput)
             and (source.capsule_id or row.owner_id) == run.capsule_id
         }

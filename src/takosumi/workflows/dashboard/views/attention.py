@@ -15,6 +15,7 @@ from takosumi.ledger.runs.stages import PLAN_LIFE
 from takosumi.ledger.tables.capsules import CapsuleRow
 from takosumi.ledger.tables.interfaces import OPENS, BindingRow, IntentRow, InterfaceRow
 from takosumi.ledger.tables.runs import ALERTING, TO_REVIEW, UNSETTLED, RunRow
+from takosumi.schemas.interfaces import Delivery
 from takosumi.schemas.profiles import UI_SURFACE, icon_of
 from takosumi.schemas.runs import Run
 
@@ -93,7 +94,7 @@ def needing_attention(
 def launcher_of(interface: InterfaceRow) -> Launcher:
     """Of an Interface that fits the profile, so its URL is plain HTTP(S)."""
     url = (interface.resolved_inputs or {})[UI_SURFACE.url_input]
-    display = interface.spec["document"].get("display", {})
+    display = interface.spec.document.get("display", {})
     title, icon = display.get("title") or interface.name, icon_of(display.get("icon"), url)
     # An image would be loaded from elsewhere.
     glyph = icon if icon and "/" not in icon else title[:1].upper()
@@ -109,7 +110,7 @@ def launchers(db: Session, caller: Caller, workspace_id: str) -> tuple[list[Laun
         OPENS,
     )
     bindings = db.all(held.order_by(BindingRow.id).limit(LAUNCHERS + 1))
-    ids = [b.interface_id for b in bindings[:LAUNCHERS] if b.delivery == {"type": "none"}]
+    ids = [b.interface_id for b in bindings[:LAUNCHERS] if b.delivery == Delivery(type="none")]
     found = [
         launcher_of(interface)
         for interface in interfaces.live(db, InterfaceRow.id.in_(ids))

@@ -1,7 +1,6 @@
 """The device flow (RFC 8628). Only the CLI may use it, and it ends in an account session."""
 
 from dataclasses import dataclass
-from datetime import timedelta
 from typing import Any
 
 from authlib.oauth2.rfc6749 import UnauthorizedClientError
@@ -15,9 +14,7 @@ from takosumi.base.ids import now
 from takosumi.ledger import accounts
 from takosumi.ledger.oidc import clients, devices
 from takosumi.ledger.tables.oidc import DeviceRow
-from takosumi.web.oauth.base import Server
-
-_INTERVAL = 2
+from takosumi.workflows.issuer.server import Server
 
 
 @dataclass
@@ -38,7 +35,7 @@ class _Device(DeviceCredentialMixin):
 
 
 class DeviceAuthorization(DeviceAuthorizationEndpoint):
-    EXPIRES_IN, INTERVAL = devices.LIFE.seconds, _INTERVAL
+    EXPIRES_IN, INTERVAL = devices.LIFE.seconds, devices.POLL_INTERVAL.seconds
     server: Server
 
     def authenticate_client(self, request: Any) -> Any:
@@ -69,19 +66,15 @@ class DeviceGrant(DeviceCodeGrant):
         return None if row.approved is None else (row.account_id, row.approved)
 
     def should_slow_down(self, credential: _Device) -> bool:
-        last = credential.row.polled_at
-        if last and now() - last < timedelta(seconds=_INTERVAL / 2):
-            return True
-        self.server.db.update(DeviceRow, credential.row.id, polled_at=now())
-        return False
+        return not devices.admit_poll(self.server.db, credential.row)
 
     def delete_device_credential(self, credential: _Device) -> None:
-        self.server.db.delete(DeviceRow, DeviceRow.id == credential.row.id)
+        devices.delete(self.server.db, credential.row)
 
     def generate_token(self, user: Any = None, *_: Any, **__: Any) -> dict[str, Any]:
-        origin = {"method": "device", "address": self.request.credential.row.address}
+        address = self.request.credential.row.address
         return {
-            "access_token": accounts.start_session(self.server.db, user, **origin),
+            "access_token": accounts.start_session(self.server.db, user, "device", address=address),
             "token_type": "Bearer",
             "expires_in": int(accounts.SESSION_LIFE.total_seconds()),
         }

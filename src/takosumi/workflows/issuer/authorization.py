@@ -7,19 +7,15 @@ from urllib.parse import urlencode
 
 from authlib.oauth2 import OAuth2Error
 from authlib.oauth2.rfc6749 import AuthorizationSessionMixin
-from fastapi import Response
-from fastapi.responses import RedirectResponse
 
 from takosumi.ledger import accounts, oidc
 from takosumi.ledger.tables.accounts import AccountRow
 from takosumi.ledger.tables.capsules import CapsuleRow
 from takosumi.ledger.tables.workspaces import WorkspaceRow
-from takosumi.web.errors import NO_STORE
-from takosumi.web.oauth.base import Server
-from takosumi.web.oauth.consent import ConsentRequest
-from takosumi.web.oauth.grants import CodeGrant
-from takosumi.web.oauth.messages import Message
-from takosumi.web.oauth.models import Person
+from takosumi.workflows.issuer.grants import CodeGrant
+from takosumi.workflows.issuer.messages import Answer, ConsentRequest, Message, Redirect
+from takosumi.workflows.issuer.models import ResourceOwner
+from takosumi.workflows.issuer.server import Server
 
 # When a fresh sign-in was asked for. Forging it gains nothing: `auth_time` stays true.
 _ASKED_AT = "takosumi_asked_at"
@@ -27,10 +23,10 @@ _ASKED_AT = "takosumi_asked_at"
 
 @dataclass
 class _Visit(AuthorizationSessionMixin):
-    person: Person | None
+    person: ResourceOwner | None
     answered: bool
 
-    def get_user(self) -> Person | None:
+    def get_user(self) -> ResourceOwner | None:
         return self.person
 
     def get_request_time(self, request: Any) -> float | None:
@@ -51,26 +47,26 @@ class _Visit(AuthorizationSessionMixin):
         return bool(request.client.capsule_id and writes and not self.answered)
 
 
-def _person(server: Server, secret: str | None, client_id: str) -> Person | None:
+def _person(server: Server, secret: str | None, client_id: str) -> ResourceOwner | None:
     session = accounts.session_of(server.db, secret or "")
     if session is None:
         return None
     client = server.query_client(client_id)
     capsule_id = client.capsule_id if client else None
     principal_id = oidc.principal_id(server.s.vault, capsule_id, session.account_id)
-    return Person(session.account_id, principal_id, session.created_at)
+    return ResourceOwner(session.account_id, principal_id, session.created_at)
 
 
-def _to_sign_in(message: Message, person: Person | None) -> Response:
+def _to_sign_in(message: Message, person: ResourceOwner | None) -> Redirect:
     parameters = message.parameters
     if "max_age" in parameters or "login" in parameters.get("prompt", "").split():
         parameters = parameters | {_ASKED_AT: str(int(time.time()))}
     query = {"return": f"/oauth/authorize?{urlencode(parameters)}"}
     query |= {"prompt": "login"} if person else {}
-    return RedirectResponse(f"/sign-in?{urlencode(query)}", 302, NO_STORE)
+    return Redirect(302, f"/sign-in?{urlencode(query)}")
 
 
-def _question(server: Server, grant: CodeGrant, message: Message) -> ConsentRequest:
+def _consent_request(server: Server, grant: CodeGrant, message: Message) -> ConsentRequest:
     db, request = server.db, grant.request
     workspace_id, role = grant.verified_workspace()
     return ConsentRequest(
@@ -83,19 +79,19 @@ def _question(server: Server, grant: CodeGrant, message: Message) -> ConsentRequ
     )
 
 
-def _refusal(server: Server, grant: CodeGrant) -> Response:
+def _refusal(server: Server, grant: CodeGrant) -> Redirect:
     """The one error that goes back to the client: the person has seen where it leads."""
     state = grant.request.payload.state
     answer = {"error": "access_denied", "iss": server.s.public_url} | (
         {"state": state} if state else {}
     )
     uri = grant.request.payload.redirect_uri or ""
-    return RedirectResponse(f"{uri}{'&' if '?' in uri else '?'}{urlencode(answer)}", 303, NO_STORE)
+    return Redirect(303, f"{uri}{'&' if '?' in uri else '?'}{urlencode(answer)}")
 
 
 def authorize(
     server: Server, message: Message, secret: str | None, allowed: bool | None = None
-) -> Response | ConsentRequest:
+) -> Answer | Redirect | ConsentRequest:
     """`allowed` is the person's answer on the consent page."""
     scope = message.parameters.get("scope", "").strip() or "openid"
     complete = replace(message, parameters=message.parameters | {"scope": scope})
@@ -106,12 +102,11 @@ def authorize(
         if "login" in grant.interactions:
             return _to_sign_in(message, person)
         if "consent" in grant.interactions:
-            return _question(server, grant, message)
+            return _consent_request(server, grant, message)
     except OAuth2Error as error:
         return server.handle_error_response(message, error)
     if allowed is False:
         return _refusal(server, grant)
-    response: Response = server.create_authorization_response(grant.request, person, grant)
-    if response.status_code == 303 and message.method == "GET":
-        response.status_code = 302
-    return response
+    answer: Answer = server.create_authorization_response(grant.request, person, grant)
+    is_found = answer.status == 303 and message.method == "GET"
+    return replace(answer, status=302) if is_found else answer

@@ -8,9 +8,9 @@ import sqlalchemy as sa
 from takosumi.base.database import Session
 from takosumi.base.errors import Forbidden, NotFound, PreconditionFailed
 from takosumi.base.ids import digest, new_secret, now
-from takosumi.ledger import access, activity, interfaces, oidc
+from takosumi.ledger import access, activity, interfaces
 from takosumi.ledger.access import Action, Caller
-from takosumi.ledger.access.oauth import app_caller
+from takosumi.ledger.access.oauth import app_caller, grant_is_live
 from takosumi.ledger.tables.interfaces import BindingRow, InterfaceRow, InterfaceTokenRow
 from takosumi.ledger.tables.oidc import GrantRow
 from takosumi.ledger.tables.workspaces import MemberRow
@@ -38,9 +38,9 @@ def mint(db: Session, caller: Caller, id: str, permission: str) -> InterfaceToke
         db, BindingRow.interface_id == id, interfaces.held_by(caller.oauth.principal_id)
     )
     binding = next(
-        (b for b in held if permission in b.permissions and b.delivery["type"] == "oauth2"), None
+        (b for b in held if permission in b.permissions and b.delivery.type == "oauth2"), None
     )
-    if binding and binding.conditions[0]["reason"] == "OAuthResourceUnauthorized":
+    if binding and binding.conditions[0].reason == "OAuthResourceUnauthorized":
         raise PreconditionFailed("The Interface's owner has not shown that it controls its host.")
     if binding is None or binding.phase != "Ready":
         raise NotFound(f'Interface {id} has no Ready oauth2 Binding that gives you "{permission}".')
@@ -59,7 +59,7 @@ def mint(db: Session, caller: Caller, id: str, permission: str) -> InterfaceToke
         member_changed_at=member.updated_at,
         grant_id=caller.oauth.id,
         client_id=caller.oauth.client_id,
-        scopes=caller.scopes,
+        scopes=list(caller.scopes or ()),
         expires_at=now() + timedelta(seconds=_LIFE),
     )
     facts: dict[str, Any] = {"interfaceId": id, "permission": permission}
@@ -82,7 +82,7 @@ def _live(db: Session, secret: str) -> tuple[InterfaceTokenRow, BindingRow, Inte
     member = _member(db, token.account_id, binding.workspace_id)
     if member is None or member.updated_at != token.member_changed_at:
         return None
-    if not oidc.grant_is_live(db, token.grant_id):
+    if not grant_is_live(db, token.grant_id):
         return None
     return token, binding, db.get(InterfaceRow, binding.interface_id)
 
@@ -109,7 +109,7 @@ def claims(db: Session, secret: str) -> dict[str, Any] | None:
     }
 
 
-def caller_at(db: Session, secret: str, audience: str | None, permission: str) -> Caller | None:
+def authenticate(db: Session, secret: str, audience: str | None, permission: str) -> Caller | None:
     """For an Interface that this server itself offers. It may do no more than its sign-in could."""
     if (found := _live(db, secret)) is None:
         return None

@@ -1,4 +1,4 @@
-"""The code and refresh grants. `request.user` is a Person at authorize, and a grant afterwards."""
+"""The code and refresh grants. `request.user` is a ResourceOwner at authorize, then a grant."""
 
 from typing import Any
 
@@ -13,27 +13,27 @@ from authlib.oauth2.rfc7636 import CodeChallenge
 from authlib.oidc.core import OpenIDCode, OpenIDToken, UserInfo
 
 from takosumi.base.errors import Conflict, Unverifiable
-from takosumi.base.ids import now
 from takosumi.ledger import access, oidc
 from takosumi.ledger.oidc import keys
 from takosumi.ledger.tables.capsules import CapsuleRow
 from takosumi.ledger.tables.oidc import GrantRow
-from takosumi.web.oauth.base import Server
-from takosumi.web.oauth.models import AUTH_METHODS, Client, Code, Person, Token
+from takosumi.schemas.workspaces import Role
 from takosumi.workflows.interfaces import consumers
+from takosumi.workflows.issuer.models import AUTH_METHODS, Client, Code, ResourceOwner, Token
+from takosumi.workflows.issuer.server import Server
 
 
 def _tokens(server: Server, grant: GrantRow, scope: str | None) -> dict[str, Any]:
     """A refresh may narrow its access token. The refresh token keeps all that was granted."""
     scopes = list(dict.fromkeys((scope or "").split())) or grant.scopes
     answer = {
-        "access_token": oidc.issue(server.db, grant.id, oidc.ACCESS, scopes),
+        "access_token": oidc.issue_token(server.db, grant.id, oidc.ACCESS, scopes),
         "token_type": "Bearer",
         "expires_in": oidc.LIFE[oidc.ACCESS].seconds,
         "scope": " ".join(scopes),
     }
     if "offline_access" in grant.scopes:
-        answer["refresh_token"] = oidc.issue(server.db, grant.id, oidc.REFRESH, grant.scopes)
+        answer["refresh_token"] = oidc.issue_token(server.db, grant.id, oidc.REFRESH, grant.scopes)
     return answer
 
 
@@ -59,7 +59,7 @@ class CodeGrant(AuthorizationCodeGrant):
         if parameters.get("response_mode", "query") != "query":
             raise InvalidRequestError("The only 'response_mode' is 'query'.")
 
-    def verified_workspace(self) -> tuple[str | None, str | None]:
+    def verified_workspace(self) -> tuple[str | None, Role | None]:
         """The Workspace that the tokens are bound to, and the person's live role in it."""
         db, asked = self.server.db, self.request.payload.data.get("workspace_id")
         capsule = db.find(CapsuleRow, self.request.client.capsule_id)
@@ -86,7 +86,7 @@ class CodeGrant(AuthorizationCodeGrant):
             except Conflict as unmet:
                 # Not an OAuth error, which would commit the Bindings made so far.
                 raise Unverifiable(unmet.message, code="temporarily_unavailable") from None
-        oidc.start(
+        oidc.create_grant(
             db,
             code,
             client_id=client.id,
@@ -103,15 +103,17 @@ class CodeGrant(AuthorizationCodeGrant):
 
     def query_authorization_code(self, code: str, client: Client) -> Code | None:
         grant = oidc.lock_by_code(self.server.db, code, client.id)
-        fresh = grant and grant.redeemed_at is None and oidc.confirm(self.server.db, grant)
+        fresh = (
+            grant and grant.redeemed_at is None and oidc.validate_or_revoke(self.server.db, grant)
+        )
         return Code(grant) if grant and fresh else None
 
     def revoke_authorization_code_tokens(self, code: str, client: Client) -> None:
         if grant := oidc.lock_by_code(self.server.db, code, client.id):
-            oidc.revoke(self.server.db, grant)
+            oidc.revoke_grant(self.server.db, grant)
 
     def delete_authorization_code(self, authorization_code: Code) -> None:
-        self.server.db.update(GrantRow, authorization_code.grant.id, redeemed_at=now())
+        oidc.mark_redeemed(self.server.db, authorization_code.grant)
 
     def authenticate_user(self, authorization_code: Code) -> GrantRow:
         return authorization_code.grant
@@ -127,14 +129,14 @@ class RefreshGrant(RefreshTokenGrant):
     def authenticate_refresh_token(self, refresh_token: str) -> Token | None:
         found = oidc.find_token(self.server.db, refresh_token)
         if found and found[0].use == oidc.REFRESH and oidc.is_usable(found[0]):
-            return Token(*found) if oidc.confirm(self.server.db, found[1]) else None
+            return Token(*found) if oidc.validate_or_revoke(self.server.db, found[1]) else None
         return None
 
     def revoke_refresh_token_tokens(self, refresh_token: str, client: Client) -> None:
         """Two parties hold a token that comes twice, and we cannot tell which is the thief."""
         found = oidc.find_token(self.server.db, refresh_token)
         if found and found[0].use == oidc.REFRESH and found[1].client_id == client.id:
-            oidc.revoke(self.server.db, found[1])
+            oidc.revoke_grant(self.server.db, found[1])
 
     def revoke_old_credential(self, refresh_token: Token) -> None:
         oidc.revoke_token(self.server.db, refresh_token.row)
@@ -165,11 +167,11 @@ class IdToken(OpenIDToken):
 
     def get_compatible_claims(self, request: Any) -> dict[str, Any]:
         """After a refresh too, `auth_time` is when the person signed in."""
-        signed_in = oidc.seconds(request.user.authenticated_at)
+        signed_in = oidc.epoch_seconds(request.user.authenticated_at)
         return super().get_compatible_claims(request) | {"auth_time": signed_in}
 
     def generate_user_info(self, user: Any, scope: str, claims: dict[str, Any] | None) -> UserInfo:
-        return UserInfo(oidc.identity(self.server.db, user, scope.split()))
+        return UserInfo(oidc.identity_claims(self.server.db, user, scope.split()))
 
 
 class OpenId(IdToken, OpenIDCode):
@@ -178,6 +180,6 @@ class OpenId(IdToken, OpenIDCode):
         return False
 
     def generate_user_info(self, user: Any, scope: str, claims: dict[str, Any] | None) -> UserInfo:
-        if isinstance(user, Person):  # to be compared with an `id_token_hint`
+        if isinstance(user, ResourceOwner):  # to be compared with an `id_token_hint`
             return UserInfo(sub=user.principal_id)
         return super().generate_user_info(user, scope, claims)

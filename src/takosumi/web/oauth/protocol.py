@@ -1,32 +1,22 @@
-"""Requests to the issuer and its answers, which have the RFCs' shapes and not the API's."""
+"""Reading the issuer's messages from HTTP, and sending its answers."""
 
 import re
 from collections.abc import Callable, Coroutine
-from dataclasses import dataclass
 from typing import Annotated, Any
 from urllib.parse import parse_qsl
 
 from fastapi import Depends, Request, Response
 from fastapi.responses import JSONResponse
 from fastapi.routing import APIRoute
-from starlette.datastructures import Headers
 
 from takosumi.base.errors import Refusal
 from takosumi.base.retry import TRANSIENT
 from takosumi.web import bodies, throttle
 from takosumi.web.errors import NO_STORE
+from takosumi.workflows.issuer.messages import Answer, Message, error
 
 _FORM_LIMIT = 32 * 1024
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
-
-
-@dataclass(frozen=True)
-class Message:
-    method: str
-    path: str
-    headers: Headers
-    parameters: dict[str, str]
-    address: str
 
 
 def _parameters(encoded: bytes) -> dict[str, str]:
@@ -67,14 +57,9 @@ Query = Annotated[Message, Depends(_query)]
 Form = Annotated[Message, Depends(_form)]
 
 
-def error(status: int, code: str, description: str) -> Response:
-    challenges = {
-        "invalid_client": 'Basic realm="Takosumi"',
-        "invalid_token": f'Bearer error="{code}"',
-    }
-    headers = NO_STORE | ({"WWW-Authenticate": challenges[code]} if code in challenges else {})
-    plain = re.sub(r"[^ -\[\]-~]", "?", description).replace('"', "'")  # RFC 6749, 5.2
-    return JSONResponse({"error": code, "error_description": plain}, status, headers)
+def send(answer: Answer) -> Response:
+    kind = JSONResponse if isinstance(answer.body, dict) else Response
+    return kind(answer.body, answer.status, NO_STORE | answer.headers)
 
 
 class IssuerRoute(APIRoute):
@@ -85,14 +70,15 @@ class IssuerRoute(APIRoute):
             try:
                 return await handle(request)
             except throttle.TooMany as refusal:
-                response = error(refusal.status, refusal.code, refusal.message)
+                response = send(error(refusal.status, refusal.code, refusal.message))
                 response.headers.update(refusal.headers)
                 return response
             except Refusal as refusal:
                 code = "invalid_request" if refusal.status == 413 else refusal.code
-                return error(refusal.status, code, refusal.message)
+                return send(error(refusal.status, code, refusal.message))
             except TRANSIENT:
-                return error(503, "temporarily_unavailable", "Storage is down. Try again shortly.")
+                message = "Storage is down. Try again shortly."
+                return send(error(503, "temporarily_unavailable", message))
 
         return answer
 

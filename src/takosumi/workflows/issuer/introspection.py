@@ -10,9 +10,10 @@ from authlib.oauth2.rfc7662 import IntrospectionEndpoint
 from takosumi.base.database import Session
 from takosumi.base.errors import Unauthenticated
 from takosumi.ledger import access, accounts, oidc
-from takosumi.web.oauth.base import Server
-from takosumi.web.oauth.models import AUTH_METHODS, Client
-from takosumi.workflows.interfaces import tokens as interface_tokens
+from takosumi.ledger.access.oauth import grant_is_live
+from takosumi.ledger.interfaces import tokens as interface_tokens
+from takosumi.workflows.issuer.models import AUTH_METHODS, Client
+from takosumi.workflows.issuer.server import Server
 from takosumi.workflows.services import Services
 
 
@@ -24,26 +25,26 @@ def _personal(db: Session, secret: str) -> dict[str, Any] | None:
             claims: dict[str, Any] = {"sub": caller.account_id}
             claims["scope"] = " ".join(caller.scopes or ())
             if caller.expires_at:  # a service may keep the answer until then
-                claims["exp"] = oidc.seconds(caller.expires_at)
+                claims["exp"] = oidc.epoch_seconds(caller.expires_at)
             # Without it, a service would take a token for one Workspace as good for all.
             return claims | ({"takosumi": {"workspace_id": bound}} if bound else {})
     return None
 
 
 def user_info(s: Services, secret: str) -> dict[str, Any]:
-    """Takes no write lock, unless there is a fallen grant to revoke."""
+    """Takes no write lock, unless there is an invalid grant to revoke."""
     with s.database.read() as db:
         found = oidc.find_token(db, secret)
         if found is None:
             if claims := interface_tokens.claims(db, secret) or _personal(db, secret):
                 return {name: claims[name] for name in claims if name not in ("client_id", "exp")}
-        elif oidc.grant_is_live(db, found[1].id):
+        elif grant_is_live(db, found[1].id):
             if found[0].use == oidc.ACCESS and oidc.is_usable(found[0]):
                 return oidc.user_info(db, *found)
             found = None
     if found and not found[1].revoked_at:
         with s.database.write() as db:
-            oidc.confirm(db, found[1])
+            oidc.validate_or_revoke(db, found[1])
     raise Unauthenticated("The token is missing, unknown, expired or revoked.")
 
 
@@ -62,10 +63,15 @@ class Introspection(IntrospectionEndpoint):
         if found := oidc.find_token(db, secret):
             token, grant = found
             if not (
-                grant.client_id == client.id and oidc.is_usable(token) and oidc.confirm(db, grant)
+                grant.client_id == client.id
+                and oidc.is_usable(token)
+                and oidc.validate_or_revoke(db, grant)
             ):
                 return None
-            times = {"iat": oidc.seconds(token.created_at), "exp": oidc.seconds(token.expires_at)}
+            times = {
+                "iat": oidc.epoch_seconds(token.created_at),
+                "exp": oidc.epoch_seconds(token.expires_at),
+            }
             claims = oidc.user_info(db, token, grant)
             return claims | times | {"client_id": client.id, "token_use": token.use}
         if offered := interface_tokens.claims(db, secret):
@@ -90,7 +96,7 @@ class Revocation(RevocationEndpoint):
         found = oidc.find_token(db, secret)
         if found and found[1].client_id == client.id:
             if found[0].use == oidc.REFRESH:
-                oidc.revoke(db, found[1])
+                oidc.revoke_grant(db, found[1])
             else:
                 oidc.revoke_token(db, found[0])
         return OAuth2Response(200)

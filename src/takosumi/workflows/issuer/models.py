@@ -19,7 +19,7 @@ from takosumi.base.ids import digest
 from takosumi.ledger import oidc
 from takosumi.ledger.oidc import clients
 from takosumi.ledger.tables.oidc import ClientRow, GrantRow, OAuthTokenRow
-from takosumi.web.oauth.messages import Message
+from takosumi.workflows.issuer.messages import Message
 
 AUTH_METHODS = ["client_secret_basic", "client_secret_post", "none"]
 
@@ -87,7 +87,7 @@ class Client(ClientMixin):
 
 
 @dataclass(frozen=True)
-class Person:
+class ResourceOwner:
     account_id: str
     principal_id: str  # as the client that asks knows them
     signed_in_at: datetime
@@ -112,7 +112,7 @@ class Code(AuthorizationCodeMixin):
         return self.grant.nonce
 
     def get_auth_time(self) -> int:
-        return oidc.seconds(self.grant.authenticated_at)
+        return oidc.epoch_seconds(self.grant.authenticated_at)
 
     def get_acr(self) -> None:
         return None

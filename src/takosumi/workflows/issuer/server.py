@@ -4,15 +4,12 @@ from typing import Any
 
 from authlib.oauth2 import OAuth2Error
 from authlib.oauth2.rfc6749 import AuthorizationServer, InvalidClientError
-from fastapi import Response
-from fastapi.responses import JSONResponse
 from joserfc.jwk import ECKey, KeySet
 
 from takosumi.base.database import Session
 from takosumi.ledger.oidc import clients, keys
-from takosumi.web.errors import NO_STORE
-from takosumi.web.oauth import messages
-from takosumi.web.oauth.models import Client, Request
+from takosumi.workflows.issuer import messages
+from takosumi.workflows.issuer.models import Client, Request
 from takosumi.workflows.services import Services
 
 _ADVICE = {
@@ -35,7 +32,7 @@ class Server(AuthorizationServer):
     def query_client(self, client_id: str) -> Client | None:
         if client_id == clients.CLI:
             return Client(clients.CLI)
-        row = clients.usable(self.db, client_id) if client_id.isprintable() else None
+        row = clients.find_valid(self.db, client_id) if client_id.isprintable() else None
         return Client.of(row) if row else None
 
     def resolve_signing_key(self, alg: str) -> ECKey:
@@ -57,12 +54,10 @@ class Server(AuthorizationServer):
 
     def handle_response(
         self, status: int | None, body: dict[str, Any] | str | None, headers: list[tuple[str, str]]
-    ) -> Response:
-        if isinstance(body, dict):
-            return JSONResponse(body, status or 200, NO_STORE)
-        return Response(body, status or 200, NO_STORE | dict(headers))
+    ) -> messages.Answer:
+        return messages.Answer(status or 200, body, {} if isinstance(body, dict) else dict(headers))
 
-    def handle_error_response(self, request: Any, error: OAuth2Error) -> Response:
+    def handle_error_response(self, request: Any, error: OAuth2Error) -> messages.Answer:
         """Never a redirect, so the issuer cannot be used to send people elsewhere."""
         code, status = error.error or "invalid_request", error.status_code
         if isinstance(error, InvalidClientError):

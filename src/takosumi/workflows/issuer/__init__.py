@@ -1,0 +1,1 @@
+"""The OIDC issuer, on Authlib. `endpoints` is the way in, and its records are in `ledger.oidc`."""
