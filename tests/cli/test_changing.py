@@ -49,7 +49,7 @@ def test_a_workspace_is_updated_in_order_checked_for_drift_and_backed_up(
 
     assert path.read_text() == "two" and "No Capsule is stale" in cli("update").out
     path.unlink()
-    assert "+1 ~0 -0" in cli("drift", code=3).out
+    assert "1 to create" in cli("drift", code=3).out
 
     api.call(
         "PATCH", f"/capsules/{api.get(f'{api.home}/capsules').capsules[0].id}", {"status": "error"}

@@ -83,7 +83,7 @@ def test_a_newcomer_goes_from_the_sign_in_link_to_applied_outputs(
     field(page, "key").fill(SECRET)
     press(page, "Create the plan")
     expect(note(page, "replicas")).to_contain_text("Enter a number")
-    expect(note(page, "zones")).to_contain_text("JSON")
+    expect(note(page, "zones")).to_contain_text("a list or an object")
     expect(field(page, "replicas")).to_be_focused()
     expect(field(page, "key")).to_have_value(SECRET)
     check(page)

@@ -41,7 +41,7 @@ def test_an_owner_reviews_approves_and_applies_while_a_viewer_reads(
     page.get_by_role("link", name="Open the newest plan").click()
     is_headed(page, "This plan needs approval")
     counts = page.locator(".run-counts li")
-    expect(counts).to_have_text(["1 Create", "2 Update", "1 Replace", "1 Destroy"])
+    expect(counts).to_have_text(["1 Create", "2 Update", "1 Replace", "1 Destroy", "1 Output"])
     changes = page.locator("#change-list > details")
     expect(changes.first).to_contain_text("It is no longer in the code.")
     expect(changes.nth(1).locator(".run-forcing")).to_contain_text("triggers_replace")

@@ -11,7 +11,8 @@ from takosumi.secrecy import REDACTED, names, shapes
 
 # A label or a description, such as "Enter your password". A passphrase has none of these words.
 _PROSE = re.compile(
-    r"(?=.*\b(?i:your|the|an?|to|for|of|or|password|token|secret|key)\b)[A-Z][a-z]*(?: [A-Za-z',.()-]+)+"
+    r"(?=.*\b(?i:your|the|an?|to|for|of|or|password|token|secret|key)\b)"
+    r"[A-Z][a-z]*(?: [A-Za-z',.()-]+)+"
 )
 _METHOD = re.compile(r"[A-Za-z_-]+")
 _UUID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")

@@ -52,7 +52,8 @@ def _check_credential(db: Session, workspace_id: str, url: GitUrl, connection_id
             f"Connection {connection_id} cannot sign in to a {url.scheme} URL. "
             "https needs a Git token, and ssh a Git key."
         )
-    home = (connection.scope_hints or {}).get("providerSettings", {}).get("repositoryUrl")
+    settings = connection.scope_hints.provider_settings if connection.scope_hints else None
+    home = (settings or {}).get("repositoryUrl")
     if home and (GitUrl.parse(home).host, GitUrl.parse(home).port) != (url.host, url.port):
         raise Invalid(f"Connection {connection_id} is for {home}, and is not sent to {url.host}.")
 
@@ -161,8 +162,9 @@ def mark_observed(db: Session, source: SourceRow) -> None:
     db.update(SourceRow, source.id, observed_at=now(), updated_at=source.updated_at)
 
 
-def record_delivery(db: Session, source: SourceRow, key: str, run_ids: list[str]) -> None:
-    db.insert(DeliveryRow, id=key, workspace_id=source.workspace_id, run_ids=run_ids)
+def record_delivery(db: Session, workspace_id: str, key: str, run_ids: list[str]) -> bool:
+    """Whether it is the first with this key."""
+    return bool(db.insert_new(DeliveryRow, id=key, workspace_id=workspace_id, run_ids=run_ids))
 
 
 def forget_deliveries_and_scans(db: Session, before: datetime) -> None:

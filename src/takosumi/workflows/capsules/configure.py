@@ -11,6 +11,7 @@ from takosumi.base.errors import Conflict, Invalid
 from takosumi.ledger import access, activity, capsules, runs
 from takosumi.ledger.access import Action, Caller
 from takosumi.ledger.capsules import configs, install_plans
+from takosumi.ledger.interfaces import intents
 from takosumi.ledger.sources import snapshots
 from takosumi.ledger.tables.capsules import CapsuleRow, ConfigRow, InstallOperation, InstallPlanRow
 from takosumi.ledger.tables.documents import Empty
@@ -34,7 +35,6 @@ from takosumi.workflows.configuration.manifests.compile import (
     compile_proposal,
     installers_part,
 )
-from takosumi.workflows.interfaces import blueprints
 from takosumi.workflows.run_requests import plan
 from takosumi.workflows.services import Services
 from takosumi.workflows.snapshot_reader import read_module
@@ -215,7 +215,7 @@ def create(
             capsule.current_state_generation,
         )
         capsule = capsules.reconfigure(db, capsule, successor)
-        blueprints.withdraw_changed(db, capsule.id, settings.interface_blueprints or [])
+        intents.withdraw_outdated_failures(db, capsule.id, settings.interface_blueprints or [])
         runs.expire_plans(db, capsule.id, "configuration_changed", "The configuration changed.")
         run = plan.start(db, s, capsule, caller.account_id, snapshot, report_id=report.id)
         activity.record(

@@ -4,22 +4,20 @@ import sqlalchemy as sa
 
 from takosumi.base.database import Session
 from takosumi.base.errors import Conflict
-from takosumi.base.jobs import Jobs
-from takosumi.base.jobs.fair_queue import JobRow
+from takosumi.base.jobs import Jobs, fair_queue
 from takosumi.base.settings import Settings
-from takosumi.ledger import capsules, nodes, runs
+from takosumi.ledger import capsules, nodes, pull_requests, runs
 from takosumi.ledger.notifications.log import drop_pending
 from takosumi.ledger.runs import kinds
 from takosumi.ledger.runs.stages import REVIEWABLE, WORKING
 from takosumi.ledger.tables.capsules import CapsuleRow
-from takosumi.ledger.tables.pull_requests import PullRequestRow
 from takosumi.ledger.tables.runs import RunRow, Stage
 from takosumi.workflows.run_requests import auto_apply, pools
 
 
 def resume(db: Session, jobs: Jobs, settings: Settings) -> None:
     nodes.forget_all(db)
-    db.delete(JobRow)
+    fair_queue.clear(db)
     drop_pending(db, "It comes from a backup, and may have been sent since that was made.")
     behind = Conflict(
         "The state comes from a backup, and may lack what was applied since. "
@@ -41,4 +39,4 @@ def resume(db: Session, jobs: Jobs, settings: Settings) -> None:
             runs.move(db, runs.assign(db, run, "before-the-restore"), Stage.APPLYING)
         pools.enqueue(db, jobs, settings, run)
     # Their jobs are gone. The next webhook, or `takosumi pr plan`, starts them afresh.
-    db.execute(sa.update(PullRequestRow).filter_by(stage="preparing").values(stage="checking"))
+    pull_requests.abandon_fetches(db)

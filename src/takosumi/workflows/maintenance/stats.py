@@ -12,7 +12,7 @@ from takosumi.ledger.runs import kinds
 from takosumi.ledger.runs.stages import PLAN_LIFE, REVIEWABLE, WORKING
 from takosumi.ledger.tables.nodes import NodeRow
 from takosumi.ledger.tables.notifications import FAILED, PENDING, NotificationRow
-from takosumi.ledger.tables.pull_requests import UNTOLD, PullRequestRow
+from takosumi.ledger.tables.pull_requests import FORGE_FAILED, PullRequestRow
 from takosumi.ledger.tables.runs import AT_WORK, TO_REVIEW, UNSETTLED, RunEventRow, RunRow, Stage
 
 WORK = (*kinds.where(lambda kind: kind.job), "apply")
@@ -67,7 +67,7 @@ def collect(db: Session) -> Stats:
         pending_notifications=db.count(notifications.where(PENDING)),
         failed_deliveries={
             "channel": db.count(notifications.where(FAILED, NotificationRow.updated_at > lately)),
-            "forge": db.count(pulls.where(UNTOLD, PullRequestRow.updated_at > lately)),
+            "forge": db.count(pulls.where(FORGE_FAILED, PullRequestRow.updated_at > lately)),
         },
     )
 

@@ -12,12 +12,11 @@ from filelock import FileLock
 from takosumi.base import files
 from takosumi.base.ids import now
 from takosumi.base.retry import safe_summary
-from takosumi.ledger import sources
+from takosumi.ledger import drafts, sources
 from takosumi.ledger.capsules import install_plans
 from takosumi.ledger.notifications.log import prune
 from takosumi.ledger.runs.stages import WORKING
 from takosumi.ledger.state import imports
-from takosumi.ledger.tables.capsules import DraftRow
 from takosumi.ledger.tables.runs import RunRow
 from takosumi.workflows.apply.job import attach
 from takosumi.workflows.maintenance import retention
@@ -82,7 +81,7 @@ def _unused_records(s: Services) -> None:
         unused = imports.delete_expired(db)
         sources.forget_deliveries_and_scans(db, before)
         prune(db)
-        db.delete(DraftRow, DraftRow.updated_at < before)
+        drafts.prune(db)
         install_plans.expire_unfinished(db, before)
     for ref in unused:
         s.blobs.delete(ref)

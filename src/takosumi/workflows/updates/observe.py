@@ -38,7 +38,7 @@ def deliver(db: Session, s: Services, source_id: str, delivery_id: str | None) -
     earlier = db.find(DeliveryRow, key)
     run_ids = earlier.run_ids if earlier else _observe(db, s, source)
     if key and not earlier:
-        sources.record_delivery(db, source, key, run_ids)
+        sources.record_delivery(db, source.workspace_id, key, run_ids)
     return WebhookDelivery(run_id=next(iter(run_ids), None), run_ids=run_ids)
 
 
