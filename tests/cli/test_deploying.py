@@ -12,7 +12,10 @@ def test_a_script_takes_a_capsule_from_install_to_destroy_by_its_name(cli, api, 
     repo = repository(sized + echo('"one"', triggers_replace=1), name="Web_Shop")
 
     asked = cli("install", repo.path, "--var", "size=2", code=3)
-    assert "+ terraform_data.it will be created" in asked.out and "Plan: 1 to create." in asked.out
+    assert (
+        "+ terraform_data.it will be created" in asked.out
+        and "Plan: 1 to create, 2 Outputs to change." in asked.out
+    )
     assert "has not been applied yet" in cli("outputs", "web-shop", code=1).err
     assert re.search(
         rf"Next +takosumi apply {asked.suggestion()[1]}", cli("status", "web-shop").out
@@ -36,10 +39,13 @@ def test_a_script_takes_a_capsule_from_install_to_destroy_by_its_name(cli, api, 
     assert (result.run.id, result.output.workspaceOutputs.it) == (planned.run.id, "two")
 
     shown = cli("status", planned.run.id).out
-    assert re.search(rf"Approved by +{api.email}", shown) and "Plan: 1 to replace." in shown
+    assert (
+        re.search(rf"Approved by +{api.email}", shown)
+        and "Plan: 1 to replace, 1 Output to change." in shown
+    )
     assert cli("status", "web-shop", "--json").json.capsule.status == "active"
     assert re.search(rf"web-shop +production +active +HEAD at {commit[:10]}", cli("capsules").out)
-    assert re.search(rf"{planned.run.id} +web-shop +apply +succeeded +\+1 ~0 -1", cli("runs").out)
+    assert re.search(rf"{planned.run.id} +web-shop +apply +succeeded +1 replaced", cli("runs").out)
     assert [run.id for run in cli("runs", "web-shop", "-n1", "--json").json] == [planned.run.id]
     assert api.workspace.id in cli("workspaces").out
     assert cli("workspaces", "--json").json == [api.workspace]
@@ -54,7 +60,7 @@ def test_a_script_takes_a_capsule_from_install_to_destroy_by_its_name(cli, api, 
     assert cli("apply", "web-shop", "--yes", "--approve", "--json").json.run.type == "apply"
     asked = cli("destroy", "web-shop", code=3)
     assert api.addresses(planned.run.capsuleId) == {"terraform_data.it"}
-    assert "Destroyed: 1 destroyed, 1 Output changed." in cli(*asked.suggestion()).out
+    assert "Destroyed: 1 destroyed, 2 Outputs changed." in cli(*asked.suggestion()).out
     assert cli("capsules", "--json").json == []
     assert [capsule.status for capsule in cli("capsules", "--all", "--json").json] == ["destroyed"]
     assert "already destroyed" in cli("destroy", "web-shop", "--yes").out
@@ -68,7 +74,7 @@ def test_a_person_is_asked_for_what_is_missing_and_before_anything_is_applied(en
         terminal.expect_exact("word (What to say)")
         terminal.sendline("hi")
         terminal.expect_exact("[y/N]")
-        assert "\x1b[32m1 to create" in terminal.before and "Apply?" in terminal.before
+        assert "\x1b[1mPlan: 1 to create" in terminal.before and "Apply?" in terminal.before
         terminal.sendline("")
     (capsule,) = api.get(f"{api.home}/capsules").capsules
     assert api.state_versions(capsule.id) == []

@@ -1,11 +1,14 @@
 """What counts as a secret, by name, by shape and by where it came from."""
 
+import base64
+
 import pytest
 
 from takosumi.runner.masking import Masker
 from takosumi.secrecy import net
 from takosumi.secrecy.credentials import find_credential, without_credentials
 from tests.support.interfaces import Declared, spec
+from tests.support.leaks import leaks_in
 from tests.support.repository import echo, thing, variable
 
 SCHEMA = {
@@ -230,3 +233,13 @@ def test_an_imported_state_is_masked_with_a_secret_that_was_rotated_before_any_a
 
     assert rotation.changes["update"] == 1
     assert "the-first" not in f"{api.diff(rotation)} {api.addresses(run.capsuleId)}"
+
+
+def test_a_secret_is_hidden_wherever_base64_wraps_the_text_around_it():
+    secret = masker("swordfish", "password")
+    for offset in range(45, 60):
+        encoded = base64.encodebytes(b"x" * offset + b"swordfish" + b"y" * 70).decode()
+        lines = [secret.text(f"out: {line}") for line in encoded.split()]
+        joined = "".join(line.removeprefix("out: ") for line in secret.across_lines(lines))
+        assert "[REDACTED]" in joined and not leaks_in({"log": joined.encode()}, ["swordfish"])
+        assert joined.startswith("eHh4") and "eXl5" in joined

@@ -2,6 +2,7 @@
 
 import json
 import re
+import signal
 import subprocess
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -58,6 +59,8 @@ def on_terminal(env, *arguments, code=0):
         encoding="utf-8",
         timeout=120,
         dimensions=(50, 200),
+        # A shell has its background jobs ignore Ctrl-C, and so all that they start.
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     )
     try:
         yield child

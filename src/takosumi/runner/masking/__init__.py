@@ -9,13 +9,14 @@ from itertools import chain
 from typing import Any
 
 from takosumi.runner.masking.search import Search, pieces
-from takosumi.runner.masking.spellings import FULL_LINE, spellings, wrapped_base64
+from takosumi.runner.masking.spellings import FULL_LINE, WIDTHS, spellings, wrapped_base64
 from takosumi.schemas.common import Diagnostic
 from takosumi.secrecy import REDACTED, net, shapes
 from takosumi.secrecy.credentials import leaves
 from takosumi.secrecy.net import Secret
 
 _INSTANCE_KEY = re.compile(r'(?<=\[")(?:[^"\\]|\\.)*(?="\])')
+_ENCODED = re.compile(rf"(?:[A-Za-z0-9+/=]++|{re.escape(REDACTED)})++")
 _ESCAPE = re.compile(r"(?:\\[nrt]|%\w\w|\[[\d;]*m)$")
 
 
@@ -153,6 +154,20 @@ class Masker:
     def text(self, text: str) -> str:
         spans = [span for span, _ in self.find(text)]
         return shapes.redact(text, spans) if spans else text
+
+    def across_lines(self, lines: list[str]) -> list[str]:
+        """Masked log lines, less any secret that `base64` has wrapped from one into the next."""
+        lines = list(lines)
+        for at in range(1, len(lines)):
+            first, second = lines[at - 1].rpartition(" "), lines[at].rpartition(" ")
+            is_full = len(first[2]) >= min(WIDTHS) or REDACTED in first[2]
+            if is_full and _ENCODED.fullmatch(first[2] + second[2]):
+                cut = len(first[2])
+                spans = [s for s, _ in self.find(first[2] + second[2]) if s[0] < cut < s[1]]
+                for start, end in shapes.merged(spans):
+                    lines[at - 1] = "".join((*first[:2], first[2][:start], REDACTED))
+                    lines[at] = "".join((*second[:2], REDACTED, second[2][end - cut :]))
+        return lines
 
     def value(self, value: Any) -> Any:
         if isinstance(value, dict):

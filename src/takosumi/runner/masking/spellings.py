@@ -12,7 +12,7 @@ from takosumi.secrecy.shapes import is_address
 _SHORTEST_LINE = 16
 _SHORTEST_ENCODED = 8
 _GO_JSON = {ord(character): f"\\u{ord(character):04x}" for character in "<>&\u2028\u2029"}
-_WIDTHS = 64, 76
+WIDTHS = 64, 76
 FULL_LINE = re.compile(r"(?<![\w+/])(?:[A-Za-z0-9+/]{64}|[A-Za-z0-9+/]{76})(?![\w+/])")
 _SHELL_SPECIAL = re.compile(r"""[ !"$&'()*,;<>?[\\\]^`{|}]""")
 _ARMOUR = re.compile(r"-----[A-Z ]+-----")
@@ -31,7 +31,7 @@ def wrapped_base64(secret: str) -> Iterator[str]:
     """Its lines, as `openssl base64` and `base64` wrap it. The last lacks what follows it."""
     raw = secret.encode(errors="replace")
     core = base64.b64encode(raw).decode()[: len(raw) * 8 // 6]
-    for width in _WIDTHS:
+    for width in WIDTHS:
         lines = (core[at : at + width] for at in range(0, len(core), width))
         yield from (line for line in lines if len(line) >= _SHORTEST_ENCODED)
 

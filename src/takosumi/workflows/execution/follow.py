@@ -60,7 +60,7 @@ class _LogCopier:
             last = logs.last_chunk(db, run.id)
         resumes = last is not None and last.phase == self._phase
         self._offset = last.events_offset if last and resumes else 0
-        self._full = False
+        self._full, self._last = False, ""
         # Programs' output that waits until the secrets that it may hold are known.
         self._held = folder.path / "held.jsonl"
 
@@ -88,6 +88,9 @@ class _LogCopier:
 
     def _store(self, lines: list[LogLine], offset: int) -> None:
         if lines and not self._full:
+            texts = [self._last, *(line.message for line in lines)]
+            for line, text in zip(lines, self._secrets.masker.across_lines(texts)[1:], strict=True):
+                line.message = self._last = text
             with self._s.database.write() as db:
                 last, limit = logs.last_chunk(db, self._run.id), self._s.settings.limits.log_size
                 if full := bool(last and last.end_byte > limit):
@@ -123,7 +126,8 @@ def mask_again(s: Services, run: RunRow, masker: Masker) -> None:
     for end in ends:
         with s.database.read() as db:
             lines = logs.read_chunk(db, s.vault, run.id, end)
-        masked = [line | {"message": masker.text(line["message"])} for line in lines]
+        texts = masker.across_lines([masker.text(line["message"]) for line in lines])
+        masked = [line | {"message": text} for line, text in zip(lines, texts, strict=True)]
         if masked != lines:
             with s.database.write() as db:
                 logs.replace_chunk(db, s.vault, run.id, end, masked)
