@@ -1,6 +1,9 @@
 """A small installation with one of most things, as a team would leave it before an upgrade."""
 
-from tests.support.repository import Repository, output, thing, variable
+import signal
+
+from tests.support.programs import eventually
+from tests.support.repository import Repository, output, shell, thing, variable
 
 SECRET = "correct-horse-battery"
 NETWORK = (
@@ -59,6 +62,22 @@ def fill(server, folder):
     server.stop()
     server.start("--no-worker")
     return api, waiting, api.post(f"/capsules/{network.id}/plan").run
+
+
+def leave_an_apply(server, folder):
+    """It ends while the server is down. Only its job folder knows which value is secret."""
+    api, gate = server.api(), server.world / "gate"
+    connection = api.connect({"WORD": SECRET}, provider="hashicorp/random")
+    script = f"touch {gate}; while [ -e {gate} ]; do sleep 0.05; done; echo it is ${{var.word}}"
+    code = variable("word") + thing("it", '"one"', shell(script))
+    code += output("plain", "terraform_data.it.output") + output("word", "var.word")
+    secrets = {"word": {"connectionId": connection.id, "key": "WORD"}}
+    run = api.start_apply(api.install(_repository(folder / "job", code), secretVariables=secrets))
+    eventually(gate.exists)
+    server.stop(signal.SIGKILL)
+    gate.unlink()
+    eventually((server.job(run) / "exit.json").exists)
+    return api, run
 
 
 def read(api):

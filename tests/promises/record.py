@@ -7,8 +7,8 @@ import tarfile
 from importlib.metadata import version
 from pathlib import Path
 
-from tests.promises import installation, surface
-from tests.promises.releases import FOLDER
+from tests.promises import installation, shown, surface
+from tests.promises.releases import FOLDER, ROOT
 from tests.support import programs
 from tests.support.server import Server
 
@@ -27,6 +27,14 @@ def _without_owner(member):
     return member.replace(uid=0, gid=0, uname="", gname="", deep=False)
 
 
+def _pack(target, server, facts, *others):
+    shutil.rmtree(server.data / "cache")
+    (SCRATCH / "facts.json").write_text(json.dumps(facts))
+    with tarfile.open(target, "w:xz") as archive:
+        for path in (server.data, *others, SCRATCH / "facts.json"):
+            archive.add(path, path.name, filter=_without_owner)
+
+
 def record_data(release):
     server = Server(SCRATCH / "server", programs.build_mirror(SCRATCH / "mirror")).start()
     try:
@@ -37,11 +45,20 @@ def record_data(release):
         facts |= {"opentofu": programs.tofu().version, "platform": programs.tofu().platform}
     finally:
         server.stop()
-    shutil.rmtree(server.data / "cache")
-    (SCRATCH / "facts.json").write_text(json.dumps(facts))
-    with tarfile.open(release / "installation.tar.xz", "w:xz") as archive:
-        for path in (server.data, SCRATCH / "backup.tar", SCRATCH / "facts.json"):
-            archive.add(path, path.name, filter=_without_owner)
+    _pack(release / "installation.tar.xz", server, facts, SCRATCH / "backup.tar")
+
+
+def record_job_folder(release):
+    server = Server(SCRATCH / "stopped", programs.build_mirror(SCRATCH / "mirror")).start()
+    try:
+        api, run = installation.leave_an_apply(server, SCRATCH)
+    finally:
+        server.close()
+    _pack(release / "job-folder.tar.xz", server, {"token": api.token, "runId": run.id})
+
+
+def record_shown(release):
+    (release / "shown.json").write_text(one_entry_a_line(shown.in_docs(ROOT)) + "\n", "utf-8")
 
 
 def main():
@@ -53,6 +70,8 @@ def main():
         draft = SCRATCH / "record"
         draft.mkdir()
         record_data(draft)
+        record_job_folder(draft)
+        record_shown(draft)
         for name, document in surface.current().items():
             text = one_entry_a_line(document, 3 if name == "openapi" else 2)
             (draft / f"{name}.json").write_text(text + "\n", "utf-8")

@@ -1,4 +1,4 @@
-"""All that a program can rely on, as JSON Schemas: what each entry point takes, and gives."""
+"""What a program can call, as JSON Schemas: what each entry point takes, and gives."""
 
 import inspect
 import types

@@ -11,6 +11,7 @@ from tests.promises.installation import SECRET
 from tests.promises.releases import RELEASES
 from tests.support import programs
 from tests.support.api import Api, parse
+from tests.support.programs import eventually
 
 pytestmark = [
     pytest.mark.slow,
@@ -19,8 +20,8 @@ pytestmark = [
 FOR_EVER = {"log_days": 0, "plan_days": 0}
 
 
-def unpack(release, folder):
-    shutil.unpack_archive(release / "installation.tar.xz", folder)
+def unpack(release, folder, name="installation"):
+    shutil.unpack_archive(release / f"{name}.tar.xz", folder)
     return parse((folder / "facts.json").read_text())
 
 
@@ -60,6 +61,22 @@ def test_its_data_folder_opens_and_the_plan_that_waited_is_applied(release, new_
     assert api.outputs(capsule) == {"release": "v2"}
     kept, replaced = api.state(capsule.id).resources
     assert kept == before.resources[0] and replaced.instances[0].attributes.input.value == SECRET
+
+
+def test_the_apply_in_its_job_folder_is_committed_and_its_secret_stays_hidden(release, new_server):
+    server = new_server(config={"retention": FOR_EVER})
+    facts = unpack(release, server.folder, "job-folder")
+    folder = server.data / "jobs" / facts.runId
+    assert f"it is {SECRET}" in (folder / "events.jsonl").read_text()
+    api = Api(server.start().url, facts.token)
+
+    run = api.wait(api.run(facts.runId))
+
+    assert run.status == "succeeded" and api.addresses(run.capsuleId) == {"terraform_data.it"}
+    assert api.outputs(api.capsule(run.capsuleId)) == {"plain": "one"}
+    assert "it is [REDACTED]" in api.log(run) and SECRET not in api.log(run)
+    assert api.state(run.capsuleId).outputs.word.value == SECRET
+    eventually(lambda: not folder.exists(), "the job folder to go")
 
 
 def test_its_backup_is_restored(release, new_server, tmp_path):
