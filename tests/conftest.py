@@ -6,10 +6,43 @@ from tests.support.api import unique
 from tests.support.in_process import run_here
 from tests.support.postgres import Postgres
 from tests.support.repository import Repository
-from tests.support.server import Server, clean_env
+from tests.support.server import LogWatch, Server, clean_env
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+SHARED_LOG = pytest.StashKey[LogWatch]()
+
+
+def pytest_addoption(parser):
+    group = parser.getgroup("soak")
+    group.addoption("--scale", type=float, default=0, help="Of a soak test's full size.")
+    group.addoption("--seed", type=int, default=1, help="For the moments of random kills.")
+
+
+@pytest.fixture
+def size(request):
+    """How much a test that is marked `soak` does."""
+    return lambda small, full: max(small, round(full * request.config.getoption("scale")))
+
+
+def check_shared_log(config):
+    if (log := config.stash.get(SHARED_LOG, None)) and (errors := log.new_errors()):
+        pytest.fail(f"The shared server wrote to {log.path}:\n{errors}", pytrace=False)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call(item):
+    try:
+        return (yield)
+    finally:
+        check_shared_log(item.config)
+
+
+@pytest.fixture(autouse=True)
+def clean_shared_log(request):
+    """For what a test's fixtures cause. It is the last of them to end."""
+    yield
+    check_shared_log(request.config)
 
 
 @pytest.fixture(scope="session")
@@ -18,12 +51,13 @@ def mirror(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def server(tmp_path_factory, mirror):
+def server(tmp_path_factory, mirror, pytestconfig):
     """Shared: each test has its own account and Workspace in it."""
     server = Server(tmp_path_factory.mktemp("server"), mirror).start()
+    pytestconfig.stash[SHARED_LOG] = LogWatch(server.log)
     yield server
     server.close()
-    assert "Traceback" not in (log := server.log.read_text()) and "[error" not in log, log
+    check_shared_log(pytestconfig)
 
 
 @pytest.fixture

@@ -1,10 +1,10 @@
 """Many Capsules are deployed while everything around them fails."""
 
-import os
 import signal
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
-from itertools import cycle
+from itertools import cycle, islice
+from math import ceil
 
 import pytest
 
@@ -14,21 +14,22 @@ from takosumi.ledger.tables.runs import RunRow
 from tests.support.programs import eventually
 from tests.support.repository import echo, shell, variable
 
-CAPSULES = int(os.environ.get("TAKOSUMI_TEST_CAPSULES", "200"))
 MODULE = variable("file") + echo("var.file", shell("echo ran >> ${var.file}; sleep 1"))
 
 
 def is_applying(worker):
     folders = (path.parent for path in worker.data.glob("jobs/run_*/facts.json"))
-    return any(folders)
+    return any((at / "started").exists() and not (at / "exit.json").exists() for at in folders)
 
 
 @pytest.mark.slow
-@pytest.mark.timeout(1200)
+@pytest.mark.soak
+@pytest.mark.timeout(0)  # it grows with its size, and each wait has a deadline
 def test_no_apply_runs_twice_no_state_is_lost_and_no_run_stays_stuck(
-    new_cluster, postgres, s3, repository
+    new_cluster, postgres, s3, repository, size
 ):
-    cluster = new_cluster(lease_seconds=6, concurrent_runs=4)
+    # After an outage nobody is given up for a whole lease, so it is half the default.
+    cluster, capsules = new_cluster(lease_seconds=60, concurrent_runs=4), size(small=10, full=200)
     servers, workers = [cluster.server() for _ in range(2)], [cluster.worker() for _ in range(3)]
     cluster.ready(*servers, *workers)
     code, apis, ended = repository(MODULE), [cluster.api() for _ in range(4)], []
@@ -40,9 +41,10 @@ def test_no_apply_runs_twice_no_state_is_lost_and_no_run_stays_stuck(
         ended.append((api, file, api.wait(api.start_apply(plan))))
 
     def victim():
-        """One that is in the middle of an apply, while any are left to do."""
-        eventually(lambda: any(map(is_applying, workers)) or all(each.done() for each in work))
+        """One that is in the middle of an apply."""
+        work.extend(pool.submit(deploy, number) for number in islice(numbers, batch))
         workers.append(workers.pop(0))
+        eventually(lambda: any(map(is_applying, workers)) or all(each.done() for each in work))
         return max(workers, key=is_applying)
 
     def kill():
@@ -51,12 +53,12 @@ def test_no_apply_runs_twice_no_state_is_lost_and_no_run_stays_stuck(
 
     def kill_for_long():
         (worker := victim()).stop(signal.SIGKILL)
-        eventually(lambda: cluster.gave_up(worker))
+        cluster.give_up(worker)
         cluster.ready(worker.launch())
 
     def freeze():
         (worker := victim()).process.send_signal(signal.SIGSTOP)
-        eventually(lambda: cluster.gave_up(worker))
+        cluster.give_up(worker)
         worker.process.send_signal(signal.SIGCONT)
 
     def restart(service):
@@ -71,12 +73,13 @@ def test_no_apply_runs_twice_no_state_is_lost_and_no_run_stays_stuck(
         finally:
             service.start()
 
-    faults = [freeze, kill_for_long, lambda: restart(postgres), kill, lambda: restart(s3)]
+    # Each fault brings its own batch of Capsules, so that none strikes an idle cluster.
+    faults = [freeze, kill_for_long, kill, lambda: restart(s3), lambda: restart(postgres)]
+    batch, numbers, work = min(ceil(capsules / len(faults)), 20), iter(range(capsules)), []
     with ThreadPoolExecutor(12) as pool:
-        work = [pool.submit(deploy, number) for number in range(CAPSULES)]
         try:
-            for due, fault in zip(range(0, CAPSULES, max(CAPSULES // 10, 4)), cycle(faults)):
-                eventually(lambda due=due: sum(each.done() for each in work) >= due, seconds=300)
+            for fault in islice(cycle(faults), ceil(capsules / batch)):
+                eventually(lambda: sum(not each.done() for each in work) <= 6, seconds=300)
                 fault()
             for each in work:
                 each.result(300)
@@ -87,7 +90,7 @@ def test_no_apply_runs_twice_no_state_is_lost_and_no_run_stays_stuck(
 
     eventually(lambda: not list(cluster.folder.glob("*/data/jobs/run_*")), "late states", 200)
     outcomes = Counter(run.get("errorCode", run.status) for _, _, run in ended)
-    (cluster.folder / "outcomes").write_text(str(outcomes))
+    print(f"\n{capsules} Capsules: {dict(outcomes)}")
     assert outcomes.keys() <= {"succeeded", "interrupted"}, [run.get("error") for *_, run in ended]
     for api, file, run in ended:
         assert bool(api.addresses(run.capsuleId)) == file.exists(), run
@@ -98,6 +101,6 @@ def test_no_apply_runs_twice_no_state_is_lost_and_no_run_stays_stuck(
             api.apply(again)
         assert file.read_text() == "ran\n"
         assert api.state(run.capsuleId).outputs.it.value == str(file)
-    assert len(ended) == CAPSULES
+    assert len(ended) == capsules
     eventually(lambda: not cluster.rows(JobRow), "every job to end")
     assert not [run.id for run in cluster.rows(RunRow) if run.stage in WORKING]

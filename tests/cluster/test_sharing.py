@@ -34,7 +34,7 @@ def node_of(cluster, run):
 def test_processes_start_together_one_worker_plans_and_another_applies(
     new_cluster, repository, receiver
 ):
-    cluster = new_cluster(profiles={"inside": {"pool": "private"}}, lease_seconds=6)
+    cluster = new_cluster(profiles={"inside": {"pool": "private"}})
     nodes = cluster.server(), cluster.server(), cluster.worker(), cluster.worker(pools="private")
     *servers, general, planner = cluster.ready(*nodes)
     assert len(cluster.rows(DataKeyRow)) == len(cluster.rows(AccountRow)) == 1
@@ -64,6 +64,7 @@ def test_processes_start_together_one_worker_plans_and_another_applies(
 
     # A Run that is cancelled in a pool without workers stands in the way of no other.
     applier.stop(signal.SIGKILL)
+    applier.expire_lease()
     stuck = api.post(f"/capsules/{capsule.id}/plan").run
     eventually(lambda: api.run(stuck.id).get("waitingForPool"))
     api.post(f"/runs/{stuck.id}/cancel")

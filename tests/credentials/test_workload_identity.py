@@ -157,38 +157,42 @@ def test_each_phase_gets_a_token_of_its_own_that_opens_nothing_here(
 def test_a_long_apply_and_its_actions_get_new_tokens_even_while_the_server_is_down(
     with_recipes, repository
 ):
-    brief = {"runner_profiles": {"opentofu-default": {"time_limit_seconds": 60}}}
-    brief["runner_profiles"]["opentofu-default"]["stop_grace_seconds"] = 1
-    server = with_recipes(ACME + "lifetime_seconds = 2", config=brief)
+    server = with_recipes(ACME)
     api, world = server.api(), server.world
     api.set_policy(lifecycleActions=ALLOWED | {"allowProviderCredentials": True})
 
     def outlast(name):
         old, new = world / f"{name}-old", world / f"{name}-new"
         wait = f"while cmp -s $ACME_TOKEN_FILE {old}; do sleep 0.1; done"
-        return f"cp $ACME_TOKEN_FILE {old}; {wait}; cp $ACME_TOKEN_FILE {new}; cat {new}"
+        begin = f"cp $ACME_TOKEN_FILE {old}; touch {world}/{name}-waits"
+        return f"{begin}; {wait}; cp $ACME_TOKEN_FILE {new}; cat {new}"
 
-    gate = f"touch {world}/begun; until test -e {world}/go; do sleep 0.1; done"
-    limit = {"timeoutSeconds": 20}
+    def make_next_token_due():
+        token = min((server.job(run) / "tokens/waiting").iterdir())
+        token.rename(token.with_name(f"0.{token.name.partition('.')[2]}"))
+
     run = api.install(
-        repository(DICE + thing("slow", '"a"', shell(f"{gate}; {outlast('apply')}"))),
+        repository(DICE + thing("slow", '"a"', shell(outlast("apply")))),
         providerBindings=[binding(api.connect({"ACME_ROLE": "r"}, **keyless("acme")), "random")],
         lifecycleActions=[
-            action("with", "post_apply", outlast("action"), useProviderCredentials=True, **limit),
-            action("without", "post_apply", "test ! -e /takosumi/tokens", **limit),
+            action("with", "post_apply", outlast("action"), useProviderCredentials=True),
+            action("without", "post_apply", "test ! -e /takosumi/tokens"),
         ],
     )
     api.start_apply(run)
-    eventually((world / "begun").exists)
+    eventually((world / "apply-waits").exists)
     server.stop(signal.SIGKILL)
-    (world / "go").touch()
+    make_next_token_due()
     eventually((world / "apply-new").exists)
     server.start()
+    eventually((world / "action-waits").exists)
+    make_next_token_due()
 
     assert api.wait(run).status == "succeeded"
+    early = {"verify_nbf": False, "verify_iat": False}
     for name in "apply", "action":
         old, new = (
-            verified(server, (world / f"{name}-{age}").read_text(), AUDIENCE, verify_exp=False)
+            verified(server, (world / f"{name}-{age}").read_text(), AUDIENCE, **early)
             for age in ("old", "new")
         )
         assert old.exp < new.exp and old.sub == new.sub

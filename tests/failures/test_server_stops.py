@@ -129,11 +129,12 @@ def two_nodes(new_server, postgres, tmp_path, **settings):
 
 @pytest.mark.slow
 def test_a_lost_nodes_state_is_kept_when_it_turns_up(new_server, slow, postgres, tmp_path):
-    lost, other = two_nodes(new_server, postgres, tmp_path, lease_seconds=2)
+    lost, other = two_nodes(new_server, postgres, tmp_path)
     api = lost.api()
     untouched, moved_on = applies = [slow(lost, api).hold() for _ in range(2)]
     eventually(lambda: all(checkpointed(lost, apply) for apply in applies))
     lost.stop(signal.SIGKILL)
+    lost.expire_lease()
     api.http.base_url = f"{other.start().url}/api/v1"
 
     for apply in applies:

@@ -1,29 +1,20 @@
 """Kills at random moments of real applies, then compares state with the disk.
 
-    .venv/bin/python -m tests.faults.loop --rounds 200 --seed 1
-
 A round is one apply and one kill. Several rounds share the server at a time, so a kill of the
-server strikes its neighbours too. The seed fixes each round's victim and moment.
+server strikes its neighbours too. The victims take turns, and the seed fixes each moment.
 """
 
-import argparse
 import random
-import shutil
-import sys
-import tempfile
 import threading
 import time
-from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from pathlib import Path
 
 import httpx2
 
-from tests.support import kills, programs
+from tests.support import kills
 from tests.support.programs import eventually
-from tests.support.repository import Repository, block, shell, variable
-from tests.support.server import Server
+from tests.support.repository import block, shell, variable
 
 LAYERS, WIDTH = "abc", 3
 EVERYTHING = (kills.supervisor, kills.bubblewrap, kills.opentofu)
@@ -59,7 +50,7 @@ class Round:
         self.server, self.api, self.number = server, api, number
         self.folder, self.job = server.world / str(number), None
         dice = random.Random(f"{seed}/{number}")
-        self.victim = dice.choice(list(VICTIMS))
+        self.victim = list(VICTIMS)[number % len(VICTIMS)]
         # Counted in progress, not in seconds, so that the spread is the same on any machine.
         earliest = {"server": -4, "all": -4, "provider": 1}.get(self.victim, -2)
         self.moment = dice.randint(earliest, 2 * WIDTH * len(LAYERS) - 1)
@@ -142,46 +133,3 @@ def play(server, repository, rounds):
         finally:
             done.set()
         keeper.result()
-
-
-def main():
-    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
-    parser.add_argument("--rounds", type=int, default=200)
-    parser.add_argument("--seed", type=int, default=1)
-    parser.add_argument("--together", type=int, default=8, help="rounds at a time")
-    options = parser.parse_args()
-
-    home = Path(tempfile.mkdtemp(prefix="takosumi-faults-"))
-    repository = Repository(home / "repository")
-    repository.commit({"main.tf": MODULE})
-    mirror = programs.build_mirror(home / "mirror")
-    server = Server(home / "server", mirror, concurrent_runs=options.together).start()
-    tally, hits, broken = Counter(), 0, 0
-    try:
-        api = server.api()
-        rounds = [Round(server, api, options.seed, n + 1) for n in range(options.rounds)]
-        for first in range(0, len(rounds), options.together):
-            group = rounds[first : first + options.together]
-            play(server, repository, group)
-            for round in group:
-                try:
-                    result = round.check()
-                except AssertionError as error:
-                    result, broken = "BROKEN", broken + 1
-                    print(f"{round.run.id}: {error}")
-                victim = round.victim if round.hit else "nothing (it was not running)"
-                tally[victim, result] += 1
-                hits += round.hit
-                print(f"{round.number}: killed {victim} at {round.moment}: {result}", flush=True)
-    finally:
-        server.close()
-    for (victim, result), count in sorted(tally.items()):
-        print(f"{count:5} {victim}: {result}")
-    print(f"{options.rounds} rounds, {hits} kills, {broken} broken")
-    if broken:
-        sys.exit(f"The server's data and log are in {home}.")
-    shutil.rmtree(home)
-
-
-if __name__ == "__main__":
-    main()

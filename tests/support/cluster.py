@@ -34,10 +34,6 @@ class Node(Server):
         assert self.process.poll() is None, self.log.read_text()
         return self.log.read_text().count("Takosumi is ") > self.starts
 
-    @property
-    def id(self):
-        return (self.data / "node-id").read_text()
-
 
 class _LoadBalancer(socketserver.ThreadingTCPServer):
     """Each connection goes to the next server."""
@@ -101,8 +97,14 @@ class Cluster:
         with self.servers[0].database.read() as db:
             return db.all(sa.select(table))
 
-    def gave_up(self, worker):
-        return worker.id not in {node.id for node in self.rows(NodeRow)}
+    def give_up(self, worker):
+        """Until the others have taken over from a dead or frozen worker."""
+
+        def is_forgotten():
+            worker.expire_lease()  # each time, since a renewal may have been on its way
+            return worker.id not in {node.id for node in self.rows(NodeRow)}
+
+        eventually(is_forgotten, "a takeover", 300)
 
     def api(self):
         return Balanced(self.servers, self.servers[0].api().token).new_workspace()
@@ -112,8 +114,6 @@ class Cluster:
         self.front.server_close()
         for node in self.nodes:
             node.close()
-        for server in self.servers:
-            server.database.engine.dispose()
 
 
 class Balanced(Api):

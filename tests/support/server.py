@@ -4,17 +4,21 @@ import os
 import signal
 import subprocess
 import sys
+from datetime import UTC, datetime
 from functools import cached_property
 
+import sqlalchemy as sa
 import tomli_w
 
 from takosumi.base.database import Database, sqlite_url
+from takosumi.ledger.tables.nodes import NodeRow
 from takosumi.server import admin
 from tests.support import programs
 from tests.support.api import Api, unique
 from tests.support.programs import eventually, free_port
 
 TAKOSUMI = [sys.executable, "-m", "takosumi"]
+LONG_AGO = datetime(2000, 1, 1, tzinfo=UTC)
 
 
 def clean_env(home, **settings):
@@ -26,6 +30,19 @@ def clean_env(home, **settings):
     return env | {
         f"TAKOSUMI_{name.upper()}": str(v) for name, v in settings.items() if v is not None
     }
+
+
+class LogWatch:
+    def __init__(self, path):
+        self.path, self.seen = path, 0
+
+    def new_errors(self):
+        """The whole lines since the last call, if any of them tells of an error."""
+        with self.path.open("rb") as log:
+            log.seek(self.seen)
+            new = b"".join(log.read().rpartition(b"\n")[:2])
+        self.seen += len(new)
+        return new.decode(errors="replace") if b"Traceback" in new or b"[error" in new else None
 
 
 class Server:
@@ -66,11 +83,22 @@ class Server:
     def close(self):
         if self.process:
             self.stop(signal.SIGKILL)
+        if "database" in vars(self):
+            self.database.engine.dispose()
 
     @cached_property
     def database(self):
         url = self.env.get("TAKOSUMI_DATABASE_URL")
         return Database(url or sqlite_url(self.data / "takosumi.db"))
+
+    @property
+    def id(self):
+        return (self.data / "node-id").read_text()
+
+    def expire_lease(self):
+        """For a dead or frozen worker. A short lease would also run out under a slow one."""
+        with self.database.write() as db:
+            db.execute(sa.update(NodeRow).filter_by(id=self.id).values(lease_ends_at=LONG_AGO))
 
     def sign_up(self, operator=False, session=False, email=None):
         email = email or f"{unique()}@example.test"
