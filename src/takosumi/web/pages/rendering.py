@@ -76,7 +76,7 @@ def _source(url: str) -> str:
     return f"{parts.scheme}://{parts.netloc}" if plain else f"{parts.scheme}:"
 
 
-def here(request: Request) -> str:
+def current_path(request: Request) -> str:
     path, query = request.scope["raw_path"], request.scope["query_string"]
     return str((path + b"?" + query if query else path).decode("latin-1"))
 
@@ -95,7 +95,7 @@ def render(
     page = environment(language_of(request)).get_template(template)
     html = page.render(
         account=visit and visit.account,
-        here=here(request) if request.method == "GET" else "/",
+        here=current_path(request) if request.method == "GET" else "/",
         **context,
     )
     policy = " ".join([_POLICY, *map(_source, form_action)])

@@ -30,7 +30,7 @@ from takosumi.ledger.access import Caller
 from takosumi.ledger.tables.accounts import AccountRow, SessionRow
 from takosumi.web import bodies, throttle
 from takosumi.web.cookies import check_origin
-from takosumi.web.pages.rendering import here, local_path, redirect, render, translate
+from takosumi.web.pages.rendering import current_path, local_path, redirect, render, translate
 from takosumi.web.routing import COOKIE, services_of
 from takosumi.workflows.services import Services
 
@@ -160,7 +160,7 @@ class PublicPage(APIRoute):
                 await self._admit(request)
                 return await handle(request)
             except Unauthenticated:
-                back = here(request) if request.method == "GET" else _came_from(request)
+                back = current_path(request) if request.method == "GET" else _came_from(request)
                 return redirect(sign_in_url(back))
             except Refusal as error:
                 refusal = error
