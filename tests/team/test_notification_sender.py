@@ -19,7 +19,7 @@ OPERATOR = Guard(operator=True)
 # A name that has no address when it is stored, and a private one when it is used.
 REBINDING = """
 import socket
-from takosumi.runner.notify import child
+from takosumi.integrations.notifications import child
 real = socket.getaddrinfo
 def look_up(host, *rest, **named):
     return real(host if named.get("flags") else "127.0.0.1", *rest, **named)
