@@ -18,7 +18,7 @@ from takosumi.base.tables import Json, Table
 SOURCE = Path(takosumi.__file__).parent
 # Besides the ledger, these own their tables: the job queue's, the data keys, and a restored copy.
 WRITERS = ("ledger/", "base/", "server/backup.py")
-WRITES = {"insert", "insert_new", "update", "update_where", "delete"}
+WRITES = {"add", "insert", "insert_new", "update", "update_where", "delete"}
 MOST_FREE_FORM = 10
 ROWS = {mapper.class_.__name__: mapper.class_ for mapper in Table.registry.mappers}
 
@@ -43,6 +43,18 @@ def _columns(row: type[Table]) -> dict[str, set[str] | None]:
 COLUMNS = {name: _columns(row) for name, row in ROWS.items()}
 
 
+def _literals(text: str) -> Iterator[str]:
+    for node in ast.walk(ast.parse(text)):
+        if isinstance(node, ast.Subscript) and getattr(node.value, "id", "") == "Literal":
+            yield from (item.value for item in ast.walk(node) if isinstance(item, ast.Constant))
+
+
+PATHS = [path for path in sorted(SOURCE.rglob("*.py")) if "migrations" not in path.parts]
+CLOSED = ("status", "stage", "phase", "kind")
+VALUES = {value for path in PATHS for value in _literals(path.read_text("utf-8"))}
+VALUES.update(*(choices or () for columns in COLUMNS.values() for choices in columns.values()))
+
+
 def _is_free_form(kind: Any) -> bool:
     return kind is Any or any(map(_is_free_form, get_args(kind)))
 
@@ -65,6 +77,16 @@ def _unknown_values(row: str, column: str, value: ast.expr) -> Iterator[str]:
 def _compared(column: ast.expr, value: ast.expr) -> Iterator[str]:
     if isinstance(column, ast.Attribute) and (row := getattr(column.value, "id", "")) in COLUMNS:
         yield from _unknown_values(row, column.attr, value)
+    elif isinstance(column, ast.Attribute) and column.attr in CLOSED:
+        # mypy passes `row.status in (…)` whatever the values. Which row it is, is not known here.
+        texts = (
+            item.value for item in getattr(value, "elts", []) if isinstance(item, ast.Constant)
+        )
+        yield from (
+            f"no {column.attr} is {text!r}"
+            for text in texts
+            if isinstance(text, str) and text not in VALUES
+        )
 
 
 def _filtered(call: ast.Call) -> Iterator[str]:
@@ -113,8 +135,7 @@ def breaches(text: str, file: str) -> Iterator[str]:
 
 
 if __name__ == "__main__":
-    paths = [path for path in sorted(SOURCE.rglob("*.py")) if "migrations" not in path.parts]
     problems = [*_free_form()]
-    for path in paths:
+    for path in PATHS:
         problems += breaches(path.read_text("utf-8"), path.relative_to(SOURCE).as_posix())
     sys.exit("\n".join(problems) or 0)

@@ -8,6 +8,9 @@ from tests.support.postgres import Postgres
 from tests.support.repository import Repository
 from tests.support.server import LogWatch, Server, clean_env
 
+pytest_plugins = [
+    f"tests.support.{name}" for name in ("browser", "dashboard", "inside", "receivers")
+]
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 SHARED_LOG = pytest.StashKey[LogWatch]()

@@ -20,7 +20,8 @@ def test_help_loads_no_server_code(tmp_path):
     loaded = re.findall(r"\| +([\w.]+)$", shown.err, re.MULTILINE)
     server = r"takosumi\.(server|web|workflows|ledger|runner)|sqlalchemy|fastapi|uvicorn|dbos"
     assert "takosumi.cli.main" in loaded and "Exit codes" in shown.out
-    assert [name for name in loaded if re.match(server, name)] == []
+    layout = r"takosumi\.runner(\.diff(\.text|\.lists)?|\.tofu(\.marks)?)?"  # of a diff's values
+    assert [n for n in loaded if re.match(server, n) and not re.fullmatch(layout, n)] == []
 
 
 @pytest.mark.slow

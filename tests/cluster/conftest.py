@@ -1,10 +1,7 @@
 import pytest
 
 from tests.support.cluster import Cluster
-from tests.support.receivers import receiver
 from tests.support.s3 import S3
-
-__all__ = ["receiver"]
 
 
 @pytest.fixture(scope="session")

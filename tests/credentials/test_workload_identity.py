@@ -15,8 +15,8 @@ from takosumi.base.errors import SetupError
 from takosumi.base.ids import now
 from takosumi.ledger.connections import catalog
 from takosumi.ledger.tables.oidc import SigningKeyRow
+from tests.configuration.test_builds_and_actions import ALLOWED, action
 from tests.dashboard.steps import signed_in
-from tests.stack.test_builds_and_actions import ALLOWED, action
 from tests.support.api import Api, binding
 from tests.support.in_process import run_here
 from tests.support.leaks import leaks_in, stored

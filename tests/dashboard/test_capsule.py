@@ -1,6 +1,5 @@
 """The overview and a Capsule's tabs."""
 
-import re
 from html import escape
 
 import pytest
@@ -9,7 +8,7 @@ from playwright.sync_api import expect
 from tests.dashboard.steps import PHONE, press, run_shown, signed_in
 from tests.support.interfaces import Declared, from_output, surface
 from tests.support.markup import MARKUP, stays_text
-from tests.support.repository import echo, output, shell, thing, variable
+from tests.support.repository import echo, output, thing, variable
 
 SECRET, NEXT_SECRET = "first-secret-value", "second-secret-value"
 TABS = ("Resources", "Runs", "History", "Interfaces", "Dependencies", "Settings", "Summary")
@@ -127,50 +126,6 @@ def test_an_owner_updates_compares_rolls_back_and_destroys(owner, viewer, reposi
     press(page, "Plan to destroy")
     run = run_shown(page, owner)
     assert (run.type, run.status) == ("destroy_plan", "waiting_approval")
-
-
-@pytest.mark.slow
-def test_a_failure_and_drift_need_attention_until_a_later_run_settles_them(
-    server, owner, repository
-):
-    file = server.world / f"{owner.workspace.handle}.txt"
-    file.write_text("one")
-    code = repository(variable("word", default='""') + echo(f'[file("{file}"), var.word]'))
-    mine = signed_in(server, owner)
-    capsule = owner.deploy(code)
-
-    def needs():
-        return re.findall(r'section id="need-(\w+)"', mine.get("/", follow_redirects=True).text)
-
-    def act(form, **data):
-        answer = mine.post(f"/capsules/{capsule.id}/{form}", data=data)
-        return owner.wait(owner.run(answer.headers["location"].removeprefix("/runs/")))
-
-    assert not act("plan").hasChanges and needs() == []
-    file.write_text("two")
-    assert act("drift-check").hasChanges and needs() == ["drift"]
-    assert act("plan", operation="refresh").operation == "refresh"
-    code.commit({"more.tf": thing("more", "var.undeclared")})
-    assert act("fetch-and-plan").status == "failed"
-    assert needs() == ["failure", "drift", "stale"]
-
-    code.commit({"more.tf": thing("more", '"x"', shell("exit 1"))})
-    run = act("fetch-and-plan")
-    assert needs() == ["review", "drift", "stale"]
-    owner.apply(run, "failed")
-    assert needs() == ["failure", "drift"]
-
-    code.commit({"more.tf": None})
-    owner.apply(owner.run(owner.revise(capsule, "main").planRunId))
-    assert needs() == []
-
-    owner.post(f"/runs/{owner.configure(capsule, {'word': 'new'}).id}/cancel")
-    check = act("drift-check")
-    assert check.hasChanges and needs() == []
-    assert "Nothing changed outside" in mine.get(f"/runs/{check.id}").text
-
-    code.git("branch", "-m", "renamed")
-    assert "could not be fetched" in mine.post(f"/capsules/{capsule.id}/fetch-and-plan").text
 
 
 @pytest.mark.slow

@@ -1,6 +1,5 @@
 import pytest
 
-from tests.support.browser import browser, new_page  # noqa: F401
 from tests.support.oauth import static_client
 
 

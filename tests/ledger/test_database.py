@@ -1,3 +1,4 @@
+import json
 import shutil
 import subprocess
 import sys
@@ -18,10 +19,19 @@ from takosumi.base.jobs import Jobs
 from takosumi.base.migrations import alembic_config, changing_schema, migrate
 from takosumi.base.settings import Settings
 from takosumi.ledger import runs
+from takosumi.ledger.runs import views
 from takosumi.ledger.tables.runs import RunRow
 from takosumi.ledger.tables.workspaces import ProjectRow
 from takosumi.ledger.workspaces import projects
 from tests.support.ledger import Team, race
+
+FORMAT_1_RUN = {"kind": "restore", "stage": "succeeded", "created_by": "a"}
+FORMAT_1_RUN |= dict.fromkeys(
+    ("created_at", "updated_at"), sa.literal_column("'2026-01-01 00:00:00.000000'")
+)
+FORMAT_1_RUN |= dict.fromkeys(
+    ("collected", "needs_acknowledgement", "log_pruned", "plan_pruned"), False
+)
 
 
 def test_migrations_give_the_tables_and_an_older_version_refuses_a_newer_schema(new_database):
@@ -34,6 +44,32 @@ def test_migrations_give_the_tables_and_an_older_version_refuses_a_newer_schema(
 
     with pytest.raises(SetupError, match="Upgrade Takosumi"):
         migrate(database)
+
+
+def test_a_state_edit_that_format_1_stored_as_a_restore_gets_its_own_kind(new_database):
+    database = new_database()
+    with changing_schema(database) as connection:
+        command.upgrade(alembic_config(connection), "0001")
+    team, old = (
+        Team(database),
+        sa.table(
+            "runs", *map(sa.column, [*FORMAT_1_RUN, "id", "workspace_id", "plan_digest", "options"])
+        ),
+    )
+    stored = {"blobRef": "b", "digest": "d", "sizeBytes": 1, "lineage": "l", "serial": 1}
+    edit = {"stored": stored | {"resourceCount": 0}, "origin": "push", "diffRef": "r"}
+    with database.write() as db:
+        for id, digest, options in (("run_at_once", None, {}), ("run_held", "sha256:a", edit)):
+            facts = {"id": id, "plan_digest": digest, "options": json.dumps(options)}
+            db.execute(old.insert().values(FORMAT_1_RUN | facts | {"workspace_id": team.id}))
+
+    migrate(database)
+
+    with database.read() as db:
+        at_once, held = db.all(sa.select(RunRow).order_by(RunRow.id))
+    assert (at_once.kind, held.kind) == ("restore", "state_edit")
+    assert held.options.stored.blob_ref == "b"
+    assert [views.brief(run).type for run in (at_once, held)] == ["restore", "restore"]
 
 
 @pytest.mark.slow

@@ -1,5 +1,6 @@
 from datetime import timedelta
 from functools import partial
+from typing import get_args
 
 import pytest
 
@@ -7,12 +8,13 @@ from takosumi.base.errors import Conflict, Forbidden, Refusal
 from takosumi.base.ids import now
 from takosumi.base.paging import Window
 from takosumi.ledger import runs, workspaces
-from takosumi.ledger.runs import listing, reviews, views
+from takosumi.ledger.runs import kinds, listing, reviews, views
 from takosumi.ledger.tables.documents import PlanOptions
-from takosumi.ledger.tables.runs import RunRow, Stage
+from takosumi.ledger.tables.runs import Kind, RunRow, Stage
 from takosumi.ledger.workspaces import members
 from takosumi.schemas.runs import ApproveRequest, RunPage
 from takosumi.schemas.workspaces import WorkspacePatch
+from takosumi.workflows.jobs import JOBS
 from tests.support.ledger import race
 
 DIGEST = "sha256:reviewed"
@@ -158,3 +160,13 @@ def test_cancelling_ends_a_waiting_run_but_only_asks_a_working_one_to_stop(team)
     asked = team.do(runs.cancel, team.owner, busy.id)
     assert asked.stage == "applying" and asked.cancel_requested_at
     assert team.do(runs.cancel, team.owner, busy.id) == asked
+
+
+def test_every_kind_is_in_the_table_and_its_job_exists():
+    assert kinds.KINDS.keys() == set(get_args(Kind))
+    assert {kind.job for kind in kinds.KINDS.values()} - {None} <= JOBS.keys()
+
+
+def test_a_run_cannot_be_made_with_the_options_of_another_kind(team):
+    with pytest.raises(TypeError, match="has no SyncOptions"):
+        team.do(runs.create, "source_sync", team.id, "a", PlanOptions(runner_id="r"))

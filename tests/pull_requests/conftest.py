@@ -1,9 +1,6 @@
 import pytest
 
-from tests.dashboard.conftest import axe, browser, check, new_page, owner, viewer, visit
 from tests.pull_requests.forges import GitHub
-
-__all__ = ["axe", "browser", "check", "new_page", "owner", "viewer", "visit"]
 
 
 @pytest.fixture

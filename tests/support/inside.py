@@ -3,6 +3,7 @@
 from contextlib import contextmanager
 from dataclasses import replace
 
+import pytest
 import sqlalchemy as sa
 from fastapi.testclient import TestClient
 
@@ -98,3 +99,10 @@ class Inside:
             yield seen
         finally:
             sa.event.remove(self.database.engine, "before_cursor_execute", note)
+
+
+@pytest.fixture(scope="session", params=["sqlite", "postgresql"])
+def inside(request, tmp_path_factory, mirror):
+    on_postgres = request.param == "postgresql"
+    url = request.getfixturevalue("postgres").new_database() if on_postgres else None
+    return Inside(tmp_path_factory.mktemp("inside"), mirror, url)

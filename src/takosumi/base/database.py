@@ -76,10 +76,12 @@ class Session:
         target = _table_of(table)
         return cast(R, self.execute(target.insert().values(values).returning(target)).one())
 
-    def add(self, row: R) -> R:
-        """Inserts a row that was built as `SomeRow(column=value, …)`."""
-        columns = _table_of(type(row)).c
-        return self.insert(type(row), **{k: v for k, v in vars(row).items() if k in columns})
+    def add(self, *rows: Table) -> None:
+        """Inserts rows of one table, each built as `SomeRow(column=value, …)`."""
+        if rows:
+            target = _table_of(type(rows[0]))
+            values = [{k: v for k, v in vars(row).items() if k in target.c} for row in rows]
+            self.connection.execute(target.insert(), values)
 
     def insert_new(self, table: Callable[P, R], /, *_: P.args, **values: P.kwargs) -> R | None:
         """None if a unique key is taken, also by a transaction that is still open."""

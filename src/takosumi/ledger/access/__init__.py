@@ -117,7 +117,7 @@ def policy_of(db: Session, workspace_id: str) -> Policy:
     return db.get(WorkspaceRow, workspace_id).policy or Policy()
 
 
-def to_plan(db: Session, capsule_id: str | None) -> Action:
+def action_to_plan(db: Session, capsule_id: str | None) -> Action:
     """What it takes to plan the ref that a Capsule follows. Policy can open that to members."""
     capsule = db.find(CapsuleRow, capsule_id)
     is_open = capsule and policy_of(db, capsule.workspace_id).lets_members_plan(capsule.environment)

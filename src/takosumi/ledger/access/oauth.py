@@ -10,7 +10,6 @@ from takosumi.ledger.access import Caller, OAuthGrant, role_of
 from takosumi.ledger.tables.capsules import CapsuleRow, ConfigRow
 from takosumi.ledger.tables.oidc import ClientRow, GrantRow, OAuthTokenRow
 from takosumi.ledger.tables.runs import RunRow
-from takosumi.schemas.capsules import CapsuleSettings
 
 
 def _config_in_force(db: Session, client: ClientRow, capsule: CapsuleRow) -> ConfigRow:
@@ -27,9 +26,7 @@ def client_is_valid(db: Session, client: ClientRow) -> bool:
     capsule = db.get(CapsuleRow, client.capsule_id)
     if capsule.status in ("destroyed", "disabled"):
         return False
-    asked = CapsuleSettings.model_validate(
-        _config_in_force(db, client, capsule).settings
-    ).oidc_client
+    asked = _config_in_force(db, client, capsule).settings.oidc_client
     return bool(
         asked and (asked.client_id, asked.manifest_digest) == (client.id, client.manifest_digest)
     )

@@ -27,18 +27,16 @@ def next_check(capsule_id: str, hours: int, after: datetime) -> datetime:
     return first + ((after - first) // period + 1) * period
 
 
-def _add(db: Session, workspace_id: str, capsule_id: str, hours: int) -> None:
+def _entry(workspace_id: str, capsule_id: str, hours: int) -> ScheduleRow:
     due_at = next_check(capsule_id, hours, now())
-    db.insert(
-        ScheduleRow, id=capsule_id, workspace_id=workspace_id, every_hours=hours, due_at=due_at
-    )
+    return ScheduleRow(id=capsule_id, workspace_id=workspace_id, every_hours=hours, due_at=due_at)
 
 
 def schedule(db: Session, capsule: CapsuleRow) -> None:
     """A new Capsule. The lock keeps a change of policy from missing it."""
     db.get(WorkspaceRow, capsule.workspace_id, lock=True)
     if hours := access.policy_of(db, capsule.workspace_id).drift_hours(capsule.environment):
-        _add(db, capsule.workspace_id, capsule.id, hours)
+        db.add(_entry(capsule.workspace_id, capsule.id, hours))
 
 
 def reschedule(db: Session, workspace_id: str) -> None:
@@ -54,9 +52,7 @@ def reschedule(db: Session, workspace_id: str) -> None:
     if changed:
         old = sa.delete(ScheduleRow).where(ScheduleRow.id == sa.bindparam("capsule"))
         db.connection.execute(old, [{"capsule": id} for id in changed])
-    for id, hours in changed.items():
-        if hours:
-            _add(db, workspace_id, id, hours)
+    db.add(*(_entry(workspace_id, id, hours) for id, hours in changed.items() if hours))
 
 
 def unschedule(db: Session, entry: ScheduleRow) -> None:

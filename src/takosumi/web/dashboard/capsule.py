@@ -11,7 +11,7 @@ from takosumi.ledger.runs import views
 from takosumi.ledger.state import outputs
 from takosumi.secrecy import REDACTED
 from takosumi.web.dashboard.frame import FormErrors, context_of, show
-from takosumi.web.dashboard.interfaces import listed
+from takosumi.web.dashboard.interfaces import list_context
 from takosumi.web.pages.routing import Visit, router
 from takosumi.workflows import state
 from takosumi.workflows.configuration import workload_identity
@@ -142,7 +142,9 @@ def capsule_difference(
 @routes.get("/capsules/{id}/interfaces")
 def capsule_interfaces(visit: Visit, id: str, cursor: str | None = None) -> Response:
     now, its = visit.read(capsule_overview.read, id), interfaces.Filter(owner_id=id)
-    return _tab(visit, now, "interfaces", **listed(visit, now.capsule.workspace_id, its, cursor))
+    return _tab(
+        visit, now, "interfaces", **list_context(visit, now.capsule.workspace_id, its, cursor)
+    )
 
 
 @routes.get("/capsules/{id}/dependencies")

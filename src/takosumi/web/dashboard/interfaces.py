@@ -20,7 +20,7 @@ routes = router()
 _PAGE = 30
 
 
-def listed(
+def list_context(
     visit: Visit, workspace_id: str, only: interfaces.Filter, cursor: str | None
 ) -> dict[str, Any]:
     """What interface_list.html shows."""
@@ -42,7 +42,7 @@ def listed(
 @routes.get("/w/{handle}/interfaces")
 def interfaces_page(visit: Visit, handle: str, cursor: str | None = None) -> Response:
     place = context_named(visit, handle)
-    found = listed(visit, place.workspace.id, interfaces.Filter(), cursor)
+    found = list_context(visit, place.workspace.id, interfaces.Filter(), cursor)
     return show(visit, place, "interfaces.html", **found)
 
 

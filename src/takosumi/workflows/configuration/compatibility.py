@@ -138,7 +138,7 @@ def check(
     s: Services, caller: Caller, source_id: str, request: CompatibilityRequest
 ) -> ReportEnvelope:
     with s.database.read() as db:
-        action = access.to_plan(db, request.capsule_id)
+        action = access.action_to_plan(db, request.capsule_id)
         source = access.load(db, caller, action, SourceRow, source_id)
         snapshot, module_path = _subject(db, source, request)
     graph = read_module(s, snapshot, module_path)

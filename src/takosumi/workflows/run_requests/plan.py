@@ -123,7 +123,7 @@ def _require_state(capsule: CapsuleRow) -> None:
 def request_plan(
     db: Session, caller: Caller, s: Services, capsule_id: str, request: PlanRequest
 ) -> Run:
-    capsule = capsules.lock(db, caller, capsule_id, access.to_plan(db, capsule_id))
+    capsule = capsules.lock(db, caller, capsule_id, access.action_to_plan(db, capsule_id))
     takes_newest = request.operation == "plan" and not request.deployed
     if not takes_newest:
         _require_state(capsule)
@@ -160,7 +160,7 @@ def request_destroy(
 
 
 def request_drift_check(db: Session, caller: Caller, s: Services, capsule_id: str) -> Run:
-    capsule = capsules.lock(db, caller, capsule_id, access.to_plan(db, capsule_id))
+    capsule = capsules.lock(db, caller, capsule_id, access.action_to_plan(db, capsule_id))
     _require_state(capsule)
     snapshot = deployed_snapshot(db, capsule)
     return views.view(db, start(db, s, capsule, caller.account_id, snapshot, kind="drift_check"))

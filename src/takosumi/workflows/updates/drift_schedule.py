@@ -8,6 +8,7 @@ from takosumi.base.ids import now
 from takosumi.base.retry import TRANSIENT, safe_summary
 from takosumi.ledger import nodes, runs
 from takosumi.ledger.capsules import configs
+from takosumi.ledger.runs import kinds
 from takosumi.ledger.runs.stages import WORKING
 from takosumi.ledger.tables.capsules import CapsuleRow
 from takosumi.ledger.tables.drift import WATCHED, ScheduleRow
@@ -61,7 +62,7 @@ def _start_check(db: Session, s: Services, capsule_id: str, stranded: set[str]) 
     if (
         capsule.status not in ("active", "stale")
         or db.get(WorkspaceRow, capsule.workspace_id).archived_at
-        or any(run.kind == "drift_check" for run in at_work)
+        or any(run.kind in kinds.REPORTING_DRIFT for run in at_work)
     ):
         return False
     snapshot = plan.deployed_snapshot(db, capsule)

@@ -35,7 +35,7 @@ from takosumi.workflows.updates import auto_update
 def request_sync(
     db: Session, caller: Caller, s: Services, source_id: str, request: SyncRequest
 ) -> SourceSyncRun:
-    action = Action.WRITE if request.ref else access.to_plan(db, request.capsule_id)
+    action = Action.WRITE if request.ref else access.action_to_plan(db, request.capsule_id)
     source = access.load(db, caller, action, SourceRow, source_id)
     ref, path = source.default_ref, source.default_path
     if request.capsule_id:

@@ -1,3 +1,5 @@
+"""Fixtures for the dashboard's pages."""
+
 import json
 import shutil
 import subprocess
@@ -6,10 +8,7 @@ from pathlib import Path
 import pytest
 
 from tests.dashboard.steps import SECRET
-from tests.support.browser import browser, new_page
 from tests.support.markup import stays_text
-
-__all__ = ["browser", "new_page"]
 
 
 @pytest.fixture(scope="session")

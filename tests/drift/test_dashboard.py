@@ -1,13 +1,15 @@
-"""Notifications and scheduled drift checks in the dashboard."""
+"""Drift in the dashboard: its schedule, its notification and its correction."""
+
+import re
 
 import pytest
 from playwright.sync_api import expect
 from standardwebhooks import Webhook
 
-from tests.dashboard.steps import SECRET, follow, is_headed, press, run_shown, says
+from tests.dashboard.steps import SECRET, follow, is_headed, press, run_shown, says, signed_in
 from tests.support.markup import MARKUP
 from tests.support.receivers import http_receiver
-from tests.support.repository import block
+from tests.support.repository import block, echo, shell, thing, variable
 
 
 @pytest.mark.slow
@@ -69,3 +71,63 @@ def test_an_admin_schedules_checks_adds_a_channel_and_follows_drift_to_its_corre
         assert (run.operation, run.hasChanges) == (operation, True) and not path.exists()
     page.goto(f"/w/{owner.workspace.handle}/activity")
     says(page, f"added the notification channel {MARKUP}")
+
+
+@pytest.mark.slow
+def test_a_failure_and_drift_need_attention_until_a_later_run_settles_them(
+    server, owner, repository
+):
+    file = server.world / f"{owner.workspace.handle}.txt"
+    file.write_text("one")
+    code = repository(variable("word", default='""') + echo(f'[file("{file}"), var.word]'))
+    mine = signed_in(server, owner)
+    capsule = owner.deploy(code)
+
+    def needs():
+        return re.findall(r'section id="need-(\w+)"', mine.get("/", follow_redirects=True).text)
+
+    def act(form, **data):
+        answer = mine.post(f"/capsules/{capsule.id}/{form}", data=data)
+        return owner.wait(owner.run(answer.headers["location"].removeprefix("/runs/")))
+
+    assert not act("plan").hasChanges and needs() == []
+    file.write_text("two")
+    assert act("drift-check").hasChanges and needs() == ["drift"]
+    assert act("plan", operation="refresh").operation == "refresh"
+    code.commit({"more.tf": thing("more", "var.undeclared")})
+    assert act("fetch-and-plan").status == "failed"
+    assert needs() == ["failure", "drift", "stale"]
+
+    code.commit({"more.tf": thing("more", '"x"', shell("exit 1"))})
+    run = act("fetch-and-plan")
+    assert needs() == ["review", "drift", "stale"]
+    owner.apply(run, "failed")
+    assert needs() == ["failure", "drift"]
+
+    code.commit({"more.tf": None})
+    owner.apply(owner.run(owner.revise(capsule, "main").planRunId))
+    assert needs() == []
+
+    owner.post(f"/runs/{owner.configure(capsule, {'word': 'new'}).id}/cancel")
+    check = act("drift-check")
+    assert check.hasChanges and needs() == []
+    assert "Nothing changed outside" in mine.get(f"/runs/{check.id}").text
+
+    code.git("branch", "-m", "renamed")
+    assert "could not be fetched" in mine.post(f"/capsules/{capsule.id}/fetch-and-plan").text
+
+
+def test_planning_a_correction_again_plans_the_deployed_commit_again(server, owner, repository):
+    code = repository(echo())
+    capsule = owner.deploy(code)
+    code.commit({"main.tf": echo('"newer"')})
+    owner.sync(capsule.sourceId)
+    first = owner.wait(owner.post(f"/capsules/{capsule.id}/plan", {"deployed": True}).run)
+    owner.post(f"/runs/{first.id}/cancel")
+    code.commit({"main.tf": echo('"newest"')})
+    owner.sync(capsule.sourceId)
+
+    made = signed_in(server, owner).post(f"/runs/{first.id}/again").headers["location"]
+
+    again = owner.wait(owner.run(made.removeprefix("/runs/")))
+    assert again.resolvedCommit == capsule.adoptedSourceRevision.resolvedCommit

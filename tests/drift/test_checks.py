@@ -1,4 +1,4 @@
-"""Scheduled drift checks, from the policy to the correction."""
+"""Drift checks, from the policy to the correction."""
 
 from collections import Counter
 from datetime import timedelta
@@ -74,3 +74,21 @@ def test_scheduled_checks_tell_of_each_drift_once_and_the_deployed_commit_correc
     cli("policy", "drift", "--off", code=1)
     cli("policy", "drift", "--off", "-e", "prod*")
     assert api.get(f"{api.home}/drift-schedule").checks == []
+
+
+@pytest.mark.slow
+def test_a_drift_check_finds_a_change_and_neither_supersedes_nor_applies(server, api, repository):
+    path = server.world / f"{api.workspace.id}.txt"
+    file = block('resource "local_file" "f"', filename=f'"{path}"', content='"x"')
+    capsule = api.deploy(repository(file))
+    waiting = api.wait(api.call("DELETE", f"/capsules/{capsule.id}").run)
+    path.unlink()
+
+    group = api.post(f"{api.home}/drift-check", status=201)
+
+    run = api.wait(group.runs[0])
+    assert (run.type, run.status, run.summary.add) == ("drift_check", "succeeded", 1)
+    assert [item.address for item in api.diff(run).drift] == ["local_file.f"]
+    api.refused(409, "POST", f"/runs/{run.id}/apply")
+    assert api.run(waiting.id).status == "waiting_approval" and not path.exists()
+    assert api.get(f"/run-groups/{group.runGroup.id}").runGroup.finishedAt == run.finishedAt

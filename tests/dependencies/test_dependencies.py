@@ -130,24 +130,6 @@ def test_a_sensitive_output_crosses_only_when_asked_for_and_stays_hidden(server,
     assert "this-is-the-password" not in "".join(api.seen + other.seen)
 
 
-@pytest.mark.slow
-def test_a_drift_check_finds_a_change_and_neither_supersedes_nor_applies(server, api, repository):
-    path = server.world / f"{api.workspace.id}.txt"
-    file = block('resource "local_file" "f"', filename=f'"{path}"', content='"x"')
-    capsule = api.deploy(repository(file))
-    waiting = api.wait(api.call("DELETE", f"/capsules/{capsule.id}").run)
-    path.unlink()
-
-    group = api.post(f"{api.home}/drift-check", status=201)
-
-    run = api.wait(group.runs[0])
-    assert (run.type, run.status, run.summary.add) == ("drift_check", "succeeded", 1)
-    assert [item.address for item in api.diff(run).drift] == ["local_file.f"]
-    api.refused(409, "POST", f"/runs/{run.id}/apply")
-    assert api.run(waiting.id).status == "waiting_approval" and not path.exists()
-    assert api.get(f"/run-groups/{group.runGroup.id}").runGroup.finishedAt == run.finishedAt
-
-
 def test_approving_a_group_applies_nothing_and_one_broken_member_holds_up_no_other(api, repository):
     code = repository({"a/main.tf": echo(), "b/main.tf": echo()})
     capsules = [api.deploy(code, name=name, modulePath=name) for name in "ab"]

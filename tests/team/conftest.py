@@ -1,3 +1,0 @@
-from tests.support.receivers import receiver
-
-__all__ = ["receiver"]
