@@ -22,7 +22,7 @@ def test_a_script_takes_a_capsule_from_install_to_destroy_by_its_name(cli, api, 
     )
     applied = cli(*asked.suggestion())
     assert "terraform_data.it: Created" in applied.err
-    assert applied.out.endswith('destroyed.\n\nOutputs\nit   = "one"\nsize = 2\n')
+    assert applied.out.endswith('changed.\n\nOutputs\nit   = "one"\nsize = 2\n')
     assert cli("outputs", "web-shop", "--json").json == {"it": "one", "size": 2}
     assert cli("outputs", "web-shop", "it").out == "one\n"
     assert "There are: it, size" in cli("outputs", "web-shop", "nope", code=1).err
