@@ -93,9 +93,8 @@ def test_every_write_refuses_a_read_only_token_and_a_role_that_only_reads(server
 
     assert others_than([403], answers(world, world.owner.with_token(["read"]), writes)) == {}
     writes = [item for item in writes if item in IN_WORKSPACE]
-    but_interfaces = [item for item in writes if not item[1].startswith("/interfaces")]
-    for role, refused in (("viewer", writes), ("member", but_interfaces)):
-        assert others_than([403], answers(world, server.member(world.owner, role), refused)) == {}
+    for role in ("viewer", "member"):
+        assert others_than([403], answers(world, server.member(world.owner, role), writes)) == {}
 
 
 def test_every_route_of_a_workspace_refuses_a_stranger_and_a_token_bound_elsewhere(server, world):

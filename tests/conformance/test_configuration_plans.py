@@ -1,9 +1,11 @@
 import pytest
 
 from tests.support.api import binding, key
+from tests.support.interfaces import literal, spec
 from tests.support.repository import echo, variable
 
 WORD = variable("word", type="string", default='"one"')
+HIDDEN = spec(literal("[REDACTED]"))
 
 
 def route(capsule):
@@ -52,6 +54,8 @@ def test_it_seals_a_successor_plans_it_and_never_applies(api, repository):
     [
         ({"modulePath": "."}, "modulePath"),
         ({"variablePatch": {"replace": {}}}, "replace"),
+        ({"variable_patch": {"set": {"word": "a"}}}, "variable_patch"),
+        ({"interfaceBlueprints": [{"key": "a", "name": "a", "spec": HIDDEN}]}, "REDACTED"),
         ({"expected": None}, "expected"),
         ({"set": {"word": "[REDACTED]"}}, "REDACTED"),
         ({"set": {"word": ["a"]}}, "word"),

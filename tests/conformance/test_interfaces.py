@@ -29,7 +29,8 @@ def test_a_declaration_alone_authorizes_nobody_and_a_binding_is_one_per_subject(
     assert api.get("/interfaces", **usable | {"permission": "MCP.invoke"}).interfaces == []
     assert api.refused(409, "POST", f"{made.route}/bindings", grant(me)).code == "already_exists"
     join(api, "viewer").refused(403, "POST", f"{made.route}/bindings", grant("other"))
-    join(api, "member").post(f"{made.route}/bindings", grant("other"), 201)
+    join(api, "member").refused(403, "POST", f"{made.route}/bindings", grant("other"))
+    join(api, "admin").post(f"{made.route}/bindings", grant("other"), 201)
     assert made.revoke(binding).status.phase == "Revoked"
     assert api.get("/interfaces", **usable).interfaces == []
 

@@ -130,8 +130,7 @@ def test_outsiders_see_nothing_and_readers_change_nothing(server, site):
     assert others_than((403, 404), site.get, outsider, PAGES) == {}
     assert others_than((403, 404), site.post, outsider, FORMS) == {}
     assert others_than((403, 404), site.post, viewer, FORMS) == {}
-    but_interfaces = [path for path in FORMS if not path.startswith("/interfaces/")]
-    assert others_than((403, 404), site.post, member, but_interfaces) == {}
+    assert others_than((403, 404), site.post, member, FORMS) == {}
     but_drafts = [
         path for path in PAGES if not path.startswith("/new/") and "/none" not in site.url(path)
     ]

@@ -134,3 +134,22 @@ def test_no_token_of_ours_can_be_published(scene):
     for secret in (minted, scene.app.token, scene.person.token, scene.client.secret):
         body = declaration(scene.api, spec(document={"note": secret}))
         assert "secret" in scene.api.refused(400, "POST", "/interfaces", body).message
+
+
+@pytest.mark.parametrize(
+    "other",
+    [
+        {"document": {"transport": "sse"}},
+        {"type": "interface.ui.surface", "version": "1", "document": {"launcher": True}},
+        {"type": "interface.file.handler", "version": "1", "document": {"extensions": ["md"]}},
+    ],
+)
+def test_an_interface_whose_profile_has_no_oauth2_gives_no_token(scene, other):
+    scene.offered.vouch()
+    assert scene.app.post(scene.route, ASK).access_token
+
+    scene.offered.change(spec=spec(literal(scene.uri), **other))
+
+    (binding,) = scene.offered.bindings
+    assert (binding.status.phase, reason(binding)) == ("NotReady", "UnsupportedDelivery")
+    scene.app.refused(404, "POST", scene.route, ASK)

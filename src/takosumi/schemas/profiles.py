@@ -12,6 +12,7 @@ from takosumi.schemas.interfaces import Interface, InterfaceBinding, InterfaceSp
 from takosumi.secrecy.names import meaning
 from takosumi.secrecy.shapes import is_credential
 
+_MCP_TRANSPORT = "streamable-http"
 _SIGNED = {"key", "sig", "signature", "code", "jwt", "x-amz-signature", "x-goog-signature"}
 # Emoji that are newer than this Python's tables, and the selector that makes one of a plain sign.
 _EMOJI = re.compile("[\U0001f000-\U0001faff\ufe0f]")
@@ -72,8 +73,8 @@ def _display(display: Any, url: str) -> Iterator[str]:
 
 
 def _mcp(document: dict[str, Any], url: SplitResult) -> Iterator[str]:
-    if document.get("transport") != "streamable-http":
-        yield "document.transport must be streamable-http"
+    if document.get("transport") != _MCP_TRANSPORT:
+        yield f"document.transport must be {_MCP_TRANSPORT}"
 
 
 def _surface(document: dict[str, Any], url: SplitResult) -> Iterator[str]:
@@ -149,6 +150,17 @@ FILE_HANDLER = Profile(
     "interface.file.handler", "1", "openUrl", "file.open", ("none",), _file_handler
 )
 PROFILES = {(p.type, p.version): p for p in (MCP_SERVER, UI_SURFACE, FILE_HANDLER)}
+
+
+def why_no_tokens(spec: InterfaceSpec) -> str | None:
+    """For an Interface of a known type whose clients would never present a token."""
+    profile = next((known for known in PROFILES.values() if known.type == spec.type), None)
+    if profile and "oauth2" not in profile.deliveries:
+        return f"A Binding to an {spec.type} delivers only none."
+    transport = spec.document.get("transport") if isinstance(spec.document, dict) else None
+    if profile is MCP_SERVER and transport != _MCP_TRANSPORT:
+        return f"oauth2 needs document.transport to be {_MCP_TRANSPORT}."
+    return None
 
 
 def file_url(handler: Interface, file_id: str) -> str:

@@ -6,7 +6,8 @@ from decimal import Decimal, InvalidOperation
 from typing import Any
 
 from fastapi import Request
-from pydantic import ByteSize
+from fastapi.exceptions import RequestValidationError
+from pydantic import ByteSize, TypeAdapter, ValidationError
 
 from takosumi.base.errors import Refusal, TooLarge, UnsupportedMediaType
 
@@ -63,6 +64,19 @@ def check(value: Any, path: tuple[str, ...] = ()) -> None:
         for key, item in value.items() if isinstance(value, dict) else enumerate(value):
             check(key, (*path, str(key)))
             check(item, (*path, str(key)))
+
+
+def refuse_python_names(model: TypeAdapter[Any], document: Any) -> None:
+    """Models also take their fields' Python names, which a closed body must not."""
+    try:
+        model.validate_python(document, by_alias=True, by_name=False)
+    except ValidationError as error:
+        unknown = [item for item in error.errors() if item["type"] == "extra_forbidden"]
+        # Any other problem is reported by the validation that follows.
+        if unknown := [item for item in unknown if "_" in str(item["loc"][-1])]:
+            raise RequestValidationError(
+                [{**i, "loc": ("body", *i["loc"])} for i in unknown]
+            ) from None
 
 
 class JsonRequest(Request):

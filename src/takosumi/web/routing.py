@@ -10,6 +10,7 @@ from typing import Annotated, Any, Concatenate, ParamSpec, TypeVar
 from fastapi import APIRouter, Depends, Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
 from fastapi.routing import APIRoute
+from pydantic import TypeAdapter
 
 from takosumi.base.database import Session
 from takosumi.base.errors import Forbidden, Refusal, Unauthenticated, Unverifiable
@@ -143,6 +144,11 @@ class ApiRoute(PublicRoute):
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
         handle = super().get_route_handler()
 
+        @functools.cache
+        def body_model() -> TypeAdapter[Any]:
+            annotation: Any = self.body_field and self.body_field.field_info.annotation
+            return TypeAdapter(annotation)
+
         async def guarded(plain: Request) -> Response:
             request = bodies.JsonRequest(plain.scope, plain.receive)
             request.state.call = await read_inline(
@@ -151,6 +157,7 @@ class ApiRoute(PublicRoute):
             bodies.check(request.path_params | dict(request.query_params))
             if self.body_field:
                 await request.load()
+                bodies.refuse_python_names(body_model(), request.document)
             return await handle(request)
 
         return guarded

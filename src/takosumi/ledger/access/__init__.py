@@ -46,7 +46,7 @@ class Action(Enum):
     """The scope and the roles that each kind of action needs."""
 
     READ = "read", ("owner", "admin", "member", "viewer")
-    DECLARE = "write", ("owner", "admin", "member")  # Interfaces and their Bindings
+    PLAN = "write", ("owner", "admin", "member")  # only where policy lets members plan
     WRITE = "write", ("owner", "admin")
     OWN = "write", ("owner",)
 
@@ -121,7 +121,7 @@ def action_to_plan(db: Session, capsule_id: str | None) -> Action:
     """What it takes to plan the ref that a Capsule follows. Policy can open that to members."""
     capsule = db.find(CapsuleRow, capsule_id)
     is_open = capsule and policy_of(db, capsule.workspace_id).lets_members_plan(capsule.environment)
-    return Action.DECLARE if is_open else Action.WRITE
+    return Action.PLAN if is_open else Action.WRITE
 
 
 def visible_workspaces(caller: Caller) -> sa.ColumnElement[bool]:

@@ -15,6 +15,7 @@ from takosumi.ledger.tables.interfaces import BindingRow, InterfaceRow, Interfac
 from takosumi.ledger.tables.oidc import GrantRow
 from takosumi.ledger.tables.workspaces import MemberRow
 from takosumi.schemas.interfaces import InterfaceToken
+from takosumi.schemas.profiles import why_no_tokens
 
 _LIFE = 60
 
@@ -42,7 +43,8 @@ def mint(db: Session, caller: Caller, id: str, permission: str) -> InterfaceToke
     )
     if binding and binding.conditions[0].reason == "OAuthResourceUnauthorized":
         raise PreconditionFailed("The Interface's owner has not shown that it controls its host.")
-    if binding is None or binding.phase != "Ready":
+    # Format 1 may hold a Ready Binding that the Interface's profile does not allow.
+    if binding is None or binding.phase != "Ready" or why_no_tokens(interface.spec):
         raise NotFound(f'Interface {id} has no Ready oauth2 Binding that gives you "{permission}".')
     secret = new_secret("taksrv")
     db.delete(

@@ -277,7 +277,7 @@ def stop(db: Session, run: RunRow, actor: str | None) -> RunRow:
 
 
 def cancel(db: Session, caller: Caller, run_id: str) -> RunRow:
-    run = lock_for(db, caller, run_id, Action.DECLARE)
+    run = lock_for(db, caller, run_id, Action.PLAN)
     is_own_plan = run.created_by == caller.account_id and run.applied_by is None
     action = access.action_to_plan(db, run.capsule_id) if is_own_plan else Action.WRITE
     access.require(db, caller, action, run.workspace_id)

@@ -32,10 +32,6 @@ class WorkspaceContext:
         return f"/w/{self.workspace.handle}"
 
     @property
-    def can_declare(self) -> bool:
-        return self.role in Action.DECLARE.roles
-
-    @property
     def can_write(self) -> bool:
         return self.role in Action.WRITE.roles
 
@@ -46,7 +42,7 @@ class WorkspaceContext:
     def can_plan(self, environment: str | None) -> bool:
         policy = self.workspace.policy
         is_open = bool(policy and environment and policy.lets_members_plan(environment))
-        return self.can_declare if is_open else self.can_write
+        return self.role in (Action.PLAN if is_open else Action.WRITE).roles
 
     def who(self, account_id: str | None) -> str:
         return self.emails.get(account_id or "", "Takosumi")

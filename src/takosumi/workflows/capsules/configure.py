@@ -177,6 +177,7 @@ def create(
             db.get(ConfigRow, capsule.install_config_id),
         )
     variables.refuse_credentials(request.variable_patch.set, "variablePatch.set")
+    variables.refuse_placeholders(request.interface_blueprints, "interfaceBlueprints")
     previous = config.settings
     old, values = installers_part(previous, configs.variables_of(s.vault, config))
     settings = _settings(old, request)

@@ -74,6 +74,7 @@ def create(
         db, caller, Action.OWN if request.initial_state_id else Action.WRITE, workspace_id
     )
     variables.refuse_credentials(request.variables)
+    variables.refuse_placeholders(request.interface_blueprints, "interfaceBlueprints")
     fit.check_commands(s, _settings(request, "."))
     normal = _normalized(request)
     row, created = install_plans.begin(

@@ -8,6 +8,7 @@ from typing import Any
 
 from takosumi.base.errors import Invalid
 from takosumi.runner.scan.graph import ModuleGraph
+from takosumi.schemas import codec
 from takosumi.schemas.capsules import CapsuleSettings
 from takosumi.schemas.modules import BasicType
 from takosumi.secrecy import REDACTED
@@ -29,7 +30,12 @@ def refuse_credentials(values: dict[str, Any], field: str = "variables") -> None
             f"{field}.{place} looks like a credential. Keep it in a Connection and name it in "
             "options.secretVariables; the CLI's --secret-var does both."
         )
-    for path, leaf in leaves(values):
+    refuse_placeholders(values, field)
+
+
+def refuse_placeholders(value: Any, field: str) -> None:
+    """A value that was read with its secrets hidden must not be sent back as it is."""
+    for path, leaf in leaves(codec.loads(codec.dumps(value))):
         if leaf == REDACTED:
             raise Invalid(f"{field}.{'.'.join(path)} is the placeholder {REDACTED}, not a value.")
 

@@ -45,13 +45,13 @@ def reconcile_binding(
 def _require_writer(db: Session, caller: Caller, workspace_id: str) -> None:
     if caller.oauth:
         raise Forbidden("An app's OAuth token cannot change Interfaces or Bindings.")
-    access.require(db, caller, Action.DECLARE, workspace_id)
+    access.require(db, caller, Action.WRITE, workspace_id)
     interfaces.lock(db, workspace_id)
 
 
 def lock(db: Session, caller: Caller, id: str) -> InterfaceRow:
     _require_writer(
-        db, caller, access.load(db, caller, Action.DECLARE, InterfaceRow, id).workspace_id
+        db, caller, access.load(db, caller, Action.WRITE, InterfaceRow, id).workspace_id
     )
     return db.get(InterfaceRow, id)
 

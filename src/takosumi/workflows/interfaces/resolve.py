@@ -17,7 +17,7 @@ from takosumi.ledger.tables.capsules import CapsuleRow
 from takosumi.ledger.tables.interfaces import BindingRow, InterfaceRow
 from takosumi.ledger.tables.state import OutputRow, StateVersionRow
 from takosumi.schemas.interfaces import OutputInput, Provenance
-from takosumi.schemas.profiles import resource_uri
+from takosumi.schemas.profiles import resource_uri, why_no_tokens
 from takosumi.secrecy.credentials import find_credential
 from takosumi.workflows.services import Services
 
@@ -105,6 +105,8 @@ def _require_deliverable(
     if delivery.type == "oauth2":
         if binding.subject_kind != "Principal":
             raise NotReady("UnsupportedDelivery", "oauth2 is delivered only to a Principal.")
+        if why := why_no_tokens(interface.spec):
+            raise NotReady("UnsupportedDelivery", why)
         _require_audience(db, s, interface)
 
 

@@ -25,7 +25,7 @@ def _keeps_its_code(db: Session, run: RunRow) -> bool:
 
 
 def plan_again(db: Session, caller: Caller, s: Services, run_id: str) -> Run:
-    run = runs.lock_for(db, caller, run_id, Action.DECLARE)  # each request asks for what it needs
+    run = runs.lock_for(db, caller, run_id, Action.PLAN)  # each request asks for what it needs
     kind = kinds.of(run)
     if run.capsule_id is None or not kind.can_be_repeated:
         raise Conflict(f"Run {run.id} is not a plan, so it cannot be planned again.")
