@@ -67,6 +67,7 @@ def new_server(tmp_path, mirror):
 
     def make(mirror=mirror, **settings):
         made.append(Server(tmp_path / f"server-{len(made)}", mirror, **settings))
+        made[-1].launcher = None
         return made[-1]
 
     yield make

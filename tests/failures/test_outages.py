@@ -13,6 +13,7 @@ from tests.support import kills, programs
 from tests.support.api import Api
 from tests.support.postgres import Postgres
 from tests.support.programs import eventually
+from tests.support.server import TAKOSUMI
 
 
 def complains(server, apply):
@@ -58,7 +59,7 @@ def small_disk(new_server):
     server = new_server(sandbox="none")
     server.data.mkdir()
     mount = ["--dev-bind", "/", "/", "--size", str(96 << 20), "--tmpfs", server.data]
-    server.launcher = [programs.bubblewrap(), *mount, *server.launcher]
+    server.launcher = [programs.bubblewrap(), *mount, *TAKOSUMI]
     (pid,) = kills.children([server.start().process.pid])
     server.data = Path(f"/proc/{pid}/root{server.data}")
     yield server

@@ -5,6 +5,8 @@ import shutil
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
+# The shell has no windows to make for each context, and so is much the lighter.
+_PROGRAMS = ("chromium-headless-shell", "chromium", "chromium-browser")
 _QUIET = [
     "--disable-gpu",
     "--disable-quic",
@@ -21,9 +23,9 @@ _PATIENCE = 60_000  # only turns a hang into a failure
 @pytest.fixture(scope="module")
 def browser():
     """Not for the whole session: Playwright's event loop keeps other tests from running theirs."""
-    found = next(filter(None, map(shutil.which, ("chromium", "chromium-browser"))), None)
+    found = next(filter(None, map(shutil.which, _PROGRAMS)), None)
     if not found:  # conda-forge has none. CI installs one.
-        pytest.skip("It needs Chromium on PATH. On Debian: apt-get install chromium")
+        pytest.skip("It needs Chromium. On Debian: apt install chromium-headless-shell")
     expect.set_options(timeout=_PATIENCE)
     with sync_playwright() as playwright:
         yield (launched := playwright.chromium.launch(executable_path=found, args=_QUIET))

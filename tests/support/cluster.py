@@ -6,7 +6,6 @@ import os
 import select
 import socket
 import socketserver
-import subprocess
 import threading
 import time
 from contextlib import suppress
@@ -25,9 +24,7 @@ class Node(Server):
         """Without waiting, so that several start together. It repeats its last command."""
         self.last = command or self.last
         self.starts = self.log.read_text().count("Takosumi is ") if self.log.exists() else 0
-        with self.log.open("ab") as log:
-            argv = [*self.launcher, *self.last]
-            self.process = subprocess.Popen(argv, env=self.env, stdout=log, stderr=log)
+        self.spawn(*self.last)
         return self
 
     def is_up(self):
@@ -79,6 +76,7 @@ class Cluster:
         self.nodes.append(
             Node(folder, self.mirror, config, self.s3.env, **self.settings | settings)
         )
+        self.nodes[-1].launcher = None
         return self.nodes[-1]
 
     def server(self):

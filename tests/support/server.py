@@ -6,6 +6,7 @@ import subprocess
 import sys
 from datetime import UTC, datetime
 from functools import cached_property
+from tempfile import TemporaryFile
 
 import sqlalchemy as sa
 import tomli_w
@@ -15,6 +16,7 @@ from takosumi.ledger.tables.nodes import NodeRow
 from takosumi.server import admin
 from tests.support import programs
 from tests.support.api import Api, unique
+from tests.support.forking import Forked
 from tests.support.programs import eventually, free_port
 
 TAKOSUMI = [sys.executable, "-m", "takosumi"]
@@ -60,12 +62,18 @@ class Server:
         defaults = {"data_dir": self.data, "provider_mirror": mirror, "sandbox": "bubblewrap"}
         self.env = clean_env(folder, config=folder / "server.toml", **defaults | settings)
         self.env |= env or {}
-        self.launcher = TAKOSUMI
+        self.launcher = TAKOSUMI  # or None, to be forked
+
+    def spawn(self, *arguments):
+        with self.log.open("ab") as log:
+            if self.launcher is None:
+                self.process = Forked(arguments, self.env, log, log)
+            else:
+                argv = [*self.launcher, *arguments]
+                self.process = subprocess.Popen(argv, env=self.env, stdout=log, stderr=log)
 
     def start(self, *arguments, ready=True):
-        with self.log.open("ab") as log:
-            argv = [*self.launcher, "serve", "--port", str(self.port), *arguments]
-            self.process = subprocess.Popen(argv, env=self.env, stdout=log, stderr=log)
+        self.spawn("serve", "--port", str(self.port), *arguments)
         eventually(lambda: programs.listens(self.port) or self.process.poll() is not None)
         assert self.process.poll() is None, self.log.read_text()
         probe = "readyz" if ready else "livez"
@@ -119,10 +127,11 @@ class Server:
         return api
 
     def command(self, *arguments, **env):
-        argv = [*TAKOSUMI, *map(str, arguments)]
-        return subprocess.run(
-            argv, env=self.env | env, capture_output=True, text=True, stdin=subprocess.DEVNULL
-        )
+        with TemporaryFile("w+") as out, TemporaryFile("w+") as err:
+            code = Forked(arguments, self.env | env, out, err).wait()
+            for file in out, err:
+                file.seek(0)
+            return subprocess.CompletedProcess(arguments, code, out.read(), err.read())
 
     def job(self, run):
         return self.data / "jobs" / run.id
