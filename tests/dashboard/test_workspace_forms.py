@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from takosumi.web.dashboard.workspace.drawing import BOX_HEIGHT, BOX_WIDTH, draw
+from takosumi.web.dashboard.workspace.graph_layout import BOX_HEIGHT, BOX_WIDTH, draw
 from tests.dashboard.steps import signed_in
 
 

@@ -18,7 +18,7 @@ from takosumi.workflows.configuration.manifests import proposals
 from takosumi.workflows.configuration.manifests.compile import (
     Target,
     compile_proposal,
-    installers_part,
+    without_manifest_additions,
 )
 from tests.support.manifests import (
     CONSUME,
@@ -67,7 +67,7 @@ def install(graph, values=None, policy=None, **own):
 def readopt(graph, previous, values):
     proposal = proposals.acceptable(graph, Policy(), None)
     target = replace(TARGET, previous=previous)
-    return compile_proposal(proposal, target, *installers_part(previous, values))
+    return compile_proposal(proposal, target, *without_manifest_additions(previous, values))
 
 
 def refusal(call, *arguments, **options):

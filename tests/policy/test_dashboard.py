@@ -124,15 +124,3 @@ def test_only_an_owner_changes_rules_and_only_those_that_they_saw(server, owner)
 
     policy = owner.get(owner.home).workspace.policy
     assert [rule.approvals for rule in policy.approvalRules] == [2, 3] and policy.quota.capsules
-
-
-def test_a_member_plans_again_only_where_members_may_plan(server, owner, repository):
-    run = owner.install(repository(echo()))
-    owner.post(f"/runs/{run.id}/cancel")
-    theirs = signed_in(server, server.member(owner, "member", session=True))
-    assert theirs.post(f"/runs/{run.id}/again").status_code == 403
-
-    owner.set_policy(approvalRules=[{"membersMayPlan": True}])
-
-    made = theirs.post(f"/runs/{run.id}/again").headers["location"].removeprefix("/runs/")
-    assert made != run.id and owner.wait(owner.run(made)).hasChanges

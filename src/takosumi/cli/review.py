@@ -31,11 +31,8 @@ def working(doing: str, *, announce: bool = True) -> Iterator[Status]:
 
 def is_open(run: Run) -> bool:
     """A plan that is being made, or waits to be applied."""
-    if run.pull_request:
-        return False
-    is_held_edit = run.type == "restore" and run.plan_digest and not run.applied_by
-    is_plan = run.type in ("plan", "destroy_plan") or bool(is_held_edit)
-    return is_plan and run.status in ("queued", "running", "waiting_approval", "succeeded")
+    is_live = run.status in ("queued", "running", "waiting_approval", "succeeded")
+    return run.is_for_applying and is_live
 
 
 def is_pending_change(run: Run) -> bool:

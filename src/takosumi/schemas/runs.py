@@ -195,6 +195,12 @@ class Run(Wire):
         return self.plan_digest is not None and not self.diff_removed
 
     @property
+    def is_for_applying(self) -> bool:
+        """A plan or a state edit whose apply has not been asked for, whatever its status."""
+        is_edit = self.type == "restore" and self.plan_digest is not None and not self.applied_by
+        return is_edit or (self.type in ("plan", "destroy_plan") and self.plan_run_id is not None)
+
+    @property
     def in_progress(self) -> bool:
         return self.status in ("queued", "running")
 

@@ -20,7 +20,7 @@ from takosumi.workflows.apply.job import applying_here
 from takosumi.workflows.interfaces import proofs
 from takosumi.workflows.jobs import JOBS, run_to_completion
 from takosumi.workflows.maintenance.sweep import sweep
-from takosumi.workflows.run_requests import pools
+from takosumi.workflows.run_requests import dispatch
 from takosumi.workflows.services import Services
 from takosumi.workflows.updates import drift_schedule
 from takosumi.workflows.updates.observe import sync_due_sources
@@ -102,7 +102,7 @@ class Worker:
         threading.Event().wait()  # it stays pending, and the next start takes it up
 
     def _free_stuck_jobs(self) -> None:
-        if stranded := pools.stranded_jobs(self._s):
+        if stranded := dispatch.stranded_jobs(self._s):
             engine.requeue(stranded, queue_of(DEFAULT_POOL))
         with self._s.database.read() as db:
             abandoned = fair_queue.abandoned(db)

@@ -29,8 +29,8 @@ def refresh(db: Session, capsule_id: str, run_id: str | None = None) -> CapsuleR
         return capsule
     applied = db.find(RunRow, capsule.applied_run_id)
     behind = is_behind_lane(db, capsule)
-    is_stale = behind or (applied and pins.moved(db, applied))
-    after = status.follow(db, capsule.id, "fell_behind" if is_stale else "caught_up")
+    is_stale = behind or (applied and pins.why_outdated(db, applied))
+    after = status.apply_event(db, capsule.id, "fell_behind" if is_stale else "caught_up")
     if after.status != capsule.status:
         cause = "source" if behind else "dependency" if is_stale else None
         activity.record(db, None, f"capsule.{after.status}", capsule, run_id, cause=cause)

@@ -131,7 +131,7 @@ def attach_plan(db: Session, plan: InstallPlanRow, run: RunRow) -> InstallPlanRo
     )
 
 
-def enter(db: Session, plan: InstallPlanRow, phase: InstallPhase) -> InstallPlanRow:
+def set_phase(db: Session, plan: InstallPlanRow, phase: InstallPhase) -> InstallPlanRow:
     if phase not in ENDED:
         return db.update(InstallPlanRow, plan.id, phase=phase)
     return db.update(
@@ -141,10 +141,10 @@ def enter(db: Session, plan: InstallPlanRow, phase: InstallPhase) -> InstallPlan
 
 def fail(db: Session, plan: InstallPlanRow, code: str, message: str) -> InstallPlanRow:
     db.update(InstallPlanRow, plan.id, diagnostic=InstallDiagnostic(code=code, message=message))
-    return enter(db, plan, "failed")
+    return set_phase(db, plan, "failed")
 
 
-def count_step(db: Session, plan: InstallPlanRow) -> InstallPlanRow:
+def bump_generation(db: Session, plan: InstallPlanRow) -> InstallPlanRow:
     db.publish(plan.workspace_id)
     return db.update(InstallPlanRow, plan.id, generation=plan.generation + 1)
 
@@ -153,7 +153,9 @@ def expire_unfinished(db: Session, before: datetime) -> None:
     """An install that nobody carries on must not hold its variables for ever."""
     left = InstallPlanRow.sealed_variables.is_not(None), InstallPlanRow.updated_at < before
     for plan in db.all(sa.select(InstallPlanRow).where(*left).with_for_update(key_share=True)):
-        count_step(db, fail(db, plan, "install_plan_expired", "It was left unfinished too long."))
+        bump_generation(
+            db, fail(db, plan, "install_plan_expired", "It was left unfinished too long.")
+        )
 
 
 def request_of(plan: InstallPlanRow, model: type[Request]) -> Request:

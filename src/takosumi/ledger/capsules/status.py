@@ -21,7 +21,7 @@ _AFTER: dict[Event, CapsuleStatus] = {
 }
 
 
-def follow(db: Session, capsule_id: str, event: Event) -> CapsuleRow:
+def apply_event(db: Session, capsule_id: str, event: Event) -> CapsuleRow:
     capsule = db.get(CapsuleRow, capsule_id, lock=True)
     is_news = capsule.status in DEPLOYED and capsule.status != _AFTER[event]
     if event in ("fell_behind", "caught_up") and not is_news:

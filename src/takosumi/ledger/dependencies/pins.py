@@ -92,7 +92,9 @@ def of_run(db: Session, run: RunRow) -> list[DependencyPin]:
     return snapshot.pins if snapshot else []
 
 
-def moved(db: Session, run: RunRow, *, only_if_available: bool = False) -> tuple[str, str] | None:
+def why_outdated(
+    db: Session, run: RunRow, *, only_if_available: bool = False
+) -> tuple[str, str] | None:
     """A reason and a sentence, unless the Run's Capsule would get the same values today."""
     try:
         new = {pin.variable: pin.outputs for pin in current(db, run.capsule_id or "")}

@@ -156,7 +156,7 @@ def move(
         finished_at=None if stage in WORKING else run.finished_at or now(),
     )
     audit(db, moved, event or _EVENTS.get(stage, stage), actor, errorCode=moved.error_code)
-    alerts.follow(db, moved)
+    alerts.update_after_move(db, moved)
     return moved
 
 

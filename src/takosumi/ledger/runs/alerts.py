@@ -22,11 +22,11 @@ def _raise(db: Session, run: RunRow, alert: Alert) -> None:
     db.update(RunRow, run.id, alert=alert)
 
 
-def follow(db: Session, run: RunRow) -> None:
+def update_after_move(db: Session, run: RunRow) -> None:
     """After a Run has moved."""
     settled = {Stage.SUCCEEDED, Stage.FAILED, Stage.CANCELLED, *REVIEWABLE}
-    reports, options = kinds.of(run).reports, run.options
-    if reports is None or run.stage not in settled or not run.capsule_id:
+    signal, options = kinds.of(run).health_signal, run.options
+    if signal is None or run.stage not in settled or not run.capsule_id:
         return
     capsule = db.get(CapsuleRow, run.capsule_id)
     is_broken = capsule.status == "error"
@@ -39,7 +39,7 @@ def follow(db: Session, run: RunRow) -> None:
     elif run.stage == Stage.CANCELLED:
         if is_broken and run.apply_started_at:
             _raise(db, run, "failure")
-    elif reports == "drift":
+    elif signal == "drift":
         clear(db, capsule.id, RunRow.kind == run.kind)
         if run.has_changes and run.base_state_generation == capsule.current_state_generation:
             _raise(db, run, "drift")

@@ -19,7 +19,7 @@ from takosumi.schemas.runs import RunType
 class RunKind:
     wire_type: RunType  # until it is applied
     options: type[RunOptions] = Empty
-    lists: tuple[str, ...]  # the dashboard's filters that show it. "" is the default one.
+    list_filters: tuple[str, ...]  # the dashboard's filters that show it. "" is the default one.
 
     job: str | None = None  # without one, it is done within its request
     queue: str | None = None  # without one, that of its runner profile's pool
@@ -31,7 +31,7 @@ class RunKind:
     can_be_repeated: bool = False
     judged_by_rules: bool = False
     # What it tells about its Capsule's health, and so which alerts it raises and clears.
-    reports: Literal["deployment", "drift"] | None = None
+    health_signal: Literal["deployment", "drift"] | None = None
     notifies: bool = False
     # Retention deletes a scheduled one that found nothing. Of any other, only its log and plan.
     forgotten_if_idle: bool = False
@@ -51,54 +51,54 @@ KINDS: dict[Kind, RunKind] = {
     "source_sync": RunKind(
         wire_type="source_sync",
         options=SyncOptions,
-        lists=("source",),
+        list_filters=("source",),
         job="sync",
         queue="sources",
         queue_key=lambda run: run.source_id,
         notifies=True,
         forgotten_if_idle=True,
     ),
-    "compatibility_check": RunKind(wire_type="compatibility_check", lists=("source",)),
+    "compatibility_check": RunKind(wire_type="compatibility_check", list_filters=("source",)),
     "plan": RunKind(
         wire_type="plan",
         options=PlanOptions,
-        lists=("", "plan"),
+        list_filters=("", "plan"),
         job="plan",
         queue_key=lambda run: run.capsule_id,  # it waits for the state that an apply is making
         can_be_applied=True,
         supersedes=True,
         can_be_repeated=True,
         judged_by_rules=True,
-        reports="deployment",
+        health_signal="deployment",
         notifies=True,
     ),
     "drift_check": RunKind(
         wire_type="drift_check",
         options=PlanOptions,
-        lists=("", "drift_check"),
+        list_filters=("", "drift_check"),
         job="plan",
         can_be_repeated=True,
-        reports="drift",
+        health_signal="drift",
         notifies=True,
         forgotten_if_idle=True,
     ),
     "pull_request_plan": RunKind(
         wire_type="plan",  # the spec has no other type for it
         options=PlanOptions,
-        lists=("", "pull_request"),
+        list_filters=("", "pull_request"),
         job="pull_request_plan",
         # One slot for a pull request, however many Capsules it touches.
         queue_key=lambda run: run.pull_request.id if run.pull_request else None,
         judged_by_rules=True,
     ),
-    "backup": RunKind(wire_type="backup", lists=("backup",)),
+    "backup": RunKind(wire_type="backup", list_filters=("backup",)),
     # The state is replaced by hand, at once.
-    "restore": RunKind(wire_type="restore", lists=("backup",), notifies=True),
+    "restore": RunKind(wire_type="restore", list_filters=("backup",), notifies=True),
     # The same, where approval rules make it wait for review.
     "state_edit": RunKind(
         wire_type="restore",
         options=PendingEdit,
-        lists=("", "backup"),
+        list_filters=("", "backup"),
         can_be_applied=True,
         notifies=True,
     ),
@@ -114,4 +114,4 @@ def where(holds: Callable[[RunKind], object]) -> list[Kind]:
 
 
 DEPLOYING = where(lambda kind: kind.deploys)
-REPORTING_DRIFT = where(lambda kind: kind.reports == "drift")
+REPORTING_DRIFT = where(lambda kind: kind.health_signal == "drift")

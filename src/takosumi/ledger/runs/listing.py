@@ -37,13 +37,13 @@ class Entry:
 
 @dataclass(frozen=True)
 class Filter:
-    kind: str = ""  # one of a kind's `lists`. Any other stands for all.
+    kind: str = ""  # one of a kind's `list_filters`. Any other stands for all.
     status: str = ""
     capsule: str = ""  # an id, or part of a name
 
     @property
     def kinds(self) -> list[Kind]:
-        return kinds.where(lambda kind: self.kind in kind.lists)
+        return kinds.where(lambda kind: self.kind in kind.list_filters)
 
 
 def _status() -> sa.ColumnElement[str]:
@@ -66,7 +66,7 @@ def entries(db: Session, rows: list[RunRow]) -> list[Entry]:
         for table in (CapsuleRow, SourceRow)
         for id, name in db.execute(sa.select(table.id, table.name).where(table.id.in_(ids)))
     }
-    return [Entry(views.listed(db, r), names.get(r.capsule_id or r.source_id)) for r in rows]
+    return [Entry(views.for_list(db, r), names.get(r.capsule_id or r.source_id)) for r in rows]
 
 
 def _stretches(wanted: Filter) -> list[sa.ColumnElement[bool]]:

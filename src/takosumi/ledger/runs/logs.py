@@ -138,5 +138,5 @@ def read_stream_event(
     """The Run is read first, so that one which has ended has all its lines."""
     row = access.load(db, caller, Action.READ, RunRow, run_id)
     lines, next_cursor, more = _stored_lines(db, vault, run_id, cursor)
-    run = views.at_work(db, row) if row.stage in WORKING or more else views.view(db, row)
+    run = views.for_stream(db, row) if row.stage in WORKING or more else views.view(db, row)
     return StreamEvent.model_construct(run=run, lines=cast(Any, lines) or None), next_cursor, more

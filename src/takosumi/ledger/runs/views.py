@@ -60,7 +60,7 @@ def _reviewed(db: Session, run: RunRow) -> dict[str, Any]:
     return facts
 
 
-def listed(db: Session, run: RunRow) -> Run:
+def for_list(db: Session, run: RunRow) -> Run:
     """For lists: brief, but with the status that reading the Run would give."""
     return Run.of(run, **_derived(run) | _reviewed(db, run))
 
@@ -69,7 +69,7 @@ def _waiting(db: Session, run: RunRow) -> dict[str, Any]:
     return {"waiting_for_pool": nodes.missing_pool(db, run.id)} if run.stage in WORKING else {}
 
 
-def at_work(db: Session, run: RunRow) -> Run:
+def for_stream(db: Session, run: RunRow) -> Run:
     """For streams: brief, but it says what holds the Run up."""
     return Run.of(run, **_derived(run) | _waiting(db, run))
 
@@ -127,7 +127,7 @@ def list_runs(
         is_its_own = capsule and capsule.workspace_id == workspace_id
         where = RunRow.capsule_id == capsule_id if is_its_own else sa.false()
     rows, cursor = page(db, RunRow, window, where, descending=True)
-    return RunPage(runs=[listed(db, row) for row in rows], next_cursor=cursor)
+    return RunPage(runs=[for_list(db, row) for row in rows], next_cursor=cursor)
 
 
 def of_capsule(db: Session, caller: Caller, capsule_id: str, window: Window) -> RunPage:

@@ -1,7 +1,6 @@
 """The routes under /api/v1."""
 
 from takosumi.web.api import (
-    absent,
     account,
     backups,
     capsules,
@@ -18,6 +17,7 @@ from takosumi.web.api import (
     signin,
     sources,
     state,
+    unsupported,
     workspaces,
 )
 
@@ -44,5 +44,5 @@ ROUTERS = [
     interfaces.routes,
     interfaces.workspace_routes,
     interfaces.quiet_routes,
-    absent.routes,
+    unsupported.routes,
 ]

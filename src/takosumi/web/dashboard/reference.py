@@ -8,7 +8,7 @@ from typing import Any
 from fastapi import Response
 
 from takosumi.base.errors import NotFound
-from takosumi.web.dashboard.shapes import Schema, Shape, example, shape_of
+from takosumi.web.dashboard.schema_tree import Schema, Shape, example, shape_of
 from takosumi.web.pages.rendering import render
 from takosumi.web.pages.routing import PublicPage, Visit, router
 

@@ -103,7 +103,7 @@ def _succeeded(
     output_id = None if partial else outputs.add(db, s.vault, version, chosen, outcome.values).id
     if deploys:
         capsules.record_deployment(db, run)
-    capsule = status.follow(
+    capsule = status.apply_event(
         db, before.id, "removed" if gone else "left_half_done" if partial else "applied"
     )
     logs.add_diagnostics(db, s.vault, run, outcome.warnings)
@@ -137,7 +137,7 @@ def _failed(
     if outcome.unsettled is not None:
         results.mark_interrupted(db, run, outcome.unsettled)
     if run.state_version_id or outcome.unsettled is not None or failure.code != "cancelled":
-        capsule = status.follow(db, run.capsule_id or "", "apply_failed")
+        capsule = status.apply_event(db, run.capsule_id or "", "apply_failed")
         resolve.follow_capsule(db, s, capsule.id)
     logs.add_diagnostics(db, s.vault, run, failure.diagnostics)
     if failure.code == "cancelled":

@@ -27,14 +27,14 @@ from takosumi.schemas.changes import (
     ReadoptionRequest,
 )
 from takosumi.workflows.capsules import revise
-from takosumi.workflows.configuration import compatibility, fit, tofu_version, variables
-from takosumi.workflows.configuration.fit import READOPT
+from takosumi.workflows.configuration import compatibility, tofu_version, validation, variables
 from takosumi.workflows.configuration.manifests import proposals
 from takosumi.workflows.configuration.manifests.compile import (
     Target,
     compile_proposal,
-    installers_part,
+    without_manifest_additions,
 )
+from takosumi.workflows.configuration.validation import READOPT
 from takosumi.workflows.run_requests import plan
 from takosumi.workflows.services import Services
 from takosumi.workflows.snapshot_reader import read_module
@@ -114,7 +114,7 @@ def _with_manifest(
     elif "source_build" in request.model_fields_set:
         previous = previous.model_copy(update={"source_build": None})  # its approval ends
     rules = policy.of_workspace(db, capsule.workspace_id)
-    supplied = fit.supplied_to(db, capsule.id)
+    supplied = validation.supplied_to(db, capsule.id)
     target = Target(capsule.workspace_id, capsule.name, s.public_url, patch.set, supplied, previous)
     proposal = proposals.acceptable(graph, rules, own.manifest_use)
     return compile_proposal(proposal, target, own, values)
@@ -179,7 +179,7 @@ def create(
     variables.refuse_credentials(request.variable_patch.set, "variablePatch.set")
     variables.refuse_placeholders(request.interface_blueprints, "interfaceBlueprints")
     previous = config.settings
-    old, values = installers_part(previous, configs.variables_of(s.vault, config))
+    old, values = without_manifest_additions(previous, configs.variables_of(s.vault, config))
     settings = _settings(old, request)
     graph = read_module(s, snapshot, settings.module_path)
     values = _values(old, values, graph, request)
@@ -201,8 +201,14 @@ def create(
         settings, values = _with_manifest(
             db, s, capsule, graph, request, previous, settings, values
         )
-        fit.require(
-            db, s, capsule.workspace_id, graph, settings, values, fit.supplied_to(db, capsule.id)
+        validation.require(
+            db,
+            s,
+            capsule.workspace_id,
+            graph,
+            settings,
+            values,
+            validation.supplied_to(db, capsule.id),
         )
         variables.mark_secrets(graph, settings, values)
         successor = configs.create(
@@ -229,5 +235,5 @@ def create(
             variables=sorted({*request.variable_patch.set, *request.variable_patch.remove}),
             settings=sorted(_replacements(request)),
         )
-        row = install_plans.enter(db, install_plans.attach_plan(db, row, run), "reviewable")
+        row = install_plans.set_phase(db, install_plans.attach_plan(db, row, run), "reviewable")
         return _answer(row, replayed=False)

@@ -53,9 +53,11 @@ def _advance(s: Services, caller: Caller, seen: InstallPlanRow, commit: Commit) 
         if plan.generation != seen.generation:
             return plan  # another request took this step
         if plan.plan_run_id or _has_requester(db, plan):
-            return install_plans.count_step(db, commit(db))
+            return install_plans.bump_generation(db, commit(db))
         message = "Whoever asked for it no longer has the role. Ask anew."
-        return install_plans.count_step(db, install_plans.fail(db, plan, "requester_gone", message))
+        return install_plans.bump_generation(
+            db, install_plans.fail(db, plan, "requester_gone", message)
+        )
 
 
 def _finished(s: Services, run_id: str | None, code: str) -> RunRow | None:
@@ -73,7 +75,7 @@ def await_sync(next_phase: InstallPhase) -> Step:
         run = _finished(s, plan.source_sync_run_id, "source_sync_failed")
         if run is None:
             return None
-        return lambda db: install_plans.enter(
+        return lambda db: install_plans.set_phase(
             db, install_plans.attach_sync(db, plan, run), next_phase
         )
 
@@ -82,7 +84,7 @@ def await_sync(next_phase: InstallPhase) -> Step:
 
 def await_plan(s: Services, plan: InstallPlanRow) -> Commit | None:
     run = _finished(s, plan.plan_run_id, "plan_run_failed")
-    return None if run is None else lambda db: install_plans.enter(db, plan, "reviewable")
+    return None if run is None else lambda db: install_plans.set_phase(db, plan, "reviewable")
 
 
 def progress(plan: InstallPlanRow) -> dict[str, Any]:

@@ -22,7 +22,7 @@ def abandon(db: Session, s: Services, capsule: CapsuleRow, actor: str) -> Capsul
         runs.stop(db, run, actor)
     alerts.clear(db, capsule.id)
     activity.record(db, actor, "capsule.abandoned", capsule)
-    capsule = status.follow(db, capsule.id, "removed")
+    capsule = status.apply_event(db, capsule.id, "removed")
     resolve.follow_capsule(db, s, capsule.id)
     return capsule
 

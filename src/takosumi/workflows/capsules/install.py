@@ -33,7 +33,7 @@ from takosumi.schemas.installs import (
 from takosumi.schemas.sources import SourceCreate, bare_url
 from takosumi.workflows.capsules import coordinator, delete
 from takosumi.workflows.capsules.coordinator import Commit, Step
-from takosumi.workflows.configuration import compatibility, fit, tofu_version, variables
+from takosumi.workflows.configuration import compatibility, tofu_version, validation, variables
 from takosumi.workflows.configuration.manifests import proposals
 from takosumi.workflows.configuration.manifests.compile import Target, compile_proposal
 from takosumi.workflows.run_requests import plan
@@ -75,7 +75,7 @@ def create(
     )
     variables.refuse_credentials(request.variables)
     variables.refuse_placeholders(request.interface_blueprints, "interfaceBlueprints")
-    fit.check_commands(s, _settings(request, "."))
+    validation.check_commands(s, _settings(request, "."))
     normal = _normalized(request)
     row, created = install_plans.begin(
         db,
@@ -101,7 +101,9 @@ def create(
     )
     if request.preflight:
         report = _verify_preflight(db, wanted, request.preflight, request.options.module_path)
-        install_plans.enter(db, install_plans.attach_report(db, row, report), "creating_capsule")
+        install_plans.set_phase(
+            db, install_plans.attach_report(db, row, report), "creating_capsule"
+        )
     else:
         source = sources.reuse_or_create(db, caller, s.settings, s.vault, wanted)
         lane = source.default_ref, source.default_path
@@ -192,7 +194,7 @@ def _compile(s: Services, row: InstallPlanRow) -> Commit:
         install_plans.attach_report(db, row, report)
         if causes := compatibility.blockers(report):
             return install_plans.fail(db, row, "compatibility_report_not_runnable", causes)
-        return install_plans.enter(
+        return install_plans.set_phase(
             db, row, "analyzing_compatibility" if has_manifest else "creating_capsule"
         )
 
@@ -204,7 +206,7 @@ def _analyze_manifest(s: Services, row: InstallPlanRow) -> Commit:
         snapshot = db.get(SnapshotRow, row.source_snapshot_id)
         rules = policy.of_workspace(db, row.workspace_id)
     proposals.acceptable(read_module(s, snapshot, row.install_module_path), rules, None)
-    return lambda db: install_plans.enter(db, row, "creating_capsule")
+    return lambda db: install_plans.set_phase(db, row, "creating_capsule")
 
 
 def _create_capsule(s: Services, row: InstallPlanRow) -> Commit:
@@ -224,7 +226,7 @@ def _create_capsule(s: Services, row: InstallPlanRow) -> Commit:
         proposal = proposals.acceptable(graph, rules, own.manifest_use)
         target = Target(row.workspace_id, request.capsule.name, s.public_url, given, supplied)
         settings, values = compile_proposal(proposal, target, own, given)
-        fit.require(db, s, row.workspace_id, graph, settings, values, supplied)
+        validation.require(db, s, row.workspace_id, graph, settings, values, supplied)
         if holder := _name_holder(db, row.workspace_id, request):
             delete.abandon(db, s, holder, row.created_by)
         policy.require_room(db, row.workspace_id)

@@ -26,8 +26,8 @@ from takosumi.schemas.installs import InstallCapsule, InstallOptions, InstallPha
 from takosumi.schemas.sources import bare_url
 from takosumi.workflows.capsules import coordinator
 from takosumi.workflows.capsules.coordinator import Commit, Step
-from takosumi.workflows.configuration import compatibility, fit
-from takosumi.workflows.configuration.fit import READOPT
+from takosumi.workflows.configuration import compatibility, validation
+from takosumi.workflows.configuration.validation import READOPT
 from takosumi.workflows.run_requests import plan
 from takosumi.workflows.services import Services
 from takosumi.workflows.snapshot_reader import read_module
@@ -116,8 +116,14 @@ def require_fit(
     config = db.get(ConfigRow, capsule.install_config_id)
     settings, values = config.settings, configs.variables_of(s.vault, config)
     try:
-        fit.require(
-            db, s, capsule.workspace_id, graph, settings, values, fit.supplied_to(db, capsule.id)
+        validation.require(
+            db,
+            s,
+            capsule.workspace_id,
+            graph,
+            settings,
+            values,
+            validation.supplied_to(db, capsule.id),
         )
     except Invalid as misfit:
         raise Conflict(f"{misfit.message} {READOPT}", reason=reason) from None

@@ -28,7 +28,7 @@ from takosumi.schemas.modules import (
 )
 from takosumi.schemas.policy import Policy
 from takosumi.schemas.proposals import InstallUx
-from takosumi.workflows.configuration import fit
+from takosumi.workflows.configuration import validation
 from takosumi.workflows.configuration.manifests import proposals
 from takosumi.workflows.configuration.manifests.compile import Target, outline
 from takosumi.workflows.services import Services
@@ -83,7 +83,7 @@ def _facts(graph: ModuleGraph, rules: Policy) -> CompatibilityFacts:
             for name, n in sorted(counts.items())
         ]
 
-    denied = policy.violations(rules, fit.module_facts(graph))
+    denied = policy.violations(rules, validation.module_facts(graph))
     findings = list(map(_finding, [*graph.diagnostics, *denied, *first_plan_notes(graph)]))
     impacts = {finding.compatibility_impact for finding in findings}
     return CompatibilityFacts(

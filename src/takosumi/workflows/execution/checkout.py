@@ -21,8 +21,8 @@ from takosumi.schemas.runs import Phase
 from takosumi.schemas.sources import repository_name
 from takosumi.secrecy.net import Secret
 from takosumi.workflows.configuration import inputs, tofu_version, workload_identity
-from takosumi.workflows.configuration.fit import READOPT
 from takosumi.workflows.configuration.manifests import proposals
+from takosumi.workflows.configuration.validation import READOPT
 from takosumi.workflows.execution import dependency_inputs, secrets
 from takosumi.workflows.services import Services
 from takosumi.workflows.snapshot_reader import SnapshotReader

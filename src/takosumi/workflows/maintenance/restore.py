@@ -12,7 +12,7 @@ from takosumi.ledger.runs import kinds
 from takosumi.ledger.runs.stages import REVIEWABLE, WORKING
 from takosumi.ledger.tables.capsules import CapsuleRow
 from takosumi.ledger.tables.runs import RunRow, Stage
-from takosumi.workflows.run_requests import auto_apply, pools
+from takosumi.workflows.run_requests import auto_apply, dispatch
 
 
 def resume(db: Session, jobs: Jobs, settings: Settings) -> None:
@@ -37,6 +37,6 @@ def resume(db: Session, jobs: Jobs, settings: Settings) -> None:
         if run.stage == Stage.APPLY_QUEUED:
             # It has probably run since. As another node's, it ends as interrupted, not twice.
             runs.move(db, runs.assign(db, run, "before-the-restore"), Stage.APPLYING)
-        pools.enqueue(db, jobs, settings, run)
+        dispatch.enqueue(db, jobs, settings, run)
     # Their jobs are gone. The next webhook, or `takosumi pr plan`, starts them afresh.
     pull_requests.abandon_fetches(db)

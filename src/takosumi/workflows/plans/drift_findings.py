@@ -31,7 +31,7 @@ def _marks(diff: PlanDiff) -> list[str]:
 def _explains(db: Session, applied: RunRow | None, check: RunRow) -> bool:
     """A check plans with today's configuration and Dependencies, applied or not."""
     return applied is not None and (
-        applied.install_config_id != check.install_config_id or bool(pins.moved(db, applied))
+        applied.install_config_id != check.install_config_id or bool(pins.why_outdated(db, applied))
     )
 
 

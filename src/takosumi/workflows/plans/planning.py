@@ -22,7 +22,7 @@ from takosumi.secrecy import net
 from takosumi.secrecy.net import Secret
 from takosumi.workflows import run_lifecycle
 from takosumi.workflows.configuration import workload_identity
-from takosumi.workflows.configuration.fit import READOPT
+from takosumi.workflows.configuration.validation import READOPT
 from takosumi.workflows.execution import dependency_inputs, follow, registries
 from takosumi.workflows.execution.checkout import Checkout, check_out
 from takosumi.workflows.plans import policy_checks, rules, saved_plan, source_build

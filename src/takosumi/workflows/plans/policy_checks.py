@@ -9,7 +9,7 @@ from takosumi.ledger.tables.runs import RunRow
 from takosumi.ledger.workspaces import policy
 from takosumi.schemas.common import Diagnostic
 from takosumi.schemas.diff import PlanDiff
-from takosumi.workflows.configuration import credentials, fit
+from takosumi.workflows.configuration import credentials, validation
 from takosumi.workflows.execution.checkout import Checkout
 from takosumi.workflows.services import Services
 
@@ -17,7 +17,7 @@ from takosumi.workflows.services import Services
 def facts_of(s: Services, run: RunRow, checkout: Checkout) -> PolicyFacts:
     """Call it before the lock file is replaced by ours."""
     facts, options = (
-        fit.configured_facts(s, checkout.graph, checkout.settings),
+        validation.configured_facts(s, checkout.graph, checkout.settings),
         runs.plan_options(run),
     )
     lock = checkout.workdir.committed_lock()

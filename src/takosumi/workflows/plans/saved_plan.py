@@ -31,7 +31,7 @@ from takosumi.workflows.notifications import events
 from takosumi.workflows.plans import drift_findings
 from takosumi.workflows.plans.rules import Evaluation
 from takosumi.workflows.run_requests import auto_apply
-from takosumi.workflows.run_requests.fences import why_outdated
+from takosumi.workflows.run_requests.outdated_plans import why_outdated
 from takosumi.workflows.services import Services
 
 _HARMLESS = {"create", "update", "read", "no-op"}
@@ -136,7 +136,7 @@ def save(
         runs.audit(db, run, "policy_evaluated", status=run.policy_status)
         _offer(db, run, providers)
         auto_apply.apply_if_harmless(db, s, db.get(RunRow, run.id))
-        if kind.reports == "drift":
+        if kind.health_signal == "drift":
             drift_findings.record(db, s, db.get(RunRow, run.id), diff)
         else:
             events.plan_ready(db, s, db.get(RunRow, run.id))

@@ -12,8 +12,8 @@ from takosumi.ledger.workspaces import policy
 from takosumi.schemas.capsules import ApplyEnvelope
 from takosumi.schemas.runs import ApplyRequest, Remark, Run
 from takosumi.workflows.configuration import oidc_client
-from takosumi.workflows.run_requests import pending_state_edits, pools
-from takosumi.workflows.run_requests.fences import why_outdated
+from takosumi.workflows.run_requests import dispatch, pending_state_edits
+from takosumi.workflows.run_requests.outdated_plans import why_outdated
 from takosumi.workflows.services import Services
 
 
@@ -86,7 +86,7 @@ def start(db: Session, s: Services, run: RunRow, actor: str) -> RunRow:
     _require_startable(db, s, run, once_approved=False)
     run = runs.queue_apply(db, run, actor, reviews.current(db, run))
     activity.record(db, actor, "run.apply_requested", run, planDigest=run.plan_digest)
-    pools.enqueue(db, s.jobs, s.settings, run)
+    dispatch.enqueue(db, s.jobs, s.settings, run)
     return run
 
 

@@ -12,7 +12,7 @@ from takosumi.ledger.tables.runs import RunGroupRow, RunRow, Stage
 from takosumi.schemas.groups import DriftCheckRequest, GroupType, RunGroupEnvelope
 from takosumi.workflows import staleness
 from takosumi.workflows.run_requests import plan
-from takosumi.workflows.run_requests.fences import why_outdated
+from takosumi.workflows.run_requests.outdated_plans import why_outdated
 from takosumi.workflows.services import Services
 
 
@@ -80,5 +80,5 @@ def replan_consumers(db: Session, s: Services, applied: RunRow) -> None:
         earlier = db.find(RunRow, members[consumer_id].id) if consumer_id in members else None
         # One that is still queued will read the new Outputs when it begins.
         is_wanted = earlier and earlier.stage not in (Stage.QUEUED, Stage.CANCELLED)
-        if group and earlier and is_wanted and pins.moved(db, earlier):
+        if group and earlier and is_wanted and pins.why_outdated(db, earlier):
             _start_member(db, s, group, consumer)

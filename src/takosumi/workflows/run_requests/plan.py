@@ -15,7 +15,7 @@ from takosumi.ledger.tables.sources import ReportRow, SnapshotRow
 from takosumi.schemas.capsules import DestroyRequest, PlanRequest
 from takosumi.schemas.runs import PullRequestRef, Run
 from takosumi.workflows.configuration import compatibility
-from takosumi.workflows.run_requests import pools
+from takosumi.workflows.run_requests import dispatch
 from takosumi.workflows.services import Services
 
 
@@ -92,11 +92,11 @@ def enqueue(
         group_id=group_id,
         pull_request=pull_request,
     )
-    if actor == runs.SYSTEM and kinds.of(run).reports == "drift":
+    if actor == runs.SYSTEM and kinds.of(run).health_signal == "drift":
         activity.record(db, None, "run.drift_check_scheduled", run, capsuleId=capsule.id)
     else:
         activity.record(db, actor, "run.plan_created", run, capsuleId=capsule.id, mode=options.mode)
-    pools.enqueue(db, s.jobs, s.settings, run)
+    dispatch.enqueue(db, s.jobs, s.settings, run)
     return run
 
 

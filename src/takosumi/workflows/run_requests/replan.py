@@ -3,7 +3,7 @@
 from takosumi.base.database import Session
 from takosumi.base.errors import Conflict
 from takosumi.ledger import runs, state
-from takosumi.ledger.access import Action, Caller
+from takosumi.ledger.access import Caller
 from takosumi.ledger.capsules import configs
 from takosumi.ledger.runs import kinds
 from takosumi.ledger.sources import snapshots
@@ -25,11 +25,11 @@ def _keeps_its_code(db: Session, run: RunRow) -> bool:
 
 
 def plan_again(db: Session, caller: Caller, s: Services, run_id: str) -> Run:
-    run = runs.lock_for(db, caller, run_id, Action.PLAN)  # each request asks for what it needs
+    run = runs.lock_for(db, caller, run_id)
     kind = kinds.of(run)
     if run.capsule_id is None or not kind.can_be_repeated:
         raise Conflict(f"Run {run.id} is not a plan, so it cannot be planned again.")
-    if kind.reports == "drift":
+    if kind.health_signal == "drift":
         return plan.request_drift_check(db, caller, s, run.capsule_id)
     options = runs.plan_options(run)
     is_chosen = options.runner_id != configs.settings_of(db, run).runner_id

@@ -15,7 +15,7 @@ from takosumi.ledger.tables.drift import WATCHED, ScheduleRow
 from takosumi.ledger.tables.runs import RunRow
 from takosumi.ledger.tables.workspaces import WorkspaceRow
 from takosumi.ledger.workspaces import drift
-from takosumi.workflows.run_requests import plan, pools
+from takosumi.workflows.run_requests import dispatch, plan
 from takosumi.workflows.services import Services
 
 log = structlog.get_logger()
@@ -41,7 +41,7 @@ def _free_slots(s: Services) -> tuple[int, set[str]]:
 
 def _pool(db: Session, s: Services, capsule: CapsuleRow) -> str:
     runner_id = configs.settings_of(db, capsule).runner_id
-    return pools.of_runner(s.settings, runner_id)
+    return dispatch.of_runner(s.settings, runner_id)
 
 
 def _start_check(db: Session, s: Services, capsule_id: str, stranded: set[str]) -> bool:

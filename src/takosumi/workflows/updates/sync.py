@@ -26,7 +26,7 @@ from takosumi.schemas import codec
 from takosumi.schemas.runs import SourceSyncRun
 from takosumi.schemas.sources import SyncIntent, SyncRequest
 from takosumi.workflows import run_lifecycle, staleness
-from takosumi.workflows.run_requests import pools
+from takosumi.workflows.run_requests import dispatch
 from takosumi.workflows.services import Services
 from takosumi.workflows.snapshot_reader import read_module
 from takosumi.workflows.updates import auto_update
@@ -64,7 +64,7 @@ def start(
     run = runs.create(
         db, "source_sync", source.workspace_id, actor, options, source_id=source.id, ref=ref
     )
-    pools.enqueue(db, s.jobs, s.settings, run)
+    dispatch.enqueue(db, s.jobs, s.settings, run)
     return run
 
 

@@ -6,8 +6,8 @@ from takosumi.base.errors import Invalid
 from takosumi.ledger.workspaces import names
 from takosumi.schemas.dependencies import DependencyCreate
 from takosumi.web.dashboard.frame import FormErrors, WorkspaceContext, context_named, form_errors
-from takosumi.web.dashboard.workspace.drawing import draw
 from takosumi.web.dashboard.workspace.forms import page, window
+from takosumi.web.dashboard.workspace.graph_layout import draw
 from takosumi.web.pages.rendering import redirect
 from takosumi.web.pages.routing import Visit, router
 from takosumi.workflows.capsules import depend

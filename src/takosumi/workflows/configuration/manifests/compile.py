@@ -33,7 +33,9 @@ class Target:
     previous: CapsuleSettings | None = None
 
 
-def installers_part(settings: CapsuleSettings, values: Values) -> tuple[CapsuleSettings, Values]:
+def without_manifest_additions(
+    settings: CapsuleSettings, values: Values
+) -> tuple[CapsuleSettings, Values]:
     """Without what a manifest added. Generated secrets stay: they could not be made again."""
     if (added := settings.manifest) is None:
         return settings, values

@@ -16,7 +16,7 @@ from takosumi.ledger.tables.sources import SnapshotRow, SourceRow
 from takosumi.schemas.capsules import InstallConfig
 from takosumi.schemas.changes import ConfigurationRequest, ReadoptionRequest
 from takosumi.workflows.capsules import configure, revise
-from takosumi.workflows.configuration import fit
+from takosumi.workflows.configuration import validation
 from takosumi.workflows.dashboard.forms import secret_variables
 from takosumi.workflows.run_requests import plan
 from takosumi.workflows.services import Services
@@ -46,7 +46,7 @@ def current_configuration(
         deployed=deployed,
         newest=snapshots.latest(db, capsule.source_id, capsule.lane_ref, capsule.lane_path)
         or deployed,
-        supplied=fit.supplied_to(db, capsule.id),
+        supplied=validation.supplied_to(db, capsule.id),
         revision=revise.in_flight(db, capsule.id),
     )
 

@@ -18,7 +18,7 @@ from takosumi.runner.scan.graph import module_paths
 from takosumi.schemas.common import Diagnostic
 from takosumi.schemas.connections import VARIABLE_PREFIX, Connection
 from takosumi.schemas.modules import InstallModule
-from takosumi.workflows.configuration import fit
+from takosumi.workflows.configuration import validation
 from takosumi.workflows.configuration.manifests import proposals
 from takosumi.workflows.services import Services
 from takosumi.workflows.snapshot_reader import SnapshotReader
@@ -45,7 +45,7 @@ def inspect_module(
     with SnapshotReader(s, snapshot) as reader:
         graph = reader.graph(path)
     module = describe(graph).model_copy(update={"manifest": proposals.judged(graph, rules)})
-    found = [*graph.diagnostics, *policy.violations(rules, fit.module_facts(graph))]
+    found = [*graph.diagnostics, *policy.violations(rules, validation.module_facts(graph))]
     with s.database.read() as db:
         serving = {
             provider: _serving(db, s, snapshot.workspace_id, provider, bound)

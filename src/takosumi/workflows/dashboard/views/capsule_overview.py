@@ -36,7 +36,7 @@ class CapsuleOverview:
 
 def read(db: Session, caller: Caller, capsule_id: str) -> CapsuleOverview:
     def shown(run: RunRow | None) -> Run | None:
-        return views.listed(db, run) if run else None
+        return views.for_list(db, run) if run else None
 
     capsule = access.load(db, caller, Action.READ, CapsuleRow, capsule_id)
     open_runs = runs.of_capsule(db, capsule.id, WORKING | REVIEWABLE)

@@ -16,4 +16,4 @@ def why_outdated(db: Session, run: RunRow, capsule: CapsuleRow) -> tuple[str, st
         return "state_generation_mismatch", f"The state moved from generation {generations}."
     if capsule.install_config_id != run.install_config_id:
         return "configuration_changed", "The Capsule's configuration changed."
-    return pins.moved(db, run, only_if_available=runs.is_destroy(run))
+    return pins.why_outdated(db, run, only_if_available=runs.is_destroy(run))
