@@ -35,7 +35,7 @@ def test_a_binding_is_granted_waits_for_its_host_and_is_revoked(server, owner, v
     axe(page), stays_text(page)
 
     theirs = visit(viewer, tools.route, color_scheme="dark", viewport={"width": 390, "height": 800})
-    expect(theirs.get_by_text("Viewers cannot grant")).to_be_visible()
+    expect(theirs.get_by_text("Only an owner or an admin can grant")).to_be_visible()
     expect(theirs.locator("main form")).to_have_count(0)
     axe(theirs)
 

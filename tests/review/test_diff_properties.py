@@ -7,6 +7,7 @@ from collections import Counter
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from takosumi.runner.diff import text
 from takosumi.schemas import codec
 from tests.support.plans import diff_of, planned
 
@@ -139,3 +140,29 @@ def test_the_first_of_many_repeated_elements_goes_without_a_reordering():
     old = ["a", "b"] * 400
     (resource,) = diff_of(planned({"all": old}, {"all": old[1:]})).resources
     assert [(item.action, item.before) for item in resource.attributes] == [("delete", "a")]
+
+
+DOCUMENTS = st.recursive(
+    st.sampled_from([None, True, 1, "a", "b"]),
+    lambda inner: (
+        st.lists(inner, min_size=1, max_size=5)
+        | st.dictionaries(st.sampled_from(["Sid", "x", "y"]), inner, min_size=1)
+    ),
+    max_leaves=12,
+)
+
+
+@settings(max_examples=300)
+@given(st.lists(DOCUMENTS, min_size=1, max_size=4), st.data())
+def test_the_lines_of_changed_json_hold_both_documents(old, data):
+    new = data.draw(st.lists(st.sampled_from(old) | DOCUMENTS, min_size=1, max_size=5))
+
+    lines = list(text._json_lines(old, new))
+
+    was, now = (
+        [line.text for line in lines if line.kind in ("same", kind)]
+        for kind in ("removed", "added")
+    )
+    before, after = (list(text._layout(side, 0)) for side in (old, new))
+    assert now == after and Counter(was) == Counter(before)
+    assert was == before or any(line.kind == "moved" for line in lines)

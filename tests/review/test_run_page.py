@@ -122,3 +122,21 @@ def test_a_line_diff_leads_from_the_old_text_to_the_new(old, new):
         assert line.kind == "added" or next(rest) == line.text
         rebuilt += [] if line.kind == "removed" else [line.text]
     assert rebuilt == new and not list(rest)
+
+
+def test_a_moved_statement_and_a_repeated_warning_each_show_once(owner, repository, client):
+    def module(*names):
+        statements = ", ".join(f'{{ Sid = "{name}", Action = "{name}:*" }}' for name in names)
+        check = 'check "it" {\n  assert {\n    condition = terraform_data.it.input == ""\n'
+        check += '    error_message = "Look at this."\n  }\n}\n'
+        return thing("it", f"jsonencode({{ Statement = [{statements}] }})") + check
+
+    code = repository(module("read", "deny"))
+    capsule = owner.deploy(code)
+    code.commit({"main.tf": module("deny", "read")})
+    run = owner.apply(owner.plan(capsule))
+
+    page = client(owner).get(f"/runs/{run.id}")
+    assert words(page).count("until now at [") == 1 and "<ins> " not in page.text
+    warnings = owner.get(f"/runs/{run.id}/logs").diagnostics
+    assert sum("Look at this." in (item.get("detail") or "") for item in warnings) == 1
