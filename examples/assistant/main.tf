@@ -1,3 +1,7 @@
+variable "url" {
+  type = string
+}
+
 variable "issuer" {
   type = string
 }
@@ -17,6 +21,10 @@ resource "terraform_data" "app" {
     CLIENT_ID    = var.client_id
     REDIRECT_URI = var.redirect_uri
   }
+}
+
+output "url" {
+  value = var.url
 }
 
 output "env" {

@@ -91,6 +91,7 @@ class World:
             "update_workspace": {"displayName": "x"},
             "create_project": {"name": "x", "slug": "x"},
             "add_member": {"email": api.email},
+            "discard_configuration": {"expected": change["expected"]},
             "change_role": {"role": "owner"},
             "create_source": home | {"name": "x", "url": code.url},
             "resolve_stable_tag": {"url": code.url},

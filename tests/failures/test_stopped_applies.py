@@ -15,7 +15,7 @@ from tests.support.programs import eventually
 from tests.support.repository import block, thing
 
 
-def test_after_a_resource_error_plan_and_destroy_use_the_code_that_wrote_the_state(server, slow):
+def test_after_a_resource_error_only_a_destroy_uses_the_code_that_wrote_the_state(server, slow):
     apply = slow(server).hold()
     api, written_by = apply.api, apply.run.sourceSnapshotId
     assert api.refused(409, "DELETE", f"/capsules/{apply.capsule_id}").details.reason == (
@@ -29,10 +29,10 @@ def test_after_a_resource_error_plan_and_destroy_use_the_code_that_wrote_the_sta
         "not interrupted" in api.refused(409, "POST", f"/runs/{apply.run.id}/acknowledge").message
     )
 
-    slow.repository.commit({"main.tf": MODULE + file("d")})
+    newest = slow.repository.commit({"main.tf": MODULE + file("d")})
     again = api.plan(apply.capsule)
-    assert again.sourceSnapshotId == written_by
-    assert {item.address for item in again.planResources} == {"local_file.b", "local_file.c"}
+    assert again.resolvedCommit == newest
+    assert {item.address for item in again.planResources} == {f"local_file.{n}" for n in "bcd"}
 
     destroy = api.wait(api.call("DELETE", f"/capsules/{apply.capsule_id}").run)
     assert destroy.sourceSnapshotId == written_by

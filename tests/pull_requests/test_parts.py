@@ -8,43 +8,9 @@ from markdown_it import MarkdownIt
 from takosumi.base.ids import now
 from takosumi.base.network import Guard
 from takosumi.integrations.forges.http import Api, ForgeError
-from takosumi.runner.git.snapshot import index
-from takosumi.runner.scan.graph import ModuleGraph
-from takosumi.runner.scan.module import ModuleScan
-from takosumi.runner.scan.touched import is_touched
-from takosumi.runner.tree import Tree
 from takosumi.schemas.pull_requests import PullRequest, PullRequestSetup
 from takosumi.workflows.pull_requests import links, report
 from tests.pull_requests.forges import TOKEN
-
-FILES = {
-    "main.tf": "",
-    "shop/main.tf": 'locals { a = file("../shared/a.json"), b = "../env/app-${var.e}.yaml" }',
-    "shop/examples/main.tf": "",
-    "modules/db/main.tf": 'locals { a = file("${path.module}/../../sql/init.sql") }',
-    "modules/db-old/main.tf": "",
-    "common/providers.tf": "",
-    "common/other.tf": "",
-}
-LINKS = {"shop/providers.tf": "../common/providers.tf", "current": "shop"}
-
-
-def test_a_module_is_touched_by_its_own_files_and_those_that_it_names(tmp_path):
-    for name, text in FILES.items():
-        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
-        (tmp_path / name).write_text(text)
-    for name, end in LINKS.items():
-        (tmp_path / name).symlink_to(end)
-    tree = Tree(root=".", modules={}, links=LINKS, obstacles={})
-    index(tree, tmp_path)
-    graph = ModuleGraph(tree, "shop", dict.fromkeys(("shop", "modules/db"), ModuleScan()))
-    its = {"shop/gone.tf", "shop/templates/a.tpl", "modules/db/main.tf", "shared/a.json", "current"}
-    its |= {"env/app-prod.yaml", "sql/init.sql", "common/providers.tf", "prod.tfvars"}
-    others = {"main.tf", "README.md", "shop/examples/main.tf", "modules/db-old/main.tf"}
-    others |= {"shared/b.json", "common/other.tf", "shopping/a.txt"}
-
-    also = ["current", "prod.tfvars"]
-    assert {path for path in its | others if is_touched(graph, tmp_path, [path], also)} == its
 
 
 def comment(text, capsules=1, resources=1):

@@ -14,6 +14,7 @@ from takosumi.ledger.tables.runs import RunRow
 from takosumi.server import admin
 from takosumi.server.compose import build_services
 from takosumi.web.app import create_app
+from takosumi.workflows import reconciler
 from takosumi.workflows.jobs import run_job
 from tests.support import programs
 from tests.support.api import Api, unique
@@ -46,7 +47,7 @@ class Inside:
         )
         services = build_services(settings, "http://testserver")
         self.database = CuttableDatabase(services.database.engine.url.render_as_string(False))
-        self.services = replace(services, database=self.database)
+        self.services = reconciler.attach(replace(services, database=self.database))
         self.app = create_app(self.services)
 
     def client(self, token):

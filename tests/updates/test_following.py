@@ -24,19 +24,13 @@ def test_auto_update_applies_nothing_that_a_person_has_left_open(server, api, re
     code.commit({"infra/main.tf": APP + echo("2")})
     assert observe(api, capsule) == ["configuration_not_applied"]
     api.apply(pending)
-    assert api.capsule(capsule.id).status == "stale"
-
-    observe(api, capsule)
     assert api.wait(api.runs(capsule)[0]).appliedBy == admin.member.accountId
-    api.apply(
-        api.wait(api.post(f"/state-versions/{capsule.currentStateVersionId}/rollback-plan").run)
-    )
-    observe(api, capsule)
-    assert api.outputs(capsule) == {"it": 1} and len(api.runs(capsule)) == 4
 
     api.call("DELETE", f"{api.home}/members/{admin.member.accountId}")
     code.commit({"infra/main.tf": APP + echo("3")})
-    assert observe(api, capsule)[0] == "forbidden" and len(api.runs(capsule)) == 4
+    assert observe(api, capsule)[0] == "forbidden" and len(api.runs(capsule)) == 3
+    api.call("PATCH", f"/capsules/{capsule.id}", {"autoUpdate": True})
+    eventually(lambda: api.outputs(capsule) == {"it": 3})
 
 
 @pytest.mark.slow

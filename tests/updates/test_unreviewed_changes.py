@@ -32,7 +32,7 @@ def test_neither_a_destroy_nor_auto_update_takes_up_what_was_only_planned(api, r
     assert api.capsule(capsule.id).adoptedSourceRevision == capsule.adoptedSourceRevision
     code.commit({"README": "newer"})
     assert stopped_for(api, capsule) == "configuration_not_applied"
-    assert len(api.events("capsule.auto_update_failed")) == 2
+    assert api.capsule(capsule.id).condition.reason == "configuration_not_applied"
 
 
 @pytest.mark.slow

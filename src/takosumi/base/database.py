@@ -41,6 +41,7 @@ class Session:
     def __init__(self, connection: sa.Connection, pubsub: PubSub) -> None:
         self.connection = connection
         self.after_commit: list[Callable[[], object]] = []
+        self.changed: set[str] = set()  # the ids that `Database.before_commit` must look at
         self._pubsub = pubsub
 
     def execute(
@@ -121,6 +122,8 @@ class Database:
             raise _bad_url() from None
         self.is_sqlite = self.engine.dialect.name == "sqlite"
         self.pubsub = PubSub()
+        # The reconciler, in a process that has one. It runs if the transaction marked an id.
+        self.before_commit: Callable[[Session], None] = lambda db: None
         self._thread = threading.local()
 
     def keep_connection(self) -> None:
@@ -150,6 +153,8 @@ class Database:
                 connection.exec_driver_sql("BEGIN IMMEDIATE")
             session = Session(connection, self.pubsub)
             yield session
+            if session.changed:
+                self.before_commit(session)
         for action in session.after_commit:
             action()
 

@@ -29,17 +29,17 @@ def bad_cursor() -> Refusal:
     return Refusal("cursor: not a cursor from this list. Start again without one.", field="cursor")
 
 
-def encode_cursor(order: str, moment: datetime, id: str) -> str:
-    text = codec.dumps([order, codec.timestamp(moment), id])
+def encode_cursor(order: str, key: datetime | int, id: str) -> str:
+    text = codec.dumps([order, key if isinstance(key, int) else codec.timestamp(key), id])
     return base64.urlsafe_b64encode(text).decode().rstrip("=")
 
 
-def decode_cursor(order: str, cursor: str) -> tuple[datetime, str]:
+def decode_cursor(order: str, cursor: str, *, counted: bool = False) -> tuple[datetime | int, str]:
     try:
-        _, text, id = codec.loads(base64.urlsafe_b64decode(cursor + "=="))
-        moment = datetime.fromisoformat(text)
-        if id.isprintable() and encode_cursor(order, moment, id) == cursor:
-            return moment, id
+        _, given, id = codec.loads(base64.urlsafe_b64decode(cursor + "=="))
+        key = int(given) % 2**63 if counted else datetime.fromisoformat(given)
+        if id.isprintable() and encode_cursor(order, key, id) == cursor:
+            return key, id
     except (ValueError, TypeError, AttributeError, OverflowError):
         pass
     raise bad_cursor()
@@ -49,11 +49,13 @@ class Order:
     def __init__(self, table: type[Record], by: InstrumentedAttribute[Any], descending: bool):
         self.name = f"{table.__tablename__}.{by.key}{'-' if descending else '+'}"
         self._columns, self._descending = (by, table.id), descending
+        self._counted = isinstance(by.type, sa.Integer)
 
     def narrow(self, query: Query, window: Window) -> Query:
         """With one row more than the page, which tells whether another follows."""
         if window.cursor is not None:
-            key, anchor = sa.tuple_(*self._columns), decode_cursor(self.name, window.cursor)
+            key = sa.tuple_(*self._columns)
+            anchor = decode_cursor(self.name, window.cursor, counted=self._counted)
             query = query.where(key < anchor if self._descending else key > anchor)
         order = [column.desc() if self._descending else column for column in self._columns]
         return query.order_by(*order).limit(window.limit + 1)

@@ -10,7 +10,12 @@ from takosumi.cli.proposal import Answers, can_ask
 from takosumi.cli.session import Session
 from takosumi.cli.terminal import Exit, Stop, say
 from takosumi.schemas.capsules import Capsule, InstallConfig, PlanRequest, ProviderBinding
-from takosumi.schemas.changes import Expected, ReadoptionRequest, VariablePatch
+from takosumi.schemas.changes import (
+    ConfigurationRequest,
+    Expected,
+    ReadoptionRequest,
+    VariablePatch,
+)
 from takosumi.schemas.installs import InstallOptions
 from takosumi.schemas.modules import CompatibilityReport, InstallModule
 from takosumi.schemas.runs import Run
@@ -60,6 +65,8 @@ def _readopt(
     report: CompatibilityReport,
     module: InstallModule,
     change: Change,
+    *,
+    is_deployed: bool = False,
 ) -> Run | None:
     """None if the configuration fits as it is. A terminal is asked for what is missing."""
     api = session.api
@@ -81,7 +88,7 @@ def _readopt(
     replaced = {*chosen.variables, *change.unset}
     secrets = {name: ref for name, ref in config.secret_variables.items() if name not in replaced}
     now_secret = chosen.secret_variables.keys() & config.variable_mapping.keys()
-    request = ReadoptionRequest(
+    request: ConfigurationRequest = ReadoptionRequest(
         source_snapshot_id=report.source_snapshot_id,
         variable_patch=VariablePatch(
             set=chosen.variables, remove=sorted({*change.unset, *now_secret})
@@ -93,9 +100,20 @@ def _readopt(
         expected=Expected(authority_guard=capsule.authority_guard),
         **change.extras,
     )
+    is_only_values = change.options == InstallOptions() and not (change.extras or change.readopt)
+    if is_deployed and is_only_values and not (chosen.secret_variables or config.manifest):
+        request = ConfigurationRequest(
+            variable_patch=request.variable_patch,
+            provider_bindings=bindings,
+            expected=request.expected,
+        )
     with chosen.undone_on_refusal(session):
         run_id = api.configure(capsule.id, request).plan_run_id
-    say("The new configuration is saved. Later plans use it too.", "dim")
+    if not isinstance(request, ReadoptionRequest):
+        say("The new configuration is saved. Later plans use it too.", "dim")
+    else:
+        fate = "is cancelled" if is_deployed else "fails or is cancelled"
+        say(f"The new configuration is saved. It is withdrawn if this plan {fate}.", "dim")
     return api.run(run_id)
 
 
@@ -105,7 +123,7 @@ def reconfigure(session: Session, capsule: Capsule, change: Change) -> Run:
     report = api.compatibility_report(capsule.compatibility_report_id or "")
     path = change.options.module_path or report.module_path
     (module,) = api.install_modules(capsule.source_id, report.source_snapshot_id, module_path=path)
-    if run := _readopt(session, capsule, report, module, change):
+    if run := _readopt(session, capsule, report, module, change, is_deployed=True):
         return review.planned(session, run)
     raise Stop("Say what to change, such as --var NAME=VALUE.", Exit.USAGE)
 

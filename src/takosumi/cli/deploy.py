@@ -18,8 +18,8 @@ from takosumi.cli.session import CapsuleName, RunName, Session, Yes, command
 from takosumi.cli.state import find_version
 from takosumi.cli.terminal import Exit, Stop
 from takosumi.schemas.capsules import CapsulePatch, DestroyRequest, PlanRequest
+from takosumi.schemas.changes import DiscardRequest, Expected
 from takosumi.schemas.installs import InstallOptions
-from takosumi.schemas.sources import SourcePatch
 
 app = typer.Typer()
 Target = Annotated[list[str] | None, typer.Option(metavar="ADDRESS", help="Only this resource.")]
@@ -106,6 +106,9 @@ def configure(
     endpoint: proposal.Endpoint = None,
     manifest: proposal.Use = None,
     approve_build: proposal.ApproveBuild = False,
+    discard: Annotated[
+        bool, typer.Option("--discard", help="Go back to the configuration that was last applied.")
+    ] = False,
 ) -> None:
     """Change variables, Connections or settings, and plan the deployed commit with them."""
     choices = Choices.of(var, var_file, secret_var, connection)
@@ -117,7 +120,14 @@ def configure(
         manifest_use=manifest,
     )
     change = Change(choices, unset or [], options, read_extras(settings), approve_build)
-    review.end_unapplied(session, reconfigure(session, session.capsule(capsule), change))
+    if discard and change:
+        raise Stop("--discard takes no other option.", Exit.USAGE)
+    found = session.capsule(capsule)
+    if not discard:
+        return review.end_unapplied(session, reconfigure(session, found, change))
+    request = DiscardRequest(expected=Expected(authority_guard=found.authority_guard))
+    found = session.api.discard_configuration(found.id, request)
+    return session.show({"capsule": found}, f'"{found.name}" has its applied configuration again.')
 
 
 @command(app, panel="Deploy")
@@ -138,20 +148,21 @@ def auto_update(
     session: Session,
     capsule: CapsuleName,
     on: Annotated[
-        bool, typer.Option("--on/--off", help="--on also turns on its Source's auto-sync.")
+        bool,
+        typer.Option(
+            "--on/--off", help="--on also resumes it after a rollback, and turns on auto-sync."
+        ),
     ] = True,
 ) -> None:
-    """Apply new commits without asking, unless they destroy or replace something."""
+    """Apply new commits and Outputs without asking, unless a plan needs approval."""
     found = session.api.update_capsule(session.capsule(capsule).id, CapsulePatch(auto_update=on))
-    if on:
-        session.api.update_source(found.source_id, SourcePatch(auto_sync=True))
     fate = "are applied in your name" if on else "wait for a person"
     session.show({"capsule": found}, f'New commits of "{found.name}" {fate}.')
 
 
 @command(app, panel="Deploy")
 def approve(session: Session, run: RunName, reason: Reason = None) -> None:
-    """Approve a plan that destroys or replaces something, or that a rule holds back."""
+    """Approve a plan that destroys, replaces or forgets something, or that a rule holds back."""
     found = session.run(run, review.is_open)
     approved = session.api.approve(found.id, plan_digest=found.plan_digest, reason=reason)
     review.show_plan(session, approved)
@@ -217,7 +228,15 @@ def cancel(session: Session, run: RunName) -> None:
         review.require_success(session, found)
     if found.status == "succeeded":
         raise Stop(f"Run {found.id} had finished before it could be stopped.")
-    session.show({"run": found}, f"Run {found.id} is cancelled.")
+    capsule = session.api.capsule(found.capsule_id) if found.capsule_id else None
+    note = ""
+    if capsule and found.install_config_id not in (None, capsule.install_config_id):
+        note = " Its configuration is no longer in force."
+    elif capsule and capsule.condition and "configuration" in capsule.condition.differs:
+        note = (
+            f" The new configuration stays. To go back: takosumi configure {capsule.name} --discard"
+        )
+    session.show({"run": found}, f"Run {found.id} is cancelled.{note}")
 
 
 @command(app, panel="Deploy")

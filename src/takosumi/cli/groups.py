@@ -12,9 +12,17 @@ from takosumi.cli.session import Session, Yes, command
 from takosumi.cli.terminal import Exit, Stop, say
 from takosumi.client import ApiError
 from takosumi.schemas.groups import RunGroupEnvelope
+from takosumi.schemas.runs import Run
 from takosumi.schemas.sources import SyncRequest
 
 app = typer.Typer()
+
+
+def _require_worker(run: Run) -> Run:
+    if run.in_progress:
+        pool = run.waiting_for_pool
+        raise Stop(f'Run {run.id} stays queued until a worker serves the pool "{pool}".')
+    return run
 
 
 def _fetch_all(session: Session) -> list[str]:
@@ -34,7 +42,10 @@ def _fetch_all(session: Session) -> list[str]:
                 if error.details.get("reason") != "source_disabled":
                     raise
                 say(f'"{capsule.name}" is left out: its Source is disabled.', "yellow")
-        problems += filter(None, (api.wait(run.id).error for run in started))
+        for run in started:
+            problems += filter(
+                None, [_require_worker(review.wait(session, run, gives_up=True)).error]
+            )
     return problems
 
 
@@ -50,9 +61,11 @@ def _require_all_covered(session: Session, problems: list[str]) -> None:
 
 
 def _summarise(session: Session, group: RunGroupEnvelope) -> RunGroupEnvelope:
+    unserved = set[str | None]()
     with review.working("Planning"):
         for run in group.runs:
-            session.api.wait(run.id)
+            if not run.waiting_for_pool or run.waiting_for_pool not in unserved:
+                unserved.add(review.wait(session, run, gives_up=True).waiting_for_pool)
     group = session.api.run_group(group.run_group.id)
     names = {
         c.id: c.name for c in session.api.capsules(session.workspace.id, include_destroyed=True)
@@ -74,10 +87,19 @@ def _summarise(session: Session, group: RunGroupEnvelope) -> RunGroupEnvelope:
     return group
 
 
+def _settled(session: Session, group: RunGroupEnvelope, place: int) -> Run:
+    """A member's Run may give way to another while it is waited for."""
+    run = None
+    while (newest := session.api.run_group(group.run_group.id).runs[place]).in_progress or not run:
+        with review.working("Planning", announce=newest.in_progress):
+            run = _require_worker(review.wait(session, newest, gives_up=True))
+    return newest
+
+
 def _apply_in_order(session: Session, group: RunGroupEnvelope, *, yes: bool, approve: bool) -> None:
     """The group is read again for each: applying a producer plans its consumers anew."""
     for place in range(len(group.runs)):
-        run = session.api.run_group(group.run_group.id).runs[place]
+        run = _settled(session, group, place)
         review.decide(session, review.planned(session, run), yes=yes, approve=approve)
 
 
@@ -91,7 +113,7 @@ def update(
 ) -> None:
     """Plan and apply every stale Capsule and its consumers, producers first."""
     problems = _fetch_all(session) if sync else []
-    if not any(capsule.status == "stale" for capsule in session.api.capsules(session.workspace.id)):
+    if not any(capsule.has_update for capsule in session.api.capsules(session.workspace.id)):
         session.show({"runs": []}, "No Capsule is stale.")
     elif no_apply:
         _require_no_failure(_summarise(session, session.api.plan_update(session.workspace.id)))
@@ -105,6 +127,8 @@ def update(
 def _require_no_failure(group: RunGroupEnvelope) -> None:
     if failed := [run.id for run in group.runs if run.status == "failed"]:
         raise Stop(f"{len(failed)} failed. See why: takosumi status {failed[0]}", reported=True)
+    for run in (run for run in group.runs if run.waiting_for_pool):
+        _require_worker(run)
 
 
 @command(app, panel="Look")

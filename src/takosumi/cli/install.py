@@ -33,7 +33,6 @@ from takosumi.schemas.modules import CompatibilityReport, CompatibilityRequest, 
 from takosumi.schemas.runs import Run
 from takosumi.schemas.sources import (
     SourceCreate,
-    SourcePatch,
     SyncRequest,
     bare_url,
     repository_name,
@@ -62,7 +61,7 @@ def inspect(
         sync = api.sync(
             source_id, SyncRequest(intent="manual_plan", capsule_id=capsule_id, ref=ref)
         )
-        snapshot_id = review.require_success(session, api.wait(sync.id)).source_snapshot_id
+        snapshot_id = review.require_success(session, review.wait(session, sync)).source_snapshot_id
     request = CompatibilityRequest(
         source_snapshot_id=snapshot_id, module_path=module, capsule_id=capsule_id
     )
@@ -117,7 +116,11 @@ def start_install(
         compatibility_report_id=found.report.id,
         install_config_id=DEFAULT_CONFIG_ID,
     )
-    supplied = [item.to for need in request.dependencies or [] for item in need.outputs.values()]
+    mappings = [item for need in request.dependencies or [] for item in need.outputs.values()]
+    marked = {variable.name for variable in found.module.variables if variable.is_marked}
+    for item in mappings:  # the module has said that this variable may hold a secret
+        item.sensitive = item.to in marked or None
+    supplied = [item.to for item in mappings]
     found.module.has_var_files |= bool(request.options.var_files)
     extras = {"source_build": request.source_build}
     proposal.Answers(request.options, extras, approve_build).settle(session, found.module)
@@ -206,9 +209,6 @@ def install(
     run = start_install(
         session, request, choices, state, approve_build=approve_build, ask_optional=not yes
     )
-    if auto_update:
-        source_id = session.api.capsule(run.capsule_id or "").source_id
-        session.api.update_source(source_id, SourcePatch(auto_sync=True))
     review.end_unapplied(session, run) if no_apply else review.decide(
         session, run, yes=yes, approve=False
     )

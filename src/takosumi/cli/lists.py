@@ -50,6 +50,7 @@ def list_capsules(session: Session, destroyed: bool) -> None:
             "ENVIRONMENT": lambda c: c.environment,
             "STATUS": lambda c: terminal.status(c.status),
             "DEPLOYED": revision,
+            "WHY": lambda c: c.condition and c.condition.reason.replace("_", " "),
             "WORKSPACE": lambda c: handles[c.workspace_id],
             "CHANGED": lambda c: ago(c.updated_at),
         },

@@ -12,12 +12,14 @@ from takosumi.cli import diff, terminal
 from takosumi.cli.session import Session
 from takosumi.cli.terminal import Exit, Stop, err, out, say, text
 from takosumi.client import ApiError
+from takosumi.client.transport import patiently
 from takosumi.schemas import codec
 from takosumi.schemas.rules import Finding
 from takosumi.schemas.runs import LogLine, Run
 from takosumi.schemas.state import Output
 
 LEVEL_STYLES = {"info": "", "warning": "yellow", "error": "red"}
+_LOOKS_FOR_A_WORKER = 5  # one that is restarting is back by then
 
 
 @contextmanager
@@ -47,14 +49,29 @@ def _is_shown(line: LogLine) -> bool:
     return line.phase == "apply" and line.event not in quiet
 
 
+def no_worker(pool: str) -> str:
+    advice = f"Start one with TAKOSUMI_POOLS={pool}, or cancel the Run."
+    return f'No worker serves the pool "{pool}". {advice}'
+
+
+def wait(session: Session, run: Run, *, gives_up: bool = False) -> Run:
+    """Until its phase has ended, or with `gives_up` until it is clear that it has no worker."""
+    lacking = 0
+    while run.in_progress and not (gives_up and lacking >= _LOOKS_FOR_A_WORKER):
+        run = patiently(session.api.run)(run.id, wait=2)
+        lacking = lacking + 1 if run.waiting_for_pool else 0
+        if run.waiting_for_pool and lacking == 1:
+            say(no_worker(run.waiting_for_pool), "yellow")
+    return run
+
+
 def follow(session: Session, run: Run, doing: str) -> Run:
     phase, told = "apply" if run.applied_by else "plan", None
     try:
         with working(doing, announce=run.in_progress) as spinner:
             for event in session.api.stream(run.id):
                 if (pool := event.run.waiting_for_pool) and pool != told:
-                    advice = f"Start one with TAKOSUMI_POOLS={pool}, or cancel the Run."
-                    say(f'No worker serves the pool "{pool}". {advice}', "yellow")
+                    say(no_worker(pool), "yellow")
                 run, told = event.run, pool
                 for line in (line for line in event.lines or [] if line.phase == phase):
                     if _is_shown(line):
@@ -107,6 +124,16 @@ def show_plan(session: Session, run: Run) -> None:
         out.print(heading + text(f"  {revision}  {run.id}{when}\n", "dim"))
         for line in diff.lines(session.api.plan_diff(run.id)):
             out.print(line)
+        if run.previous_ref and not run.applied_by:
+            change = f'from "{run.previous_ref}" to "{run.ref}"'
+            out.print(
+                text(
+                    f"\nThis changes the ref that {capsule.name} follows, {change}.", "bold yellow"
+                )
+            )
+        if run.rollback and capsule.auto_update and not run.applied_by:
+            resume = f"To resume it later: takosumi auto-update {capsule.name}"
+            out.print(text(f"Applying it pauses auto-update. {resume}", "yellow"))
         for action in run.lifecycle_actions or []:
             when = "Afterwards" if action.phase == "post_apply" else "First"
             access = ", with the providers' credentials" if action.use_provider_credentials else ""
@@ -192,6 +219,8 @@ def _approve(session: Session, run: Run) -> None:
 
 def decide(session: Session, run: Run, *, yes: bool, approve: bool) -> None:
     """Apply a plan that has been shown. Saying yes at the prompt is also an approval."""
+    if run.applied_by:  # by auto-update, or by someone else meanwhile
+        return finish(session, run)
     waits = run.status == "waiting_approval"
     if not yes and terminal.is_interactive() and not session.as_json:
         yes = approve = terminal.confirm(_question(run))
@@ -207,7 +236,7 @@ def decide(session: Session, run: Run, *, yes: bool, approve: bool) -> None:
         raise Stop(f"Not applied. {refusal}", Exit.NOT_APPLIED, reported=True)
     if waits:
         _approve(session, run)
-    finish(session, session.api.apply(run.id, plan_digest=run.plan_digest))
+    return finish(session, session.api.apply(run.id, plan_digest=run.plan_digest))
 
 
 def finish(session: Session, run: Run) -> None:

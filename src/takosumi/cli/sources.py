@@ -35,10 +35,10 @@ def list_sources(session: Session) -> None:
 
 @command(app)
 def sync(session: Session, name: Name) -> None:
-    """Fetch the default ref, and mark the Capsules that it leaves behind as stale."""
+    """Fetch every ref that is followed, and mark the Capsules that are behind as stale."""
     started = session.api.sync(session.source(name).id, SyncRequest(intent="manual_plan"))
     with review.working("Fetching the repository"):
-        run = review.require_success(session, session.api.wait(started.id))
+        run = review.require_success(session, review.wait(session, started))
     session.show({"run": run}, f"{run.ref} is at {run.resolved_commit}.")
 
 

@@ -98,7 +98,7 @@ def push(
     capsule: CapsuleName,
     file: Annotated[Path, typer.Argument(help="A state, as `state pull` prints it.")],
     force: Annotated[
-        bool, typer.Option("--force", help="Take another lineage or an older serial.")
+        bool, typer.Option("--force", help="Take another lineage, or a serial that is not newer.")
     ] = False,
     yes: Yes = False,
 ) -> None:

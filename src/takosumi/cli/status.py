@@ -77,6 +77,7 @@ def _capsule_status(session: Session, capsule: Capsule) -> None:
         session.api.source(capsule.source_id),
         session.api.install_config(capsule.install_config_id),
     )
+    condition = capsule.condition
     variables = (
         f"{name} = {codec.dumps(v).decode()}" for name, v in config.variable_mapping.items()
     )
@@ -87,26 +88,46 @@ def _capsule_status(session: Session, capsule: Capsule) -> None:
         "Module": config.module_path != "." and config.module_path,
         "OpenTofu": config.opentofu_version,
         "Deployed": revision(capsule) or "nothing yet",
+        "Newer": condition and condition.commit and condition.commit[:10],
+        "Auto-update": terminal.advice(_auto_update(capsule) or ""),
         "State": f"generation {capsule.current_state_generation}",
+        "Configuration": terminal.advice(_unapplied(capsule) or ""),
         "Variables": "\n".join(variables),
         "Last Run": run and text(f"{run.id}, {run.type}, ") + terminal.status(run.status),
         _error_label(run): run and run.error,
-        "Next": run and terminal.advice(_next_step(capsule, run) or ""),
+        "Now": condition and condition.message,
+        "Next": terminal.advice(_next_step(capsule, run) or ""),
     }
     print_table([], ((text(label, "dim"), value) for label, value in facts.items() if value))
     return review.print_unsettled(run) if run and run.needs_acknowledgement else None
 
 
-def _next_step(capsule: Capsule, run: Run) -> str | None:
-    if run.needs_acknowledgement:
-        return f"takosumi acknowledge {run.id}"
-    if run.in_progress:
+def _auto_update(capsule: Capsule) -> str | None:
+    if capsule.auto_update_paused:
+        return f"paused by a rollback. To resume: takosumi auto-update {capsule.name}"
+    return "on" if capsule.auto_update else None
+
+
+def _unapplied(capsule: Capsule) -> str | None:
+    if capsule.condition and "configuration" in capsule.condition.differs:
+        return f"in force, but not applied. To go back: takosumi configure {capsule.name} --discard"
+    return None
+
+
+def _next_step(capsule: Capsule, run: Run | None) -> str | None:
+    """What the reconciler asks for, or else what a Run that it does not care about needs."""
+    if condition := capsule.condition:
+        about = condition.run_id or condition.producer_capsule_id
+        return {
+            "wait": f"takosumi logs --follow {about}" if condition.run_id else None,
+            "review": f"takosumi apply {about}",
+            "acknowledge": f"takosumi acknowledge {about}",
+            "plan": f"takosumi plan {capsule.name}",
+            "resume": f"takosumi auto-update {capsule.name}",
+        }.get(condition.next_step, about and f"takosumi status {about}")
+    if run and run.in_progress:
         return f"takosumi logs --follow {run.id}"
-    if review.is_open(run) and (run.has_changes or capsule.status == "pending"):
-        return f"takosumi apply {run.id}"
-    return (
-        f"takosumi plan {capsule.name}" if capsule.status in ("pending", "stale", "error") else None
-    )
+    return f"takosumi apply {run.id}" if run and review.is_open(run) and run.has_changes else None
 
 
 def _stored_lines(session: Session, run_id: str) -> Iterator[LogLine]:

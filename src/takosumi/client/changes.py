@@ -1,5 +1,6 @@
 from takosumi.client.transport import Transport, idempotency, path, patiently, waiting
 from takosumi.schemas import changes as c
+from takosumi.schemas.capsules import Capsule, CapsuleEnvelope
 from takosumi.schemas.runs import Run, RunEnvelope
 
 
@@ -42,6 +43,10 @@ class ChangeRoutes(Transport):
             if name in request.model_fields_set or getattr(request, name) is not None
         }
         return self._call(c.ConfigurationPlan, "POST", route, body, idempotency(key))
+
+    def discard_configuration(self, capsule_id: str, request: c.DiscardRequest) -> Capsule:
+        route = path("/capsules/{}/discard-configuration", capsule_id)
+        return self._call(CapsuleEnvelope, "POST", route, request).capsule
 
     def plan_rollback(self, state_version_id: str) -> Run:
         route = path("/state-versions/{}/rollback-plan", state_version_id)

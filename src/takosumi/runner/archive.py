@@ -1,5 +1,6 @@
 """Tar archives of untrusted folders. No link is ever followed, in either direction."""
 
+import hashlib
 import os
 import shutil
 import stat
@@ -111,6 +112,21 @@ def unpack(stream: IO[bytes], root: Path) -> None:
                 with path.open("xb") as file:
                     shutil.copyfileobj(content, file)
                 path.chmod(member.mode)
+
+
+def digests(stream: IO[bytes]) -> dict[str, str]:
+    """Of each file and link in one of our archives, with its mode."""
+    found = {}
+    with tarfile.open(fileobj=stream, mode="r|", bufsize=1 << 16) as archive:
+        for member in archive:
+            if member.issym():
+                found[member.name] = f"link {member.linkname}"
+            elif member.isfile() and (content := archive.extractfile(member)):
+                summed = hashlib.sha256()
+                while chunk := content.read(1 << 20):
+                    summed.update(chunk)
+                found[member.name] = f"{member.mode:o} {summed.hexdigest()}"
+    return found
 
 
 def collect(root: Path, name: str, limit: int) -> bytes | None:

@@ -52,10 +52,22 @@ def auto_var_files(names: Iterable[str]) -> list[str]:
     return first + [name for name in found if name.endswith((".auto.tfvars", ".auto.tfvars.json"))]
 
 
+# The files by which the spec detects a module, in its order.
+ENTRY_FILES = (
+    *("main.tf", "outputs.tf", "takos.tf"),
+    *(
+        f"{folder}/{name}"
+        for folder in ("opentofu", "infra", "deploy/opentofu/cloudflare")
+        for name in ("main.tf", "outputs.tf")
+    ),
+)
+
+
 class ModuleFolder(Wire):
     digest: str
     has_var_files: bool
     has_state: bool
+    has_entry_file: bool = True  # format 1 does not say
 
 
 class Tree(Wire):

@@ -12,6 +12,7 @@ from takosumi.schemas.builds import (
     SourceBuild,
 )
 from takosumi.schemas.common import Closed, Flag, Id, Name, Page, Printable, Wire
+from takosumi.schemas.conditions import CapsuleCondition
 from takosumi.schemas.modules import DEFAULT_VERSION, Identifier, Level, ProviderSource
 from takosumi.schemas.policy import Policy
 from takosumi.schemas.proposals import (
@@ -51,11 +52,24 @@ class Capsule(Wire):
     compatibility_report_id: str | None = None
     compatibility_status: Level | None = None
     auto_update: bool
+    auto_update_paused: Literal[True] | None = Field(
+        None, description="By a rollback. Setting `autoUpdate` again resumes it."
+    )
+    condition: CapsuleCondition | None = Field(
+        None, description="Absent when it is where it should be."
+    )
     adopted_source_revision: SourceRevision | None = None
     authority_guard: str
     applying_run_id: str | None = Field(None, description="Holds the Capsule's write lock.")
     created_at: datetime
     updated_at: datetime
+
+    @property
+    def has_update(self) -> bool:
+        """It is stale, or its last apply failed and there is something newer to try."""
+        differs = self.condition.differs if self.condition else []
+        is_mended = self.status == "error" and ("code" in differs or "inputs" in differs)
+        return self.status == "stale" or is_mended
 
 
 class CapsulePatch(Wire):
@@ -192,6 +206,11 @@ class CapsuleSettings(Wire):
         """The variables that are secret whatever the module calls them."""
         kept = [*(self.masked_variables or []), *(self.generated_secrets or [])]
         return {*self.secret_variables, *kept}
+
+    @property
+    def reads(self) -> tuple[object, ...]:
+        """The settings that decide which files of a commit matter."""
+        return self.module_path, self.var_files, bool(self.source_build), self.manifest_use
 
     @property
     def connection_ids(self) -> set[str]:

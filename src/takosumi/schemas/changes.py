@@ -60,6 +60,10 @@ class ReadoptionRequest(ConfigurationRequest, CapsuleExtras):
     options: InstallOptions = Field(default_factory=InstallOptions)
 
 
+class DiscardRequest(Closed):
+    expected: Expected
+
+
 class ConfigurationTarget(Wire):
     capsule_id: str
     install_config_id: str

@@ -9,7 +9,7 @@ from takosumi.schemas.common import Closed, Flag, Name, Page, Printable, Wire
 from takosumi.schemas.rules import ByEnvironment, Review
 from takosumi.schemas.runs import ChangeCounts, PlanResource, Summary
 
-EventType = Literal["plan.needs_review", "run.failed", "drift.appeared"]
+EventType = Literal["plan.needs_review", "run.failed", "drift.appeared", "capsule.waiting"]
 EVENT_TYPES: tuple[EventType, ...] = get_args(EventType)
 ChannelKind = Literal["webhook", "apprise"]
 _Events = Annotated[list[EventType], Field(min_length=1, max_length=len(EVENT_TYPES))]
@@ -84,6 +84,12 @@ class ChangedOutside(Wire):
     resources: list[PlanResource] = Field(description="The first 20.")
 
 
+class Waiting(Wire):
+    reason: str
+    environment: str
+    commit: str | None = None
+
+
 class EventData(Wire):
     """Names, ids and counts. Values, logs and error texts stay behind the link."""
 
@@ -92,6 +98,7 @@ class EventData(Wire):
     source: Named | None = None
     run: RunFacts | None = None
     changed_outside: ChangedOutside | None = None
+    waiting: Waiting | None = None
     url: str | None = None
 
 

@@ -153,6 +153,10 @@ class Run(Wire):
     pull_request: PullRequestRef | None = Field(None, description="Then it is never applied.")
     source_id: str | None = None
     ref: str | None = None
+    previous_ref: str | None = Field(
+        None, description="Applying it makes the Capsule follow `ref` in place of this."
+    )
+    rollback: Literal[True] | None = Field(None, description="Applying it pauses auto-update.")
     resolved_commit: str | None = None
     source_snapshot_id: str | None = None
     compatibility_report_id: str | None = None

@@ -25,6 +25,7 @@ from takosumi.runner import tools
 from takosumi.runner.sandbox import Sandbox
 from takosumi.server import cluster, embedded
 from takosumi.server.runners import find_runner_tofus
+from takosumi.workflows import reconciler
 from takosumi.workflows.services import Services
 
 log = structlog.get_logger()
@@ -110,7 +111,7 @@ def build_services(
     sandbox, problem = _sandbox(
         settings, trial or is_loopback(urlsplit(public_url or "").hostname or "")
     )
-    return Services(
+    services = Services(
         settings=settings,
         public_url=public_url or "",
         node_id=node_id,
@@ -123,3 +124,4 @@ def build_services(
         sandbox_problem=problem,
         runner_tofus=find_runner_tofus(settings),
     )
+    return reconciler.attach(services)

@@ -16,6 +16,7 @@ from takosumi.base.settings import DEFAULT_POOL, Settings
 from takosumi.server.active_jobs import ActiveJobs
 from takosumi.server.cluster import require_known_pools
 from takosumi.server.lease import Lease
+from takosumi.workflows import reconciler
 from takosumi.workflows.apply.job import applying_here
 from takosumi.workflows.interfaces import proofs
 from takosumi.workflows.jobs import JOBS, run_to_completion
@@ -80,6 +81,7 @@ class Worker:
         self._repeat(lambda: drift_schedule.check_due(s), _LOOK_EVERY / 2)
         self._repeat(self._if_leading(self._free_stuck_jobs), min(renewal, _LOOK_EVERY / 2))
         self._repeat(self._if_leading(lambda: proofs.check_due(s)), _LOOK_EVERY)
+        self._repeat(self._if_leading(lambda: reconciler.recheck_due(s)), _LOOK_EVERY / 2)
         observe_every = min(s.settings.auto_sync_seconds / 4, 15)
         self._repeat(self._if_leading(lambda: sync_due_sources(s)), observe_every)
 

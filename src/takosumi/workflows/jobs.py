@@ -10,12 +10,13 @@ from takosumi.base.errors import Cancelled, Failure, Refusal
 from takosumi.base.jobs import fair_queue
 from takosumi.base.retry import TRANSIENT, is_transient, safe_summary
 from takosumi.ledger.tables.runs import RunRow, Stage
-from takosumi.workflows import run_lifecycle
+from takosumi.workflows import reconciler, run_lifecycle
 from takosumi.workflows.apply.job import run_apply
 from takosumi.workflows.notifications import deliver
 from takosumi.workflows.plans.planning import run_plan
 from takosumi.workflows.pull_requests import fetch, publish
 from takosumi.workflows.services import Services
+from takosumi.workflows.updates import lanes
 from takosumi.workflows.updates.sync import run_sync
 
 log = structlog.get_logger()
@@ -49,6 +50,10 @@ def _fail_run(s: Services, run_id: str, error: Exception) -> None:
     run_lifecycle.fail_or_cancel(s, run_id, _expected(error, run_id), planning=True)
 
 
+def _fail_sync(s: Services, run_id: str, error: Exception) -> None:
+    run_lifecycle.fail_or_cancel(s, run_id, _expected(error, run_id), then=lanes.record_failure)
+
+
 def _has_begun(s: Services, run_id: str) -> bool:
     with s.database.read() as db:
         return db.get(RunRow, run_id).apply_started_at is not None
@@ -73,9 +78,10 @@ def _fail_and_publish(s: Services, run_id: str, error: Exception) -> None:
 
 # Queued jobs outlive an upgrade, so a name stays here for good and keeps its argument.
 JOBS: dict[str, Job] = {
-    "sync": Job(run_sync, _fail_run, _is_not_cancelled),
+    "sync": Job(run_sync, _fail_sync, _is_not_cancelled),
     "plan": Job(run_plan, _fail_run, _is_not_cancelled),
     "apply": Job(run_apply, _fail_apply, _is_not_cancelled),
+    "reconcile": Job(reconciler.reconcile, reconciler.give_up),
     "notify": Job(deliver.deliver, deliver.give_up),
     "pull_request": Job(publish.refresh_and_publish, publish.retry_or_give_up),
     "pull_request_fetch": Job(fetch.fetch_and_plan, fetch.give_up),

@@ -1,6 +1,7 @@
 """What every job does around its own work: claim the Run, log, notice a cancel, record failure."""
 
 import time
+from collections.abc import Callable
 
 from takosumi.base.database import Session
 from takosumi.base.errors import Cancelled, Failure, Refusal
@@ -74,8 +75,12 @@ def fail_or_cancel(
     masker: Masker | None = None,
     *,
     planning: bool = False,
+    then: Callable[[Session, RunRow], None] = lambda db, run: None,
 ) -> None:
-    """End a Run that changed nothing. An apply that has begun is never ended this way."""
+    """End a Run that changed nothing. An apply that has begun is never ended this way.
+
+    `then` joins the transaction of a failure.
+    """
     with s.database.write() as db:
         run = runs.lock(db, run_id)
         if planning and run.applied_by:
@@ -89,7 +94,9 @@ def fail_or_cancel(
         failure = Failure(list(map((masker or Masker()).diagnostic, diagnostics_of(error))))
         logs.add_diagnostics(db, s.vault, run, failure.diagnostics)
         code = failure.code or f"{runs.phase_of(run)}_failed"
-        events.run_failed(db, s, runs.fail(db, run, code, str(failure)))
+        run = runs.fail(db, run, code, str(failure))
+        events.run_failed(db, s, run)
+        then(db, run)
 
 
 def may_start(s: Services, run_id: str) -> bool:

@@ -10,6 +10,7 @@ from takosumi.base import files
 from takosumi.base.ids import digest
 from takosumi.base.locks import KeyedLocks
 from takosumi.ledger.sources import snapshots
+from takosumi.ledger.sources.snapshots import Content
 from takosumi.ledger.tables.sources import ScanRow, SnapshotRow
 from takosumi.runner.manifest.propose import chosen_module
 from takosumi.runner.scan.graph import ModuleGraph, read_graph
@@ -23,9 +24,9 @@ _locks = KeyedLocks()
 
 
 class SnapshotReader(ExitStack):
-    def __init__(self, s: Services, snapshot: SnapshotRow) -> None:
+    def __init__(self, s: Services, snapshot: SnapshotRow | Content, workspace_id: str) -> None:
         super().__init__()
-        self._s, self.snapshot = s, snapshot
+        self._s, self.snapshot, self._workspace_id = s, snapshot, workspace_id
         self.tree = Tree.model_validate(s.blobs.read_json(snapshot.tree_ref))
         self._source: Path | None = None
         self._scans: dict[str, ModuleScan] = {}
@@ -47,11 +48,11 @@ class SnapshotReader(ExitStack):
 
     def scan(self, folders: list[str]) -> list[ModuleScan]:
         # Whoever comes second waits, and then finds the result in the cache.
-        with _locks.of(self.snapshot.id):
+        with _locks.of(self.snapshot.archive_ref):
             return self._scan(folders)
 
     def _scan(self, folders: list[str]) -> list[ModuleScan]:
-        s, workspace_id = self._s, self.snapshot.workspace_id
+        s, workspace_id = self._s, self._workspace_id
         inputs = f"{SCAN_FORMAT} {s.base_sandbox.tofu.version}"
         missing = {
             digest(f"{inputs} {folder} {self.tree.modules[folder].digest}".encode()): folder
@@ -81,9 +82,9 @@ class SnapshotReader(ExitStack):
                 # A failure may be this machine's and not the module's, so it is not remembered.
                 if not self._scans[folder].diagnostics:
                     result = codec.loads(codec.dumps(self._scans[folder]))
-                    snapshots.cache_scan(db, self.snapshot.workspace_id, key, result)
+                    snapshots.cache_scan(db, self._workspace_id, key, result)
 
 
 def read_module(s: Services, snapshot: SnapshotRow, module_path: str | None) -> ModuleGraph:
-    with SnapshotReader(s, snapshot) as reader:
+    with SnapshotReader(s, snapshot, snapshot.workspace_id) as reader:
         return reader.graph(module_path)

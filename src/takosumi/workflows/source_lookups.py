@@ -41,7 +41,7 @@ def snapshot_file(
     with s.database.read() as db:
         source = access.load(db, caller, Action.READ, SourceRow, source_id)
         snapshot = snapshots.of_source(db, source, snapshot_id)
-    with SnapshotReader(s, snapshot) as reader:
+    with SnapshotReader(s, snapshot, snapshot.workspace_id) as reader:
         real = reader.tree.resolve(path) or path
         for name in (path, real):
             # Variable files are JSON too, and may hold secrets.

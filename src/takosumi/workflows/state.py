@@ -137,11 +137,13 @@ def push(
     with s.database.read() as db:
         current = state.current(db, writable(db, caller, capsule_id, generation))
     if current and not force:
-        _require_successor(parsed, current)
+        _require_successor(s, document, parsed, current)
     return _change(s, caller, capsule_id, generation, document, parsed, "push")
 
 
-def _require_successor(pushed: State, current: StateVersionRow) -> None:
+def _require_successor(
+    s: Services, document: bytes, pushed: State, current: StateVersionRow
+) -> None:
     advice = "Pull the current state and edit that, or push with --force."
     if pushed.lineage != current.lineage:
         message = f"This state has another lineage: it belongs to another deployment. {advice}"
@@ -149,6 +151,13 @@ def _require_successor(pushed: State, current: StateVersionRow) -> None:
     if pushed.serial < current.serial:
         message = f"This state is older: serial {pushed.serial}, not {current.serial}. {advice}"
         raise Conflict(message, reason="state_serial_older")
+    is_same_serial = pushed.serial == current.serial
+    if is_same_serial and codec.loads(document) != codec.loads(state.document(s.blobs, current)):
+        raise Conflict(
+            f"Another state already has serial {current.serial}. Pull the current state, edit "
+            "that and raise its serial, or push with --force.",
+            reason="state_serial_taken",
+        )
 
 
 def _command(request: StateEdit) -> tuple[str, list[str]]:

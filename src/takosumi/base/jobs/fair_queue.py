@@ -82,6 +82,11 @@ def remove(db: Session, job_id: str) -> JobRow | None:
     return db.update(JobRow, row.id, first_of=key, turn=_next_turn(db, row.queue, row.workspace_id))
 
 
+def last_subject(db: Session, key: str) -> str | None:
+    row = db.first(sa.select(JobRow).filter_by(key=key).order_by(JobRow.place.desc()))
+    return row.subject_id if row else None
+
+
 def clear(db: Session) -> None:
     """For a restored ledger, whose jobs DBOS no longer has."""
     db.delete(JobRow)

@@ -6,20 +6,23 @@ from takosumi.base.database import Session
 from takosumi.base.errors import Conflict
 from takosumi.base.ids import digest, new_id
 from takosumi.base.paging import Window, page
-from takosumi.ledger import access, activity
+from takosumi.ledger import access
+from takosumi.ledger import activity as activity
 from takosumi.ledger.access import Action, Caller
 from takosumi.ledger.capsules import status
 from takosumi.ledger.tables.capsules import CapsuleRow, ConfigRow
 from takosumi.ledger.tables.runs import RunRow
 from takosumi.ledger.tables.sources import SnapshotRow
-from takosumi.schemas.capsules import Capsule, CapsulePage, CapsulePatch
+from takosumi.schemas.capsules import Capsule, CapsulePage
+from takosumi.schemas.capsules import CapsulePatch as CapsulePatch
 from takosumi.schemas.installs import InstallCapsule
 from takosumi.schemas.provider_lock import Lock
 
 
 def authority_guard(capsule: CapsuleRow) -> str:
-    """Changes with the configuration and with the state. Neither ever returns to an old value."""
+    """Changes with the configuration and with the state, and never returns to an old value."""
     facts = f"{capsule.id} {capsule.install_config_id} {capsule.current_state_generation}"
+    facts += f" {capsule.discards}" if capsule.discards else ""
     return digest(facts.encode())
 
 
@@ -29,6 +32,7 @@ def view(capsule: CapsuleRow) -> Capsule:
         capsule,
         slug=capsule.name,
         auto_update=capsule.auto_update_by is not None,
+        auto_update_paused=capsule.is_paused or None,
         authority_guard=authority_guard(capsule),
         compatibility_status="ready",
     )
@@ -84,21 +88,41 @@ def create(
         lane_path=snapshot.path,
         install_config_id=config.id,
         compatibility_report_id=config.compatibility_report_id,
-        auto_update_by=actor if wanted.auto_update else None,
     )
 
 
 def reconfigure(db: Session, capsule: CapsuleRow, config: ConfigRow) -> CapsuleRow:
+    old = db.get(ConfigRow, capsule.install_config_id).settings
+    db.changed.add(capsule.id)
     return db.update(
         CapsuleRow,
         capsule.id,
         install_config_id=config.id,
         compatibility_report_id=config.compatibility_report_id,
+        same_code=capsule.same_code if old.reads == config.settings.reads else [],
+    )
+
+
+def restore_configuration(
+    db: Session, capsule: CapsuleRow, config: ConfigRow, report_id: str | None
+) -> CapsuleRow:
+    """`report_id` is of the code that was last applied with it."""
+    reconfigure(db, capsule, config)
+    return db.update(
+        CapsuleRow,
+        capsule.id,
+        compatibility_report_id=report_id or config.compatibility_report_id,
+        discards=capsule.discards + 1,
     )
 
 
 def set_auto_update(db: Session, capsule: CapsuleRow, account_id: str | None) -> CapsuleRow:
-    return db.update(CapsuleRow, capsule.id, auto_update_by=account_id)
+    """Turning it on also resumes it, and lets it take the newest commit that is known."""
+    db.changed.add(capsule.id)
+    origin = "observed" if account_id else capsule.head_origin
+    return db.update(
+        CapsuleRow, capsule.id, auto_update_by=account_id, is_paused=False, head_origin=origin
+    )
 
 
 def take_write_lock(db: Session, run: RunRow) -> None:
@@ -108,7 +132,8 @@ def take_write_lock(db: Session, run: RunRow) -> None:
 def release_write_lock(db: Session, run: RunRow) -> None:
     """If this Run holds it."""
     held = (CapsuleRow.id == run.capsule_id) & (CapsuleRow.applying_run_id == run.id)
-    db.update_where(CapsuleRow, held, applying_run_id=None)
+    if db.update_where(CapsuleRow, held, applying_run_id=None):
+        db.changed.add(run.capsule_id or "")
 
 
 def pin_new_providers(db: Session, capsule: CapsuleRow, lock: Lock) -> None:
@@ -129,18 +154,6 @@ def adopt_providers(db: Session, run: RunRow, lock: Lock) -> None:
 
 def record_deployment(db: Session, run: RunRow) -> None:
     db.update_where(CapsuleRow, CapsuleRow.id == run.capsule_id, applied_run_id=run.id)
-
-
-def update(db: Session, caller: Caller, capsule_id: str, patch: CapsulePatch) -> Capsule:
-    capsule = lock(db, caller, capsule_id)
-    require_live(capsule)
-    if patch.status:
-        capsule = status.set_by_hand(db, capsule, patch.status)
-    if patch.auto_update is not None:
-        capsule = set_auto_update(db, capsule, caller.account_id if patch.auto_update else None)
-    if patch.status or patch.auto_update is not None:
-        activity.record(db, caller.account_id, "capsule.updated", capsule, changes=patch)
-    return view(capsule)
 
 
 def live(db: Session, *where: sa.ColumnElement[bool]) -> list[CapsuleRow]:

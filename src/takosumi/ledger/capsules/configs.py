@@ -53,6 +53,7 @@ def create(
     variables: dict[str, Any],
     hidden: list[str],
     state_generation: int = 0,
+    fallback_id: str | None = None,
 ) -> ConfigRow:
     """`report` is the module that the variables were checked against."""
     config_id = new_id("icfg")
@@ -67,6 +68,7 @@ def create(
         settings=settings,
         sealed_variables=vault.seal(variables, config_id),
         hidden_variables=hidden,
+        fallback_id=fallback_id,
     )
 
 

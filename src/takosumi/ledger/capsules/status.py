@@ -26,10 +26,14 @@ def apply_event(db: Session, capsule_id: str, event: Event) -> CapsuleRow:
     is_news = capsule.status in DEPLOYED and capsule.status != _AFTER[event]
     if event in ("fell_behind", "caught_up") and not is_news:
         return capsule
+    db.changed.add(capsule.id)
     return db.update(CapsuleRow, capsule.id, status=_AFTER[event])
 
 
 def set_by_hand(
     db: Session, capsule: CapsuleRow, status: Literal["active", "stale", "error"]
 ) -> CapsuleRow:
+    """`error` holds until an apply. The others hold until something is next reconciled."""
+    if "error" in (status, capsule.status):
+        db.changed.add(capsule.id)
     return db.update(CapsuleRow, capsule.id, status=status)

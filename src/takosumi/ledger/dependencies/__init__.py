@@ -67,6 +67,35 @@ def with_consumers(db: Session, workspace_id: str, capsule_ids: set[str]) -> set
     return found
 
 
+def downstream(db: Session, capsule_ids: set[str]) -> dict[str, set[str]]:
+    """These Capsules and all that consume them, in any Workspace, each with its consumers."""
+    found: dict[str, set[str]] = {}
+    while level := capsule_ids - found.keys():
+        found |= {id: set() for id in level}
+        for edge in _edges(db, DependencyRow.producer_capsule_id.in_(level)):
+            found[edge.producer_capsule_id].add(edge.consumer_capsule_id)
+            capsule_ids = capsule_ids | {edge.consumer_capsule_id}
+    return found
+
+
+def upstream(db: Session, capsule: CapsuleRow) -> list[CapsuleRow]:
+    """Its producers and theirs, nearest first. What happens in another Workspace is private."""
+    found: dict[str, CapsuleRow] = {}
+    level = {capsule.id}
+    while level:
+        theirs = sa.select(DependencyRow.producer_capsule_id).where(
+            DependencyRow.consumer_capsule_id.in_(level)
+        )
+        rows = db.all(
+            sa.select(CapsuleRow).where(CapsuleRow.id.in_(theirs)).order_by(CapsuleRow.id)
+        )
+        new = {
+            r.id: r for r in rows if r.workspace_id == capsule.workspace_id and r.id not in found
+        }
+        found, level = found | new, set(new)
+    return list(found.values())
+
+
 def layers(db: Session, workspace_id: str, capsule_ids: set[str]) -> list[list[str]]:
     """Producers first."""
     sorter = TopologicalSorter[str](dict.fromkeys(capsule_ids, ()))
@@ -134,16 +163,15 @@ def add(db: Session, actor: str, consumer: CapsuleRow, request: DependencyCreate
         outputs=request.outputs,
         visibility=request.visibility,
     )
+    db.changed.add(consumer.id)
     activity.record(db, actor, "dependency.created", dependency, producerCapsuleId=producer.id)
     return dependency
 
 
-def remove(db: Session, actor: str, dependency: DependencyRow) -> bool:
-    """Whether it was still there."""
-    removed = db.delete(DependencyRow, DependencyRow.id == dependency.id)
-    if removed:
+def remove(db: Session, actor: str, dependency: DependencyRow) -> None:
+    if db.delete(DependencyRow, DependencyRow.id == dependency.id):
+        db.changed.add(dependency.consumer_capsule_id)
         activity.record(db, actor, "dependency.deleted", dependency)
-    return bool(removed)
 
 
 def list_dependencies(db: Session, caller: Caller, capsule_id: str) -> Dependencies:

@@ -6,7 +6,7 @@ from takosumi.base.database import Session
 from takosumi.base.errors import Conflict
 from takosumi.base.ids import new_id
 from takosumi.ledger import dependencies
-from takosumi.ledger.dependencies import shares
+from takosumi.ledger.dependencies import offered, shares
 from takosumi.ledger.tables.capsules import CapsuleRow
 from takosumi.ledger.tables.dependencies import DependencyRow, DependencySnapshotRow
 from takosumi.ledger.tables.documents import DependencyPin
@@ -30,6 +30,7 @@ def _pins(db: Session, dependency: DependencyRow) -> list[DependencyPin]:
     output = db.find(OutputRow, producer.output_id) if producer.status != "destroyed" else None
     facts = output.facts if output else {}
     version_id, found = output.state_version_id if output else "", []
+    pin = partial(DependencyPin, dependency_id=dependency.id, state_version_id=version_id)
     shared = shares.shared_with(db, dependency.workspace_id, producer.id)
     unavailable = partial(_unavailable, dependency, producer)
     for mapping in dependency.outputs.values():
@@ -39,11 +40,15 @@ def _pins(db: Session, dependency: DependencyRow) -> list[DependencyPin]:
                 message = f'The share of "{mapping.output}" was revoked. Remove {dependency.id}.'
                 raise Conflict(message, reason="output_share_revoked")
             source = shared[mapping.output]
-        fact = facts.get(source.name)
+        # An optional Output that is null leaves the variable its own value.
+        fact = offered.fact(db, output, source.name) if mapping.required else facts.get(source.name)
         if fact is None or (fact.sensitive and not source.sensitive):
             if not mapping.required:
+                found.append(pin(variable=mapping.to, outputs={}))
                 continue
             cause = "is missing. Apply it first."
+            if output:
+                cause = "is missing. Apply a commit that has it, or remove the Dependency."
             if fact:
                 why = dependency.visibility != "cross_workspace" and fact.why
                 cause = f"{why or 'is sensitive'}. Mark its mapping sensitive."
@@ -51,10 +56,8 @@ def _pins(db: Session, dependency: DependencyRow) -> list[DependencyPin]:
         if wrong := {mapping.type, source.type} - {None, *fact.types}:
             raise unavailable(f'whose Output "{mapping.output}" is no {wrong.pop()}.')
         found.append(
-            DependencyPin(
+            pin(
                 variable=mapping.to,
-                dependency_id=dependency.id,
-                state_version_id=version_id,
                 outputs={source.name: fact.fingerprint},
                 sensitive=fact.sensitive,
             )
@@ -63,10 +66,8 @@ def _pins(db: Session, dependency: DependencyRow) -> list[DependencyPin]:
         if output is None:
             raise unavailable("which has no Outputs. Apply it first.")
         found.append(
-            DependencyPin(
+            pin(
                 variable=dependencies.state_variable(producer),
-                dependency_id=dependency.id,
-                state_version_id=version_id,
                 outputs={name: f.fingerprint for name, f in facts.items() if not f.sensitive},
                 as_state=True,
             )
@@ -92,18 +93,27 @@ def of_run(db: Session, run: RunRow) -> list[DependencyPin]:
     return snapshot.pins if snapshot else []
 
 
+def values(pins: list[DependencyPin]) -> dict[str, dict[str, str]]:
+    """The fingerprints that each variable is set from."""
+    return {pin.variable: pin.outputs for pin in pins if pin.outputs or pin.as_state}
+
+
+def wiring(pins: list[DependencyPin]) -> set[tuple[str, str]]:
+    return {(pin.variable, pin.dependency_id) for pin in pins}
+
+
 def why_outdated(
     db: Session, run: RunRow, *, only_if_available: bool = False
 ) -> tuple[str, str] | None:
     """A reason and a sentence, unless the Run's Capsule would get the same values today."""
     try:
-        new = {pin.variable: pin.outputs for pin in current(db, run.capsule_id or "")}
+        new = values(current(db, run.capsule_id or ""))
     except Conflict as refusal:
         if only_if_available:
             return None
         revoked = refusal.reason == "output_share_revoked"
         return refusal.reason if revoked else "dependency_snapshot_stale", refusal.message
-    old = {pin.variable: pin.outputs for pin in of_run(db, run)}
+    old = values(of_run(db, run))
     if changed := sorted(name for name in old | new if old.get(name) != new.get(name)):
         return "dependency_snapshot_stale", f"A Dependency has changed {', '.join(changed)}."
     return None

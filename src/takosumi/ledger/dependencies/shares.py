@@ -8,8 +8,9 @@ from takosumi.base.ids import new_id, now
 from takosumi.base.paging import Window, page
 from takosumi.ledger import access, activity
 from takosumi.ledger.access import Action, Caller
+from takosumi.ledger.dependencies import offered
 from takosumi.ledger.tables.capsules import CapsuleRow
-from takosumi.ledger.tables.dependencies import ShareRow
+from takosumi.ledger.tables.dependencies import DependencyRow, ShareRow
 from takosumi.ledger.tables.state import OutputRow
 from takosumi.ledger.tables.workspaces import WorkspaceRow
 from takosumi.schemas.dependencies import (
@@ -26,6 +27,10 @@ def _view(share: ShareRow) -> OutputShare:
 
 
 def _record(db: Session, caller: Caller, event: str, share: ShareRow, **facts: str | None) -> None:
+    consumers = sa.select(DependencyRow.consumer_capsule_id).filter_by(
+        producer_capsule_id=share.producer_capsule_id, workspace_id=share.to_workspace_id
+    )
+    db.changed.update(db.execute(consumers).scalars())
     for workspace_id in (share.workspace_id, share.to_workspace_id):
         action = f"output_share.{event}"
         activity.record(db, caller.account_id, action, share, None, workspace_id, **facts)
@@ -48,9 +53,8 @@ def _check_outputs(db: Session, producer: CapsuleRow, request: OutputShareCreate
     if len({entry.alias or entry.name for entry in request.outputs}) < len(request.outputs):
         raise Invalid("outputs: two are shared under one name.")
     for entry in request.outputs:
-        if output is None or entry.name not in output.facts:
+        if (facts := offered.fact(db, output, entry.name)) is None:
             raise Conflict(f'"{producer.name}" has no Output "{entry.name}". Apply it first.')
-        facts = output.facts[entry.name]
         if entry.type and entry.type not in facts.types:
             raise Invalid(f'The Output "{entry.name}" is not a {entry.type}.')
         allowed = entry.sensitive and request.sensitive_policy and request.sensitive_policy.allow

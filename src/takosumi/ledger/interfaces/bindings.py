@@ -18,7 +18,7 @@ def newest(db: Session, interface_id: str, subject: SubjectRef) -> BindingRow | 
     query = sa.select(BindingRow).filter_by(
         interface_id=interface_id, subject_kind=subject.kind, subject_id=subject.id
     )
-    return db.first(query.order_by(BindingRow.id.desc()))
+    return db.first(query.order_by(BindingRow.number.desc()))
 
 
 def create(
@@ -33,6 +33,7 @@ def create(
     validation.check_binding(request)
     if subject.kind == "Capsule":
         access.load_within(db, interface.workspace_id, CapsuleRow, subject.id)
+    last = newest(db, interface.id, subject)
     binding = db.insert_new(
         BindingRow,
         id=new_id("ifb"),
@@ -40,6 +41,7 @@ def create(
         interface_id=interface.id,
         subject_kind=subject.kind,
         subject_id=subject.id,
+        number=last.number + 1 if last else 1,
         permissions=request.permissions,
         delivery=request.delivery,
         materialized_from=origin,

@@ -22,7 +22,9 @@ from takosumi.schemas.runs import ApproveRequest, PullRequestRef
 log = structlog.get_logger()
 Options = TypeVar("Options", bound=RunOptions)
 SYSTEM = "system"  # the actor of what a schedule or a webhook starts
+SUPERSEDED = "plan_superseded"
 
+_LAST_NUMBER = sa.select(sa.func.max(RunRow.number)).filter_by(capsule_id=sa.bindparam("capsule"))
 _EVENTS = {
     Stage.QUEUED: "requested",
     Stage.RUNNING: "started",
@@ -77,6 +79,8 @@ def audit(db: Session, run: RunRow, event: str, actor: str | None = None, **data
         data=facts or None,
     )
     db.publish(run.workspace_id)
+    if run.capsule_id and not kinds.of(run).only_looks:
+        db.changed.add(run.capsule_id)
     if structlog.is_configured():  # in a server, not in an admin command
         about = {"run_id": run.id, "workspace_id": run.workspace_id, "kind": run.kind}
         about |= {"error_code": run.error_code} if run.error_code else {}
@@ -99,6 +103,7 @@ def create(
     pull_request: PullRequestRef | None = None,
 ) -> RunRow:
     """`source_id` and `ref` are for a Run that has no snapshot yet."""
+    last = capsule and db.execute(_LAST_NUMBER, capsule=capsule.id).scalar()
     run = db.insert(
         RunRow,
         id=new_id("run"),
@@ -108,6 +113,7 @@ def create(
         created_by=actor,
         options=options or Empty(),
         capsule_id=capsule.id if capsule else None,
+        number=(last or 0) + 1,
         environment=capsule.environment if capsule else None,
         install_config_id=capsule.install_config_id
         if capsule and kinds.KINDS[kind].plans
@@ -193,7 +199,22 @@ def of_capsule(
     """Plans for pull requests are left out unless asked for: they stand in nothing's way."""
     query = sa.select(RunRow).where(RunRow.capsule_id == capsule_id, RunRow.stage.in_(stages))
     query = query if pull_requests else query.where(RunRow.pull_request.is_(None))
-    return db.all(query.order_by(RunRow.id))
+    return sorted(db.all(query), key=lambda run: run.number)
+
+
+def latest_plans(
+    db: Session, capsule_id: str, most: int, *where: sa.ColumnElement[bool]
+) -> list[RunRow]:
+    """Those that can deploy, newest first."""
+    query = sa.select(RunRow).where(RunRow.capsule_id == capsule_id, *where)
+    query = query.where(RunRow.kind.in_(kinds.DEPLOYING)).order_by(RunRow.number.desc())
+    return db.all(query.limit(most))
+
+
+def last_applied(db: Session, capsule_id: str, *where: sa.ColumnElement[bool]) -> RunRow | None:
+    """The last whose apply began, however it ended."""
+    found = latest_plans(db, capsule_id, 1, RunRow.apply_started_at.is_not(None), *where)
+    return found[0] if found else None
 
 
 def open_plans(db: Session, capsule_id: str) -> list[RunRow]:
@@ -276,6 +297,14 @@ def stop(db: Session, run: RunRow, actor: str | None) -> RunRow:
     return run
 
 
+def supersede(db: Session, run: RunRow, why: str) -> None:
+    """Ends a Run that has not begun to apply, whatever its stage."""
+    if run.stage in REVIEWABLE:
+        expire(db, run, SUPERSEDED, why)
+    else:
+        stop(db, db.update(RunRow, run.id, error_code=SUPERSEDED, error=why), None)
+
+
 def cancel(db: Session, caller: Caller, run_id: str) -> RunRow:
     run = lock_for(db, caller, run_id, Action.PLAN)
     is_own_plan = run.created_by == caller.account_id and run.applied_by is None
@@ -288,4 +317,4 @@ def cancel(db: Session, caller: Caller, run_id: str) -> RunRow:
 
 def unacknowledged(db: Session, capsule_id: str) -> RunRow | None:
     query = sa.select(RunRow).where(RunRow.capsule_id == capsule_id, RunRow.needs_acknowledgement)
-    return db.first(query.order_by(RunRow.id))
+    return min(db.all(query), key=lambda run: run.number, default=None)

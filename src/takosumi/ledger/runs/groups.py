@@ -44,8 +44,15 @@ def create(
 
 def members(db: Session, group_id: str) -> dict[str | None, RunRow]:
     """Each Capsule's newest Run: a consumer gets another once its producer is applied."""
-    query = sa.select(RunRow).where(RunRow.run_group_id == group_id).order_by(RunRow.id)
+    query = sa.select(RunRow).where(RunRow.run_group_id == group_id).order_by(RunRow.number)
     return {run.capsule_id: run for run in db.all(query)}
+
+
+def member(
+    db: Session, group_id: str, capsule_id: str, *where: sa.ColumnElement[bool]
+) -> RunRow | None:
+    query = sa.select(RunRow).filter_by(run_group_id=group_id, capsule_id=capsule_id)
+    return db.first(query.where(*where).order_by(RunRow.number.desc()))
 
 
 def view(db: Session, group: RunGroupRow) -> RunGroupEnvelope:

@@ -42,6 +42,11 @@ class RunKind:
         return self.options is PlanOptions
 
     @property
+    def only_looks(self) -> bool:
+        """Its plan can never be applied, so it changes nothing about its Capsule."""
+        return self.plans and not self.can_be_applied
+
+    @property
     def deploys(self) -> bool:
         """OpenTofu can apply its saved plan."""
         return self.plans and self.can_be_applied

@@ -106,9 +106,9 @@ def runs(
 
 def status_counts(db: Session, group_id: str) -> Counter[str]:
     """How many of a group's Capsules stand where, each by its newest Run."""
-    newest = sa.select(sa.func.max(RunRow.id)).where(RunRow.run_group_id == group_id)
-    query = sa.select(_status()).where(RunRow.id.in_(newest.group_by(RunRow.capsule_id)))
-    return Counter(db.execute(query).scalars())
+    query = sa.select(RunRow.capsule_id, _status()).where(RunRow.run_group_id == group_id)
+    newest = dict(db.execute(query.order_by(RunRow.number)).all())
+    return Counter(newest.values())
 
 
 def groups(

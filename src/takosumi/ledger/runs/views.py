@@ -14,6 +14,7 @@ from takosumi.ledger.tables.capsules import CapsuleRow, ConfigRow
 from takosumi.ledger.tables.documents import SyncOptions
 from takosumi.ledger.tables.runs import PlanRow, RunEventRow, RunRow, Stage
 from takosumi.ledger.tables.sources import SnapshotRow, SourceRow
+from takosumi.ledger.tables.state import StateVersionRow
 from takosumi.schemas.runs import Approval, AuditEvent, Run, RunPage, SourceSyncRun
 
 _STATUS = {
@@ -41,6 +42,7 @@ def _derived(run: RunRow) -> dict[str, Any]:
         facts["type"] = f"destroy_{phase}" if mode == "destroy" else phase
         facts["operation"] = phase if mode == "plan" else mode
         facts["plan_run_id"] = run.id
+        facts["rollback"] = runs.plan_options(run).rollback or None
         if run.applied_by:
             facts["started_at"] = run.apply_started_at
     return facts
@@ -74,6 +76,13 @@ def for_stream(db: Session, run: RunRow) -> Run:
     return Run.of(run, **_derived(run) | _waiting(db, run))
 
 
+def _previous_ref(db: Session, run: RunRow) -> str | None:
+    base = db.find(StateVersionRow, run.base_state_version_id)
+    followed = base.adopted_source_revision if base else None
+    adopts = runs.plan_options(run).mode == "plan"
+    return followed.ref if adopts and followed and followed.ref != run.ref else None
+
+
 def view(db: Session, run: RunRow) -> Run:
     facts = _derived(run) | _waiting(db, run) | _reviewed(db, run)
     if run.plan_digest and kinds.of(run).plans:
@@ -91,6 +100,7 @@ def view(db: Session, run: RunRow) -> Run:
             "lifecycle_actions": plan.lifecycle_actions or None,
         }
         if kinds.of(run).deploys and not runs.is_destroy(run):
+            facts["previous_ref"] = _previous_ref(db, run)
             client = db.get(ConfigRow, run.install_config_id).settings.oidc_client
             facts["oidc_client"] = client and dict(client)  # only the fields of the wire's model
     if "review" in facts:
@@ -126,7 +136,8 @@ def list_runs(
         capsule = db.find(CapsuleRow, capsule_id)
         is_its_own = capsule and capsule.workspace_id == workspace_id
         where = RunRow.capsule_id == capsule_id if is_its_own else sa.false()
-    rows, cursor = page(db, RunRow, window, where, descending=True)
+    by = None if capsule_id is None else RunRow.number
+    rows, cursor = page(db, RunRow, window, where, by=by, descending=True)
     return RunPage(runs=[for_list(db, row) for row in rows], next_cursor=cursor)
 
 

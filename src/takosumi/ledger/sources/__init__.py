@@ -158,6 +158,12 @@ def hook_secret(db: Session, vault: Vault, source_id: str) -> str | None:
     return str(vault.open(source.sealed_hook_secret, source.id)) if source else None
 
 
+def turn_on_auto_sync(db: Session, actor: str, source_id: str) -> None:
+    if not db.get(SourceRow, source_id).auto_sync:
+        source = db.update(SourceRow, source_id, auto_sync=True)
+        activity.record(db, actor, "source.updated", source, fields=["auto_sync"])
+
+
 def mark_observed(db: Session, source: SourceRow) -> None:
     db.update(SourceRow, source.id, observed_at=now(), updated_at=source.updated_at)
 

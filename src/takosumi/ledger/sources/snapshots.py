@@ -6,10 +6,11 @@ import sqlalchemy as sa
 
 from takosumi.base.database import Session
 from takosumi.base.errors import Conflict, NotFound
-from takosumi.base.ids import new_id
+from takosumi.base.ids import digest, new_id
 from takosumi.base.paging import Window, page
 from takosumi.ledger import access
 from takosumi.ledger.access import Action, Caller
+from takosumi.ledger.tables.capsules import CapsuleRow
 from takosumi.ledger.tables.runs import RunRow
 from takosumi.ledger.tables.sources import ReportRow, ScanRow, SnapshotRow, SourceRow
 from takosumi.schemas.capsules import SourceRevision
@@ -41,11 +42,14 @@ def add(
     content: Content,
     pull_request_id: str | None = None,
 ) -> SnapshotRow:
+    """A Source's syncs run one at a time, so a lane's numbers never tie."""
+    last = sa.select(sa.func.max(SnapshotRow.number)).filter_by(source_id=source.id)
     return db.insert(
         SnapshotRow,
         id=new_id("snap"),
         workspace_id=source.workspace_id,
         source_id=source.id,
+        number=(db.execute(last).scalar() or 0) + 1,
         url=source.url,
         ref=run.ref or "",
         path=content.path,
@@ -79,8 +83,27 @@ def latest(
     query = sa.select(SnapshotRow).where(
         SnapshotRow.source_id == source_id, SnapshotRow.ref == ref, SnapshotRow.path == path
     )
-    newest = SnapshotRow.created_at.desc(), SnapshotRow.id.desc()
-    return db.first(query.where(ADOPTABLE, *where).order_by(*newest))
+    return db.first(query.where(ADOPTABLE, *where).order_by(SnapshotRow.number.desc()))
+
+
+def head(db: Session, capsule: CapsuleRow) -> SnapshotRow | None:
+    return latest(db, capsule.source_id, capsule.lane_ref, capsule.lane_path)
+
+
+def adopted(db: Session, capsule: CapsuleRow) -> SnapshotRow | None:
+    taken = capsule.adopted_source_revision
+    return db.get(SnapshotRow, taken.source_snapshot_id) if taken else None
+
+
+def content_id(snapshot: SnapshotRow | Content) -> str:
+    """The manifest lies at the repository's top, which may be outside the archive."""
+    return digest(f"{snapshot.archive_digest} {snapshot.repository_manifest.digest}".encode())[7:39]
+
+
+def are_alike(capsule: CapsuleRow, one: SnapshotRow, other: SnapshotRow) -> bool:
+    """Whether they are known to differ in nothing that can affect this Capsule."""
+    ids = {content_id(one), content_id(other)}
+    return len(ids) == 1 or ids.issubset(capsule.same_code)
 
 
 def of_source(db: Session, source: SourceRow, snapshot_id: str) -> SnapshotRow:
@@ -96,7 +119,8 @@ def revision(snapshot: SnapshotRow) -> SourceRevision:
 
 def list_snapshots(db: Session, caller: Caller, source_id: str, window: Window) -> SnapshotPage:
     access.load(db, caller, Action.READ, SourceRow, source_id)
-    rows, cursor = page(db, SnapshotRow, window, SnapshotRow.source_id == source_id, ADOPTABLE)
+    its = SnapshotRow.source_id == source_id
+    rows, cursor = page(db, SnapshotRow, window, its, ADOPTABLE, by=SnapshotRow.number)
     snapshots = [SourceSnapshot.of(row, fetched_at=row.created_at) for row in rows]
     return SnapshotPage(snapshots=snapshots, next_cursor=cursor)
 

@@ -8,11 +8,20 @@ from takosumi.base.tables import Changing, partial_index
 from takosumi.ledger.tables.documents import Empty, RevisionTarget
 from takosumi.ledger.tables.workspaces import Owned
 from takosumi.schemas.capsules import CapsuleSettings, CapsuleStatus, SourceRevision
+from takosumi.schemas.conditions import CapsuleCondition
 from takosumi.schemas.installs import InstallDiagnostic, InstallPhase, InstallRequest
 from takosumi.schemas.provider_lock import Lock
 
 InstallOperation = Literal["install", "revision", "configuration", "re_adoption"]
+# How the head of its lane reached a Capsule: by a sync that may start auto-update, by one for a
+# person's own plan, or before a rollback that left it behind on purpose.
+HeadOrigin = Literal["observed", "fetched", "passed_over"]
+# What a producer has for its consumers: a change that is on its way or stuck, which they wait for,
+# or one that is left to a person, which they only name.
+Hold = Literal["updating", "blocked", "behind"]
 LIVE = text("status <> 'destroyed'")
+NEEDS_PERSON = text("needs_person")
+TO_RECHECK = text("recheck_at IS NOT NULL")
 
 
 class ConfigRow(Owned):
@@ -30,6 +39,8 @@ class ConfigRow(Owned):
     settings: Mapped[CapsuleSettings] = mapped_column()
     sealed_variables: Mapped[bytes] = mapped_column()
     hidden_variables: Mapped[list[str]] = mapped_column()
+    # Of a re-adoption: the one that comes back if this one is discarded.
+    fallback_id: Mapped[str | None] = mapped_column()
 
 
 class CapsuleRow(Owned, Changing):
@@ -47,6 +58,8 @@ class CapsuleRow(Owned, Changing):
         Index(None, "workspace_id", "status", "name", "id"),
         partial_index(LIVE, "workspace_id", "name", "id"),
         partial_index(LIVE, "workspace_id", "environment", "name", "id"),
+        partial_index(NEEDS_PERSON, "workspace_id", "name"),
+        partial_index(TO_RECHECK, "recheck_at"),
     )
     noun = "Capsule"
 
@@ -63,6 +76,7 @@ class CapsuleRow(Owned, Changing):
     compatibility_report_id: Mapped[str] = mapped_column()
     # Updates are applied in this member's name.
     auto_update_by: Mapped[str | None] = mapped_column()
+    is_paused: Mapped[bool] = mapped_column(default=False)  # auto-update, by a rollback
     # The last one that changed resources and succeeded.
     applied_run_id: Mapped[str | None] = mapped_column()
     current_state_generation: Mapped[int] = mapped_column(default=0)
@@ -71,6 +85,20 @@ class CapsuleRow(Owned, Changing):
     output_id: Mapped[str | None] = mapped_column()
     provider_lock: Mapped[Lock] = mapped_column(default=dict)
     applying_run_id: Mapped[str | None] = mapped_column()
+    discards: Mapped[int] = mapped_column(default=0)  # of configurations
+
+    # What its syncs have found. `same_code` holds snapshots' content ids that are alike for it.
+    head_origin: Mapped[HeadOrigin] = mapped_column(default="fetched")
+    same_code: Mapped[list[str]] = mapped_column(default=list)
+    failed_sync_run_id: Mapped[str | None] = mapped_column()
+    run_group_id: Mapped[str | None] = mapped_column()  # the update that is not done with it
+
+    # What the reconciler has concluded.
+    condition: Mapped[CapsuleCondition | None] = mapped_column()
+    needs_person: Mapped[bool] = mapped_column(default=False)  # and no Run tells of it
+    is_announced: Mapped[bool] = mapped_column(default=False)
+    hold: Mapped[Hold | None] = mapped_column()
+    recheck_at: Mapped[datetime | None] = mapped_column()
 
 
 class InstallPlanRow(Owned, Changing):

@@ -37,6 +37,7 @@ class PlanOptions(Wire):
     upgrade_providers: bool = False
     deployed: bool = False  # of the deployed commit, and not the newest
     automatic: bool = False  # applied by itself, if it needs no approval
+    rollback: bool = False  # of code that the Capsule has left behind
 
 
 class SyncOptions(Wire):
@@ -77,7 +78,7 @@ class DependencyPin(Wire):
     variable: str
     dependency_id: str
     state_version_id: str
-    outputs: dict[str, str]  # name: fingerprint
+    outputs: dict[str, str]  # name: fingerprint. Empty if an optional Output is missing.
     as_state: bool = False  # the variable gets the path of a state file with these Outputs
     sensitive: bool = False
 

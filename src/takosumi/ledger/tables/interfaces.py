@@ -85,6 +85,7 @@ class BindingRow(Owned, Changing):
     generation: Mapped[int] = mapped_column(default=1)
     materialized_from: Mapped[MaterializedFrom | None] = mapped_column()
     consumer_capsule_id: Mapped[str | None] = mapped_column(index=True)
+    number: Mapped[int] = mapped_column()  # its place among its Interface's and subject's
     revoked_by: Mapped[str | None] = mapped_column()  # a person, whose word no automation overrides
 
     phase: Mapped[BindingPhase] = mapped_column(default="Pending")

@@ -72,7 +72,7 @@ class RunRow(Owned, Changing):
         Index(None, "workspace_id", "created_at", "id"),
         Index(None, "workspace_id", "stage", "created_at", "id"),
         Index(None, "workspace_id", "kind", "created_at", "id"),
-        Index(None, "capsule_id", "created_at", "id"),
+        Index(None, "capsule_id", "number", "id"),
         Index(None, "capsule_id", "stage"),
         Index(None, "capsule_id", "needs_acknowledgement"),
         Index(None, "source_id", "stage"),
@@ -107,6 +107,7 @@ class RunRow(Owned, Changing):
     compatibility_report_id: Mapped[str | None] = mapped_column()
 
     capsule_id: Mapped[str | None] = mapped_column(ForeignKey("capsules.id"))
+    number: Mapped[int] = mapped_column(default=0)  # its place among its Capsule's
     environment: Mapped[str | None] = mapped_column()
     install_config_id: Mapped[str | None] = mapped_column(ForeignKey("install_configs.id"))
     run_group_id: Mapped[str | None] = mapped_column(ForeignKey("run_groups.id"))

@@ -42,12 +42,13 @@ class DeliveryRow(Owned):
 class SnapshotRow(Owned):
     __tablename__ = "source_snapshots"
     __table_args__ = (
-        Index(None, "source_id", "created_at", "id"),
-        Index(None, "source_id", "ref", "path", "created_at"),
+        Index(None, "source_id", "number", "id"),
+        Index(None, "source_id", "ref", "path", "number"),
     )
     noun = "SourceSnapshot"
 
     source_id: Mapped[str] = mapped_column(ForeignKey("sources.id"))
+    number: Mapped[int] = mapped_column()  # its place among its Source's. A clock can step back.
     url: Mapped[str] = mapped_column()
     ref: Mapped[str] = mapped_column()
     path: Mapped[str] = mapped_column()

@@ -30,14 +30,10 @@ def _needed(role: Role, member: MemberRow | None) -> Action:
 
 
 def _is_valid(db: Session, invitation: InvitationRow) -> bool:
-    """It carries no more than its inviter may grant now, and yields to any later decision."""
+    """It carries no more than its inviter may grant now."""
     member = _member(db, invitation.workspace_id, invitation.email)
     role = access.role_of(db, invitation.invited_by, invitation.workspace_id)
-    return (
-        invitation.expires_at > now()
-        and role in _needed(invitation.role, member).roles
-        and not (member and member.updated_at > invitation.created_at)
-    )
+    return invitation.expires_at > now() and role in _needed(invitation.role, member).roles
 
 
 def create(

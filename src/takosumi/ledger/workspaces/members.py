@@ -10,6 +10,7 @@ from takosumi.ledger.access import Action, Caller
 from takosumi.ledger.access.oauth import end_grants
 from takosumi.ledger.tables.accounts import AccountRow
 from takosumi.ledger.tables.oidc import GrantRow
+from takosumi.ledger.tables.signin import InvitationRow
 from takosumi.ledger.tables.workspaces import MemberRow, MemberStatus, WorkspaceRow
 from takosumi.schemas.workspaces import Member, MemberCreate, MemberPatch, Role
 
@@ -45,11 +46,19 @@ def _change(
     if status != "active":
         theirs = GrantRow.account_id == member.account_id
         end_grants(db, theirs, GrantRow.workspace_id == member.workspace_id)
+    _void_invitations(db, member)
     action = "member.updated"
     if status != member.status:
         action = "member.added" if status == "active" else "member.removed"
     activity.record(db, caller.account_id, action, changed, accountId=member.account_id, role=role)
     return _view(db, changed)
+
+
+def _void_invitations(db: Session, member: MemberRow) -> None:
+    """They yield to any later decision about the person."""
+    email = sa.select(AccountRow.email).filter_by(id=member.account_id).scalar_subquery()
+    theirs = InvitationRow.workspace_id == member.workspace_id, InvitationRow.email == email
+    db.delete(InvitationRow, *theirs)
 
 
 def list_members(db: Session, caller: Caller, workspace_id: str) -> list[Member]:
@@ -81,6 +90,7 @@ def add(db: Session, caller: Caller, workspace_id: str, request: MemberCreate) -
         role=request.role,
         status="active",
     )
+    _void_invitations(db, member)
     activity.record(
         db, caller.account_id, "member.added", member, accountId=account.id, role=member.role
     )

@@ -15,7 +15,7 @@ from takosumi.runner import archive
 from takosumi.runner.git.command import environment
 from takosumi.runner.git.mirror import Mirror
 from takosumi.runner.manifest.read import LARGEST, ParsedManifest, read_manifest, unreadable
-from takosumi.runner.tree import ModuleFolder, Tree, auto_var_files, is_configuration
+from takosumi.runner.tree import ENTRY_FILES, ModuleFolder, Tree, auto_var_files, is_configuration
 from takosumi.schemas import codec
 from takosumi.schemas.manifest import MANIFEST
 
@@ -181,5 +181,6 @@ def _module_folders(
                 digest=digest(codec.canonical(content)),
                 has_var_files=bool(auto_var_files(names)),
                 has_state="terraform.tfstate" in names,
+                has_entry_file=any(path in ENTRY_FILES for path in paths),
             )
     return modules

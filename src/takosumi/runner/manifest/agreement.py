@@ -73,6 +73,9 @@ def _deliveries(module: ManifestModule, graph: ModuleGraph, at: Place) -> Proble
         if not isinstance(item, ConsumeRequirement) and item.deliver.bindings is not None:
             text = "needs a runtime host, and Takosumi has none. Deliver into variables instead."
             yield problem((*here, "bindings"), text, "runtime_host_required")
+        elif not isinstance(item, ConsumeRequirement) and not targets(item):
+            text = "names no target, which other Takosumi servers refuse. Name a variable."
+            yield problem((*here, "variables"), text, _TARGET, "warning")
         for slot, name in targets(item).items():
             place, variable = (*here, "variables", slot), declared.get(name)
             if variable is None:

@@ -7,19 +7,26 @@ from dataclasses import dataclass, field
 
 from takosumi.base.settings import Limits
 from takosumi.runner.scan.module import ModuleScan
-from takosumi.runner.tree import Tree, is_configuration
+from takosumi.runner.tree import ENTRY_FILES, Tree, is_configuration
 from takosumi.schemas.common import Diagnostic
 from takosumi.schemas.modules import ProviderRequirement
 
-WELL_KNOWN = (".", "opentofu", "infra", "deploy/opentofu/cloudflare")
+WELL_KNOWN = tuple(dict.fromkeys(posixpath.dirname(path) or "." for path in ENTRY_FILES))
 VENDORED = "vendored-modules"
 _LOCAL = ("./", "../", ".\\", "..\\")
 
 
+def detected(tree: Tree) -> list[str]:
+    """The folders that have one of the spec's files, in its order."""
+    return [
+        path for path in WELL_KNOWN if path in tree.modules and tree.modules[path].has_entry_file
+    ]
+
+
 def module_paths(tree: Tree) -> list[str]:
-    """The spec's well-known folders first, in its order."""
-    others = sorted(path for path in tree.modules if path not in WELL_KNOWN)
-    return [path for path in WELL_KNOWN if path in tree.modules] + others
+    """The detected ones first, then the other well-known folders."""
+    known = [path for path in WELL_KNOWN if path in tree.modules]
+    return list(dict.fromkeys([*detected(tree), *known, *sorted(tree.modules)]))
 
 
 def default_module(tree: Tree) -> str:

@@ -4,9 +4,11 @@ from fastapi import Path
 
 from takosumi.ledger.access import Action
 from takosumi.ledger.capsules import install_plans
+from takosumi.schemas.capsules import CapsuleEnvelope
 from takosumi.schemas.changes import (
     ConfigurationPlan,
     ConfigurationRequest,
+    DiscardRequest,
     ReadoptionRequest,
     RevisionPlanEnvelope,
     RevisionRequest,
@@ -76,6 +78,12 @@ def create_readoption_plan(
 ) -> ConfigurationPlan:
     """Changes any setting, and plans the named snapshot with it."""
     return _configure(call, id, key, body)
+
+
+@routes.post("/capsules/{capsuleId}/discard-configuration")
+def discard_configuration(call: Call, id: CapsuleId, body: DiscardRequest) -> CapsuleEnvelope:
+    """Withdraws the configuration plans and re-adoptions that have not been applied."""
+    return CapsuleEnvelope(capsule=call.write(configure.discard, call.s, id, body))
 
 
 @routes.post("/state-versions/{stateVersionId}/rollback-plan", status_code=201)

@@ -34,7 +34,7 @@ def list_dependencies(call: Call, id: CapsuleId) -> Dependencies:
 @routes.post("/capsules/{capsuleId}/dependencies", status_code=201)
 def create_dependency(call: Call, id: CapsuleId, body: DependencyCreate) -> DependencyEnvelope:
     """The Capsule in the path is the consumer."""
-    return DependencyEnvelope(dependency=call.write(depend.add, id, body))
+    return DependencyEnvelope(dependency=depend.add(call.s, call.caller, id, body))
 
 
 @routes.delete("/dependencies/{dependencyId}", status_code=204)

@@ -8,22 +8,22 @@ from fastapi.concurrency import run_in_threadpool
 from takosumi.base.errors import Conflict
 from takosumi.ledger import capsules
 from takosumi.ledger.runs import views
-from takosumi.schemas.capsules import PlanRequest
+from takosumi.schemas.capsules import CapsulePatch, PlanRequest
+from takosumi.schemas.changes import DiscardRequest, Expected
 from takosumi.schemas.dependencies import DependencyCreate, OutputMapping
 from takosumi.schemas.runs import Run
 from takosumi.schemas.sources import SyncRequest
 from takosumi.web.dashboard import capsule as tabs
+from takosumi.web.dashboard import fetching
 from takosumi.web.dashboard.frame import form_errors
-from takosumi.web.long_poll import wait_for
 from takosumi.web.pages.rendering import redirect
 from takosumi.web.pages.routing import Visit, router
-from takosumi.workflows.capsules import delete, depend, rollback, update
+from takosumi.workflows.capsules import configure, delete, depend, rollback, update
 from takosumi.workflows.dashboard.views import capsule_search
 from takosumi.workflows.run_requests import plan
 from takosumi.workflows.updates import sync
 
 routes = router()
-_PATIENCE = "wait=25"  # under the time after which proxies give up
 
 
 def _review(run: Run) -> Response:
@@ -45,15 +45,7 @@ async def fetch_and_plan(visit: Visit, id: str) -> Response:
     """A fetch that takes long, or fails, comes back to the page with a way to go on."""
     fetch: Run | None = None
     with form_errors(visit) as problems:
-        begun = await run_in_threadpool(_fetch, visit, id)
-        fetch = await wait_for(
-            visit.s.database.pubsub,
-            begun.workspace_id,
-            _PATIENCE,
-            begun,
-            lambda: visit.read(views.get, begun.id),
-            lambda run: not run.in_progress,
-        )
+        fetch = await fetching.ended(visit, await run_in_threadpool(_fetch, visit, id))
         if fetch.status == "succeeded":
             return await run_in_threadpool(plan_capsule, visit, id)
     return await run_in_threadpool(tabs.overview_tab, visit, id, problems, fetch=fetch)
@@ -91,9 +83,18 @@ def roll_back(visit: Visit, id: str) -> Response:
 @routes.post("/capsules/{id}/auto-update")
 def set_auto_update(visit: Visit, id: str, on: Annotated[bool, Form()]) -> Response:
     with form_errors(visit) as problems:
-        visit.write(update.switch_auto_update, id, on)
-        return redirect(f"/capsules/{id}/settings")
+        visit.write(update.patch, visit.s, id, CapsulePatch(auto_update=on))
+        return redirect(f"/capsules/{id}" if visit.field("resume") else f"/capsules/{id}/settings")
     return tabs.settings_tab(visit, id, problems)
+
+
+@routes.post("/capsules/{id}/discard-configuration")
+def discard_configuration(visit: Visit, id: str) -> Response:
+    with form_errors(visit) as problems:
+        request = DiscardRequest(expected=Expected(authority_guard=visit.field("guard")))
+        visit.write(configure.discard, visit.s, id, request)
+        return redirect(f"/capsules/{id}")
+    return tabs.overview_tab(visit, id, problems)
 
 
 @routes.post("/capsules/{id}/destroy")
@@ -114,7 +115,7 @@ def add_dependency(visit: Visit, id: str) -> Response:
             {"from": output, "to": variable or output, "sensitive": "sensitive" in visit.form}
         )
         request = DependencyCreate(producer_capsule_id=producer.id, outputs={mapping.to: mapping})
-        visit.write(depend.add, id, request)
+        depend.add(visit.s, visit.caller, id, request)
         return redirect(f"/capsules/{id}/dependencies")
     return tabs.dependencies_tab(visit, id, problems)
 

@@ -4,7 +4,7 @@ from contextlib import suppress
 
 from takosumi.base.database import Session
 from takosumi.base.errors import Failure, Unavailable
-from takosumi.ledger import activity, capsules, runs, state
+from takosumi.ledger import activity, capsules, dependencies, runs, state
 from takosumi.ledger.capsules import configs, status
 from takosumi.ledger.runs import logs, results
 from takosumi.ledger.sources import snapshots
@@ -18,11 +18,9 @@ from takosumi.runner.tofu.state import State, empty_state
 from takosumi.schemas.capsules import SourceRevision
 from takosumi.schemas.common import Diagnostic
 from takosumi.schemas.state import StateOrigin
-from takosumi.workflows import staleness
 from takosumi.workflows.apply.outcome import Outcome
 from takosumi.workflows.interfaces import blueprints, consumers, resolve
 from takosumi.workflows.notifications import events
-from takosumi.workflows.run_requests import groups
 from takosumi.workflows.services import Services
 from takosumi.workflows.state import store
 
@@ -32,7 +30,7 @@ def commit(s: Services, run_id: str, outcome: Outcome) -> None:
     stored = store(s, document, outcome.state if outcome.document else None) if document else None
     unreadable = store(s, outcome.unreadable, State()) if outcome.unreadable else None
     with s.database.write() as db:
-        groups.lock_with_consumers(db, db.get(RunRow, run_id).capsule_id or "")
+        _lock_with_consumers(db, db.get(RunRow, run_id).capsule_id or "")
         run = runs.lock(db, run_id)
         if run.collected or (run.stage != Stage.APPLYING and not outcome.collected):
             return
@@ -50,6 +48,13 @@ def commit(s: Services, run_id: str, outcome: Outcome) -> None:
     if outcome.collected and run.checkpoint_ref:
         with suppress(Unavailable):
             s.blobs.delete(run.checkpoint_ref)
+
+
+def _lock_with_consumers(db: Session, capsule_id: str) -> None:
+    """So that they are reconciled with the new Outputs at once. By id, as everywhere."""
+    edges = dependencies.of_producer(db, capsule_id)
+    for id in sorted({capsule_id, *(edge.consumer_capsule_id for edge in edges)}):
+        db.changed.add(db.get(CapsuleRow, id, lock=True).id)
 
 
 def _add_version(
@@ -111,11 +116,6 @@ def _succeeded(
     action = "run.destroyed" if gone else "run.applied"
     counts = {**dict(run.summary or {}), "changes": run.changes}
     activity.record(db, run.applied_by, action, run, capsuleId=run.capsule_id, **counts)
-    # Going back on purpose does not make it stale. The next sync does.
-    latest = snapshots.latest(db, capsule.source_id, capsule.lane_ref, capsule.lane_path)
-    if before.status == "stale" or (latest and latest.created_at > run.created_at):
-        staleness.refresh(db, capsule.id, run.id)
-    groups.replan_consumers(db, s, run)
     resolve.follow_capsule(db, s, capsule.id)
     if deploys or gone:
         settings = configs.settings_of(db, run)

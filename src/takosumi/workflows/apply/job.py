@@ -17,7 +17,9 @@ from takosumi.base.retry import TRANSIENT
 from takosumi.base.settings import MiB
 from takosumi.ledger import access, capsules, nodes, runs
 from takosumi.ledger.access import Action, Caller
+from takosumi.ledger.capsules import following
 from takosumi.ledger.runs import results
+from takosumi.ledger.tables.capsules import CapsuleRow
 from takosumi.ledger.tables.runs import PlanRow, RunRow, Stage
 from takosumi.runner.supervisor.folder import JobFolder, Step
 from takosumi.runner.tofu.workdir import PLAN_FILE
@@ -125,6 +127,8 @@ def _claim(s: Services, run_id: str) -> RunRow:
         require_applicable(db, run)
         oidc_client.register(db, s, run)
         capsules.take_write_lock(db, run)
+        if runs.plan_options(run).rollback:  # now, since one that fails must not be undone either
+            following.record_rollback(db, db.get(CapsuleRow, run.capsule_id))
         return runs.move(db, runs.assign(db, run, s.node_id), Stage.APPLYING)
 
 

@@ -8,24 +8,26 @@ from typing import Any
 
 from takosumi.base.database import Session
 from takosumi.base.errors import Conflict, Invalid
-from takosumi.ledger import access, activity, capsules, runs
+from takosumi.ledger import access, activity, capsules
 from takosumi.ledger.access import Action, Caller
 from takosumi.ledger.capsules import configs, install_plans
 from takosumi.ledger.interfaces import intents
 from takosumi.ledger.sources import snapshots
 from takosumi.ledger.tables.capsules import CapsuleRow, ConfigRow, InstallOperation, InstallPlanRow
 from takosumi.ledger.tables.documents import Empty
-from takosumi.ledger.tables.runs import Stage
+from takosumi.ledger.tables.runs import RunRow
 from takosumi.ledger.tables.sources import ReportRow, SnapshotRow, SourceRow
 from takosumi.ledger.workspaces import policy
 from takosumi.runner.scan.graph import ModuleGraph
-from takosumi.schemas.capsules import CapsuleExtras, CapsuleSettings
+from takosumi.schemas.capsules import Capsule, CapsuleExtras, CapsuleSettings
 from takosumi.schemas.changes import (
     ConfigurationPlan,
     ConfigurationRequest,
     ConfigurationTarget,
+    DiscardRequest,
     ReadoptionRequest,
 )
+from takosumi.workflows import reconciler
 from takosumi.workflows.capsules import revise
 from takosumi.workflows.configuration import compatibility, tofu_version, validation, variables
 from takosumi.workflows.configuration.manifests import proposals
@@ -35,7 +37,7 @@ from takosumi.workflows.configuration.manifests.compile import (
     without_manifest_additions,
 )
 from takosumi.workflows.configuration.validation import READOPT
-from takosumi.workflows.run_requests import plan
+from takosumi.workflows.run_requests import configurations, plan
 from takosumi.workflows.services import Services
 from takosumi.workflows.snapshot_reader import read_module
 
@@ -120,18 +122,16 @@ def _with_manifest(
     return compile_proposal(proposal, target, own, values)
 
 
-def _require_changeable(db: Session, capsule: CapsuleRow, request: ConfigurationRequest) -> None:
+def _require_changeable(
+    db: Session, capsule: CapsuleRow, request: ConfigurationRequest | DiscardRequest
+) -> None:
     capsules.require_live(capsule)
     if request.expected.authority_guard != capsules.authority_guard(capsule):
         raise Conflict(
             "The Capsule changed after you read it. Read it again and send its authorityGuard.",
             reason="authority_guard_stale",
         )
-    capsules.require_idle(capsule)
-    for run in runs.of_capsule(db, capsule.id, {Stage.APPLY_QUEUED}):
-        raise Conflict(
-            f"Run {run.id} is about to be applied. Wait for it.", reason="capsule_locked"
-        )
+    configurations.require_no_apply(db, capsule)
     if revision := revise.in_flight(db, capsule.id):
         message = f"Revision plan {revision.id} is under way. Reconcile it to its end first."
         raise Conflict(message, reason="revision_in_flight")
@@ -220,10 +220,11 @@ def create(
             values,
             variables.hidden(settings, values),
             capsule.current_state_generation,
+            configurations.fallback(db, capsule)
+            or (config.id if operation == "re_adoption" else None),
         )
-        capsule = capsules.reconfigure(db, capsule, successor)
+        capsule = configurations.put_in_force(db, capsule, successor)
         intents.withdraw_outdated_failures(db, capsule.id, settings.interface_blueprints or [])
-        runs.expire_plans(db, capsule.id, "configuration_changed", "The configuration changed.")
         run = plan.start(db, s, capsule, caller.account_id, snapshot, report_id=report.id)
         activity.record(
             db,
@@ -237,3 +238,20 @@ def create(
         )
         row = install_plans.set_phase(db, install_plans.attach_plan(db, row, run), "reviewable")
         return _answer(row, replayed=False)
+
+
+def discard(
+    db: Session, caller: Caller, s: Services, capsule_id: str, request: DiscardRequest
+) -> Capsule:
+    """Goes back to the configuration that was last applied."""
+    capsule = capsules.lock(db, caller, capsule_id)
+    _require_changeable(db, capsule, request)
+    applied = db.find(RunRow, capsule.applied_run_id)
+    if applied is None or applied.install_config_id == capsule.install_config_id:
+        message = f'"{capsule.name}" has no earlier configuration that was applied.'
+        if applied:
+            message = f'The configuration of "{capsule.name}" is the one that was applied.'
+        raise Conflict(message, reason="nothing_to_discard")
+    configurations.restore(db, capsule, applied.install_config_id or "", caller.account_id)
+    reconciler.run(db, s)
+    return capsules.view(db.get(CapsuleRow, capsule.id))

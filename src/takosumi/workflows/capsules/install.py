@@ -31,7 +31,7 @@ from takosumi.schemas.installs import (
     Preflight,
 )
 from takosumi.schemas.sources import SourceCreate, bare_url
-from takosumi.workflows.capsules import coordinator, delete
+from takosumi.workflows.capsules import coordinator, delete, depend, update
 from takosumi.workflows.capsules.coordinator import Commit, Step
 from takosumi.workflows.configuration import compatibility, tofu_version, validation, variables
 from takosumi.workflows.configuration.manifests import proposals
@@ -218,6 +218,8 @@ def _create_capsule(s: Services, row: InstallPlanRow) -> Commit:
     own = _settings(request, report.module_path)
     tofu_version.provide(s, own.runner_id, own.opentofu_version)
     given = s.vault.open(row.sealed_variables or b"", row.id)
+    for need in request.dependencies or []:
+        depend.require_fit(s, row.workspace_id, [graph], need)
 
     def commit(db: Session) -> InstallPlanRow:
         needs = request.dependencies or []
@@ -254,7 +256,9 @@ def _add_capsule(
     if capsule is None:
         raise _duplicate(request)
     drift.schedule(db, capsule)
-    return capsule
+    return (
+        update.turn_on_auto_update(db, capsule, actor) if request.capsule.auto_update else capsule
+    )
 
 
 STEPS: dict[InstallPhase, Step] = {

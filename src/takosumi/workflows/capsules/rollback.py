@@ -5,6 +5,7 @@ from takosumi.ledger import access, capsules
 from takosumi.ledger.access import Action, Caller
 from takosumi.ledger.runs import views
 from takosumi.ledger.tables.capsules import CapsuleRow, ConfigRow
+from takosumi.ledger.tables.documents import PlanOptions
 from takosumi.ledger.tables.sources import SnapshotRow
 from takosumi.ledger.tables.state import StateVersionRow
 from takosumi.schemas.runs import Run
@@ -35,5 +36,6 @@ def request_rollback(s: Services, caller: Caller, version_id: str) -> Run:
         except Conflict as misfit:
             misfit.details["sourceSnapshotId"] = snapshot.id
             raise
-        run = plan.start(db, s, capsule, caller.account_id, snapshot, report_id=report.id)
+        options = PlanOptions(runner_id=config.settings.runner_id, rollback=True)
+        run = plan.start(db, s, capsule, caller.account_id, snapshot, options, report_id=report.id)
         return views.view(db, run)

@@ -21,7 +21,7 @@ def list_modules(
         source = access.load(db, caller, Action.READ, SourceRow, source_id)
         snapshot = snapshots.of_source(db, source, snapshot_id)
         rules = policy.of_workspace(db, source.workspace_id)
-    with SnapshotReader(s, snapshot) as reader:
+    with SnapshotReader(s, snapshot, snapshot.workspace_id) as reader:
         paths = module_paths(reader.tree) if only is None else [only]
         if len(paths) > s.settings.limits.modules:
             message = f"The snapshot has {len(paths)} modules. Ask for one with ?path=."

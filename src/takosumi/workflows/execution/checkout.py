@@ -78,7 +78,7 @@ def check_out(s: Services, run: RunRow, applying: PlanRow | None = None) -> Chec
     version = applying.opentofu_version if applying else settings.opentofu_version
     box = replace(s.sandbox(runner_id), tofu=tofu_version.provide(s, runner_id, version))
     folder.create()
-    with SnapshotReader(s, snapshot) as reader:
+    with SnapshotReader(s, snapshot, snapshot.workspace_id) as reader:
         module = reader.tree.resolve(settings.module_path) or settings.module_path
         workdir = Workdir(box, folder.work, repository_name(snapshot.url), reader.tree, module)
         reader.unpack(workdir.source)

@@ -6,12 +6,11 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import msgspec
-import sqlalchemy as sa
 
 from takosumi.base.database import Session
 from takosumi.base.errors import Conflict, Failure
 from takosumi.ledger import runs, state
-from takosumi.ledger.dependencies import pins
+from takosumi.ledger.dependencies import offered, pins
 from takosumi.ledger.tables.capsules import CapsuleRow
 from takosumi.ledger.tables.runs import RunRow
 from takosumi.ledger.tables.state import StateVersionRow
@@ -20,6 +19,8 @@ from takosumi.runner.tofu.state import empty_state
 from takosumi.runner.tofu.workdir import SecretFile
 from takosumi.schemas import codec
 from takosumi.workflows.services import Services
+
+_NULL = msgspec.Raw(b'{"value": null}')
 
 
 class _Outputs(msgspec.Struct):
@@ -35,14 +36,16 @@ class Injected:
 def pin(db: Session, run: RunRow, capsule: CapsuleRow) -> str | None:
     """The id of the Run's dependency snapshot."""
     try:
-        return pins.store(db, run.workspace_id, pins.current(db, capsule.id))
+        current = pins.current(db, capsule.id)
     except Conflict:
         # A Capsule can still be destroyed after its producer has gone.
         if not runs.is_destroy(run):
             raise
-        wrote_state = RunRow.capsule_id == capsule.id, RunRow.state_version_id.is_not(None)
-        last = db.first(sa.select(RunRow).where(*wrote_state).order_by(RunRow.id.desc()))
+        last = runs.last_applied(db, capsule.id, RunRow.state_version_id.is_not(None))
         return last.dependency_snapshot_id if last else None
+    if current == pins.of_run(db, run):
+        return run.dependency_snapshot_id
+    return pins.store(db, run.workspace_id, current)
 
 
 def read(s: Services, run: RunRow, graph: ModuleGraph, module_name: str) -> Injected:
@@ -53,11 +56,14 @@ def read(s: Services, run: RunRow, graph: ModuleGraph, module_name: str) -> Inje
         return msgspec.json.decode(state.document(s.blobs, version), type=_Outputs).outputs
 
     with s.database.read() as db:
-        pinned = pins.of_run(db, run)
+        pinned = [item for item in pins.of_run(db, run) if item.outputs or item.as_state]
     declared, found = {variable.name: variable for variable in graph.root.variables}, Injected()
     for item in pinned:
         variable = declared.get(item.variable)
-        outputs = {name: outputs_of(item.state_version_id)[name] for name in item.outputs}
+        outputs = {
+            name: _NULL if fingerprint == offered.NULL else outputs_of(item.state_version_id)[name]
+            for name, fingerprint in item.outputs.items()
+        }
         if item.as_state:
             name = f"states/{item.variable}.tfstate"
             document = codec.loads(empty_state()) | {"outputs": outputs}

@@ -21,17 +21,17 @@ def _is_idle_sync(db: Session, run: RunRow) -> bool:
     """Its snapshot shares the blobs of the one before it, and nothing was made from it."""
     made = db.get(SnapshotRow, run.source_snapshot_id)
     lane = made.source_id, made.ref, made.path
-    before = snapshots.latest(db, *lane, SnapshotRow.created_at < made.created_at)
+    before = snapshots.latest(db, *lane, SnapshotRow.number < made.number)
     if before is None or (before.archive_ref, before.tree_ref) != (made.archive_ref, made.tree_ref):
         return False
     users = sa.select(RunRow).filter_by(source_snapshot_id=made.id).where(RunRow.id != run.id)
-    after = snapshots.latest(db, *lane, SnapshotRow.created_at > made.created_at)
+    after = snapshots.latest(db, *lane, SnapshotRow.number > made.number)
     return after is not None and db.first(users) is None  # a report has a Run too
 
 
 def _is_idle_check(db: Session, run: RunRow) -> bool:
     later = sa.select(RunRow).filter_by(capsule_id=run.capsule_id, kind=run.kind)
-    later = later.join(PlanRow, PlanRow.id == RunRow.id).where(RunRow.created_at > run.created_at)
+    later = later.join(PlanRow, PlanRow.id == RunRow.id).where(RunRow.number > run.number)
     if db.get(PlanRow, run.id).drift_marks is not None:  # the next check would compare with it
         later = later.where(PlanRow.drift_marks.is_not(None))
     return not run.has_changes and db.first(later) is not None

@@ -6,13 +6,14 @@ from takosumi.base.database import Session
 from takosumi.base.errors import Conflict
 from takosumi.base.jobs import Jobs, fair_queue
 from takosumi.base.settings import Settings
-from takosumi.ledger import capsules, nodes, pull_requests, runs
+from takosumi.ledger import activity, capsules, nodes, pull_requests, runs
+from takosumi.ledger.capsules import following
 from takosumi.ledger.notifications.log import drop_pending
 from takosumi.ledger.runs import kinds
 from takosumi.ledger.runs.stages import REVIEWABLE, WORKING
 from takosumi.ledger.tables.capsules import CapsuleRow
 from takosumi.ledger.tables.runs import RunRow, Stage
-from takosumi.workflows.run_requests import auto_apply, dispatch
+from takosumi.workflows.run_requests import dispatch
 
 
 def resume(db: Session, jobs: Jobs, settings: Settings) -> None:
@@ -25,7 +26,12 @@ def resume(db: Session, jobs: Jobs, settings: Settings) -> None:
         reason="restored_from_backup",
     )
     for capsule in capsules.live(db, CapsuleRow.auto_update_by.is_not(None)):
-        auto_apply.turn_off(db, capsule, behind)
+        capsules.set_auto_update(db, capsule, None)
+        facts = {"reason": behind.reason, "message": behind.message}
+        activity.record(db, None, "capsule.auto_update_failed", capsule, **facts)
+    for capsule in capsules.live(db, CapsuleRow.run_group_id.is_not(None)):
+        following.set_group(db, capsule, None)
+    following.recheck_all(db)
     why = "It comes from a backup, and may have been applied since that was made."
     for run in db.all(sa.select(RunRow).where(RunRow.stage.in_(REVIEWABLE))):
         runs.expire(db, run, "plan_expired", why)

@@ -13,6 +13,7 @@ from takosumi.ledger.tables.notifications import ChannelRow, NotificationRow
 from takosumi.ledger.tables.runs import RunRow, Stage
 from takosumi.ledger.tables.sources import SourceRow
 from takosumi.ledger.tables.workspaces import WorkspaceRow
+from takosumi.schemas.conditions import CapsuleCondition
 from takosumi.schemas.notifications import (
     ChangedOutside,
     Event,
@@ -20,6 +21,7 @@ from takosumi.schemas.notifications import (
     EventType,
     Named,
     RunFacts,
+    Waiting,
 )
 from takosumi.schemas.rules import ByEnvironment
 from takosumi.workflows.services import Services
@@ -36,15 +38,27 @@ def about_workspace(db: Session, workspace_id: str) -> EventData:
     )
 
 
-def _listeners(db: Session, run: RunRow, type: EventType) -> list[ChannelRow]:
+def _channels(db: Session, about: RunRow | CapsuleRow, type: EventType) -> list[ChannelRow]:
     return [
         channel
-        for channel in notifications.of_workspace(db, run.workspace_id)
+        for channel in notifications.of_workspace(db, about.workspace_id)
         if channel.enabled
-        and kinds.of(run).notifies
         and type in channel.events
-        and ByEnvironment(environments=channel.environments).covers(run.environment or "")
+        and ByEnvironment(environments=channel.environments).covers(about.environment or "")
     ]
+
+
+def _listeners(db: Session, run: RunRow, type: EventType) -> list[ChannelRow]:
+    return _channels(db, run, type) if kinds.of(run).notifies else []
+
+
+def _send(
+    db: Session, s: Services, channels: list[ChannelRow], type: EventType, data: EventData
+) -> None:
+    for channel in channels:
+        row = log.add(db, channel, Event(type=type, timestamp=now(), data=data))
+        if row.status == "pending":
+            enqueue(db, s, row)
 
 
 def notify(
@@ -59,10 +73,26 @@ def notify(
     data.run = RunFacts.model_validate(views.brief(run), from_attributes=True)
     data.changed_outside = outside
     data.url = f"{s.public_url}/runs/{run.id}" if s.public_url else None
-    for channel in channels:
-        row = log.add(db, channel, Event(type=type, timestamp=now(), data=data))
-        if row.status == "pending":
-            enqueue(db, s, row)
+    _send(db, s, channels, type, data)
+
+
+def capsule_waiting(
+    db: Session,
+    s: Services,
+    capsule: CapsuleRow,
+    condition: CapsuleCondition,
+    told_by: EventType | None,
+) -> None:
+    """Not to a channel that takes `told_by`, the event of the Run that it waits for."""
+    channels = [c for c in _channels(db, capsule, "capsule.waiting") if told_by not in c.events]
+    if channels:
+        data = about_workspace(db, capsule.workspace_id)
+        data.capsule = Named.of(capsule)
+        data.waiting = Waiting(
+            reason=condition.reason, environment=capsule.environment, commit=condition.commit
+        )
+        data.url = f"{s.public_url}/capsules/{capsule.id}" if s.public_url else None
+        _send(db, s, channels, "capsule.waiting", data)
 
 
 def previous_run(db: Session, run: RunRow, *where: sa.ColumnElement[bool]) -> RunRow | None:
@@ -70,7 +100,7 @@ def previous_run(db: Session, run: RunRow, *where: sa.ColumnElement[bool]) -> Ru
     same = sa.select(RunRow).filter_by(kind=run.kind, capsule_id=run.capsule_id)
     if run.capsule_id is None:
         same = same.filter_by(workspace_id=run.workspace_id, source_id=run.source_id, ref=run.ref)
-    newest = RunRow.created_at.desc(), RunRow.id.desc()
+    newest = (RunRow.number if run.capsule_id else RunRow.created_at).desc(), RunRow.id.desc()
     return db.first(same.where(RunRow.id != run.id, *where).order_by(*newest))
 
 

@@ -18,7 +18,11 @@ _NOUNS = {
     "restore": "state edit",
     "source_sync": "sync",
 }
-TONES: dict[str, Tone] = {"run.failed": "failure", "drift.appeared": "warning"}
+TONES: dict[str, Tone] = {
+    "run.failed": "failure",
+    "drift.appeared": "warning",
+    "capsule.waiting": "warning",
+}
 
 
 def _inert(name: str) -> str:
@@ -28,6 +32,8 @@ def _inert(name: str) -> str:
 def title(event: Event) -> str:
     data = event.data
     subject = data.capsule or data.source
+    if data.waiting and subject:
+        return f"{_inert(subject.name)} in {_inert(data.waiting.environment)} is not up to date"
     if data.run is None or subject is None:
         return "This is a test from Takosumi"
     name = _inert(subject.name)
@@ -58,6 +64,12 @@ def body(event: Event) -> str:
     lines = [f"Workspace: {_inert(data.workspace.name)}"]
     if data.changed_outside:
         lines.append(f"Resources changed outside OpenTofu: {data.changed_outside.count}")
+    if data.waiting:
+        lines += [f"Commit: {_inert(data.waiting.commit[:10])}"] if data.waiting.commit else []
+        lines += [
+            f"Cause: {_inert(data.waiting.reason).replace('-', ' ')}",
+            *filter(None, [data.url]),
+        ]
     if data.run:
         lines += [*_facts(data.run), data.url or f"Run: {data.run.id}"]
     return "\n".join(lines)

@@ -49,7 +49,7 @@ def record(db: Session, s: Services, run: RunRow, diff: PlanDiff) -> None:
     results.save_drift_marks(db, run, marks)
     counted = sa.exists().where(PlanRow.id == RunRow.id, PlanRow.drift_marks.is_not(None))
     since = [
-        RunRow.created_at >= (applied or capsule).created_at,
+        RunRow.number > (applied.number if applied else 0),
         RunRow.base_state_generation > ((applied and applied.base_state_generation) or 0),
     ]
     last = events.previous_run(db, run, counted, *since)

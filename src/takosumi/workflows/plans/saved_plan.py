@@ -24,13 +24,12 @@ from takosumi.schemas.diff import PlanDiff, PlanDiffEnvelope
 from takosumi.schemas.rules import Finding, status_of
 from takosumi.schemas.runs import ApplyExpected, PlanResource
 from takosumi.secrecy.net import Secret
-from takosumi.workflows import run_lifecycle
+from takosumi.workflows import reconciler, run_lifecycle
 from takosumi.workflows.configuration import compatibility, workload_identity
 from takosumi.workflows.execution.checkout import Checkout
 from takosumi.workflows.notifications import events
 from takosumi.workflows.plans import drift_findings
 from takosumi.workflows.plans.rules import Evaluation
-from takosumi.workflows.run_requests import auto_apply
 from takosumi.workflows.run_requests.outdated_plans import why_outdated
 from takosumi.workflows.services import Services
 
@@ -135,7 +134,7 @@ def save(
             return
         runs.audit(db, run, "policy_evaluated", status=run.policy_status)
         _offer(db, run, providers)
-        auto_apply.apply_if_harmless(db, s, db.get(RunRow, run.id))
+        reconciler.run(db, s)  # auto-update may apply it, and then nobody is asked to
         if kind.health_signal == "drift":
             drift_findings.record(db, s, db.get(RunRow, run.id), diff)
         else:
@@ -151,7 +150,7 @@ def _offer(db: Session, run: RunRow, providers: Providers) -> None:
     else:
         why = f"Run {run.id} is a newer plan."
         for older in runs.open_plans(db, capsule.id) if kinds.of(run).supersedes else []:
-            runs.expire(db, older, "plan_superseded", why)
+            runs.supersede(db, older, why)
         runs.move(db, run, Stage.AWAITING_APPROVAL if run.review else Stage.PLANNED)
         capsules.pin_new_providers(db, capsule, providers.lock)
 

@@ -117,7 +117,7 @@ def build(s: Services, run: RunRow, checkout: Checkout, masker: Masker) -> None:
     deadline = time.monotonic() + box.profile.time_limit_seconds
     with (
         files.scratch(s.settings.scratch_dir) as folder,
-        SnapshotReader(s, checkout.snapshot) as reader,
+        SnapshotReader(s, checkout.snapshot, checkout.snapshot.workspace_id) as reader,
     ):
         work = folder.resolve() / "work"
         source = reader.unpack(work / workdir.source_name)

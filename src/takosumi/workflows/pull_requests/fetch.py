@@ -1,7 +1,5 @@
 """The job that fetches a pull request's commit, and starts a Run for each Capsule it touches."""
 
-import posixpath
-
 import structlog
 
 from takosumi.base.database import Session
@@ -9,19 +7,17 @@ from takosumi.base.errors import Failure, Refusal
 from takosumi.base.retry import safe_summary
 from takosumi.integrations.forges import FORGES
 from takosumi.ledger import capsules, pull_requests, runs
-from takosumi.ledger.capsules import configs
 from takosumi.ledger.runs import results
 from takosumi.ledger.sources import snapshots
-from takosumi.ledger.tables.capsules import CapsuleRow
+from takosumi.ledger.tables.capsules import CapsuleRow, ConfigRow
 from takosumi.ledger.tables.documents import SyncOptions
 from takosumi.ledger.tables.pull_requests import PullRequestRow
 from takosumi.ledger.tables.runs import Stage
 from takosumi.ledger.tables.sources import SnapshotRow, SourceRow
 from takosumi.runner.git.mirror import Changes, Mirror
-from takosumi.runner.scan.touched import is_touched
-from takosumi.schemas.capsules import CapsuleSettings
 from takosumi.schemas.manifest import MANIFEST
 from takosumi.schemas.runs import PullRequestRef
+from takosumi.workflows.affected import is_affected
 from takosumi.workflows.pull_requests import lifecycle, links
 from takosumi.workflows.run_requests import plan
 from takosumi.workflows.services import Services
@@ -43,7 +39,7 @@ def fetch_and_plan(s: Services, id: str) -> None:
         tracking = lifecycle.tracking_capsules(
             db, source.id, row.base_ref or "", row.is_base_default
         )
-        settings = {capsule.id: configs.settings_of(db, capsule) for capsule in tracking}
+        configs = {row.id: db.get(ConfigRow, row.install_config_id) for row in tracking}
     # A mirror of its own: no sync waits for it, or can be handed a stranger's commit from it.
     mirror, commit = sync.mirror_named(s, f"{source.id}-pulls"), row.head_commit or ""
     try:
@@ -53,7 +49,7 @@ def fetch_and_plan(s: Services, id: str) -> None:
         return _fetch_failed(s, row, failure)
     touched, errors = dict[str, SnapshotRow](), []
     for path in sorted({capsule.lane_path for capsule in tracking}):
-        lane = {c.id: settings[c.id] for c in tracking if c.lane_path == path}
+        lane = {c.id: configs[c.id] for c in tracking if c.lane_path == path}
         try:
             touched |= _touched(s, mirror, row, source, ref, path, lane, changes)
         except Failure as failure:  # the Capsules of other paths can still be planned
@@ -78,14 +74,17 @@ def _touched(
     source: SourceRow,
     ref: str,
     path: str,
-    lane: dict[str, CapsuleSettings],
+    lane: dict[str, ConfigRow],
     changes: Changes,
 ) -> dict[str, SnapshotRow]:
-    """The snapshot to plan, for those of one path's Capsules whose files have changed."""
+    """The snapshot to plan, for those of one path's Capsules that the change can affect."""
     prefix, commit = "" if path == "." else f"{path}/", row.head_commit or ""
     changed = [name.removeprefix(prefix) for name in changes.paths if name.startswith(prefix)]
-    proposed = {id for id, item in lane.items() if item.manifest and MANIFEST in changes.paths}
-    if not (changed or proposed or any(prefix.startswith(f"{name}/") for name in changes.paths)):
+    has_manifest = MANIFEST in changes.paths
+    # The path has become a link, or the rules for checking it out have changed.
+    above = {name.removesuffix(".gitattributes").rstrip("/") for name in changes.paths}
+    is_moved = bool(prefix) and any(prefix.startswith(f"{name}/".lstrip("/")) for name in above)
+    if not (changed or has_manifest or is_moved):
         return {}
     with mirror.locked():
         content = sync.content_of(s, mirror, source, commit, path)
@@ -102,16 +101,12 @@ def _touched(
         )
         snapshot = snapshots.add(db, source, run, content, pull_request_id=row.id)
         results.finish_sync(db, runs.move(db, run, Stage.RUNNING), snapshot)
-    with SnapshotReader(s, snapshot) as reader:
-
-        def is_affected(settings: CapsuleSettings) -> bool:
-            if settings.source_build:  # a build may read any file
-                return bool(changed)
-            module = settings.module_path
-            files = [*settings.var_files, *(posixpath.join(module, n) for n in settings.var_files)]
-            return is_touched(reader.graph(module), reader.source, changed, [module, *files])
-
-        return {id: snapshot for id, item in lane.items() if id in proposed or is_affected(item)}
+    with SnapshotReader(s, snapshot, snapshot.workspace_id) as reader:
+        return {
+            id: snapshot
+            for id, config in lane.items()
+            if is_moved or is_affected(s, reader, config, changed, manifest=has_manifest)
+        }
 
 
 def _start(

@@ -12,7 +12,7 @@ from takosumi.ledger.workspaces import policy
 from takosumi.schemas.capsules import ApplyEnvelope
 from takosumi.schemas.runs import ApplyRequest, Remark, Run
 from takosumi.workflows.configuration import oidc_client
-from takosumi.workflows.run_requests import dispatch, pending_state_edits
+from takosumi.workflows.run_requests import dispatch, holds, pending_state_edits
 from takosumi.workflows.run_requests.outdated_plans import why_outdated
 from takosumi.workflows.services import Services
 
@@ -34,6 +34,7 @@ def require_applicable(db: Session, run: RunRow, *, once_approved: bool = False)
         raise Conflict(f"{moved[1]} The plan is out of date: plan again.", reason=moved[0])
     require_acknowledged(db, capsule)
     capsules.require_idle(capsule)
+    holds.require_not_held(db, run, capsule)
     plan = db.get(PlanRow, run.id)
     policy.require_judged(db, run.workspace_id, capsule.environment, plan.judged_by)
     if not once_approved:

@@ -1,12 +1,14 @@
 """Asking for a plan. `plans.planning` is the job that makes it."""
 
+from contextlib import suppress
+
 from takosumi.base.database import Session
 from takosumi.base.errors import Conflict
 from takosumi.ledger import access, activity, capsules, connections, runs, state
 from takosumi.ledger.access import Action, Caller
 from takosumi.ledger.capsules import configs
 from takosumi.ledger.dependencies import pins
-from takosumi.ledger.runs import kinds, views
+from takosumi.ledger.runs import kinds, results, views
 from takosumi.ledger.sources import snapshots
 from takosumi.ledger.tables.capsules import CapsuleRow, ConfigRow
 from takosumi.ledger.tables.documents import PlanOptions
@@ -15,28 +17,42 @@ from takosumi.ledger.tables.sources import ReportRow, SnapshotRow
 from takosumi.schemas.capsules import DestroyRequest, PlanRequest
 from takosumi.schemas.runs import PullRequestRef, Run
 from takosumi.workflows.configuration import compatibility
-from takosumi.workflows.run_requests import dispatch
+from takosumi.workflows.run_requests import dispatch, holds
 from takosumi.workflows.services import Services
 
 
 def deployed_snapshot(db: Session, capsule: CapsuleRow) -> SnapshotRow:
     """The code that the state belongs to, unless a re-adoption has chosen other code since."""
     version, config = state.current(db, capsule), db.get(ConfigRow, capsule.install_config_id)
-    if version and version.source_snapshot_id and version.generation > config.state_generation:
-        return db.get(SnapshotRow, version.source_snapshot_id)
-    report = db.get(ReportRow, config.compatibility_report_id)
-    return db.get(SnapshotRow, report.source_snapshot_id)
+    if (
+        not (version and version.source_snapshot_id)
+        or version.generation <= config.state_generation
+    ):
+        return db.get(
+            SnapshotRow, db.get(ReportRow, config.compatibility_report_id).source_snapshot_id
+        )
+    applied = db.find(RunRow, capsule.applied_run_id)
+    # A refresh or a state edit may have been made under a re-adoption that was then discarded.
+    is_settled = applied and applied.install_config_id == config.id and not version.partial
+    return db.get(SnapshotRow, (applied if applied and is_settled else version).source_snapshot_id)
 
 
 def next_snapshot(db: Session, capsule: CapsuleRow) -> SnapshotRow:
-    """The newest on the Capsule's lane, unless an apply was left half done."""
-    version = state.current(db, capsule)
-    latest = snapshots.latest(db, capsule.source_id, capsule.lane_ref, capsule.lane_path)
-    return (
-        deployed_snapshot(db, capsule)
-        if latest is None or (version and version.partial)
-        else latest
-    )
+    return snapshots.head(db, capsule) or deployed_snapshot(db, capsule)
+
+
+def _goes_back(db: Session, capsule: CapsuleRow, snapshot: SnapshotRow) -> bool:
+    adopted = snapshots.adopted(db, capsule)
+    is_older = adopted and snapshot.number < adopted.number
+    return bool(adopted and is_older and not snapshots.are_alike(capsule, adopted, snapshot))
+
+
+def _group_to_join(db: Session, capsule: CapsuleRow, snapshot: SnapshotRow) -> str | None:
+    """A plan of the newest code takes the Capsule's place in an update that is still open."""
+    if capsule.run_group_id is None or holds.failed_producer(db, capsule, capsule.run_group_id):
+        return None
+    is_newest = snapshots.are_alike(capsule, snapshot, next_snapshot(db, capsule))
+    return capsule.run_group_id if is_newest and snapshot.ref == capsule.lane_ref else None
 
 
 def runner_of(db: Session, capsule: CapsuleRow) -> str:
@@ -80,6 +96,11 @@ def enqueue(
 ) -> RunRow:
     """Pins the code and the configuration. The job pins state and Dependencies when it begins."""
     options = options or PlanOptions(runner_id=runner_of(db, capsule))
+    if kinds.KINDS[kind].deploys and options.mode == "plan":
+        if _goes_back(db, capsule, snapshot):
+            options = options.model_copy(update={"rollback": True})
+        if not (options.target or options.rollback):
+            group_id = group_id or _group_to_join(db, capsule, snapshot)
     run = runs.create(
         db,
         kind,
@@ -97,7 +118,15 @@ def enqueue(
     else:
         activity.record(db, actor, "run.plan_created", run, capsuleId=capsule.id, mode=options.mode)
     dispatch.enqueue(db, s.jobs, s.settings, run)
-    return run
+    return _note_target(db, run, capsule) if options.automatic or group_id else run
+
+
+def _note_target(db: Session, run: RunRow, capsule: CapsuleRow) -> RunRow:
+    """So that the reconciler knows what it was for, even if its job never begins."""
+    with suppress(Conflict):
+        pinned = pins.store(db, run.workspace_id, pins.current(db, capsule.id))
+        results.pin_dependencies(db, run, pinned)
+    return results.pin_state(db, run, capsule)
 
 
 def _reported_snapshot(db: Session, capsule: CapsuleRow, report_id: str) -> SnapshotRow:

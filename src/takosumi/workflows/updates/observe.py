@@ -6,25 +6,22 @@ import sqlalchemy as sa
 
 from takosumi.base.database import Session
 from takosumi.base.ids import digest, now
-from takosumi.ledger import capsules, runs, sources
-from takosumi.ledger.tables.capsules import CapsuleRow
+from takosumi.ledger import runs, sources
 from takosumi.ledger.tables.sources import DeliveryRow, SourceRow
 from takosumi.ledger.tables.workspaces import WorkspaceRow
 from takosumi.schemas.sources import WebhookDelivery
 from takosumi.workflows.services import Services
 from takosumi.workflows.updates import sync
 
+_CLOCK_SLACK = timedelta(minutes=1)  # between machines
+
 
 def _observe(db: Session, s: Services, source: SourceRow) -> list[str]:
-    lanes = [(source.default_ref, source.default_path)]
-    if source.auto_sync:
-        adopted = CapsuleRow.adopted_source_revision.is_not(None)
-        followers = capsules.live(db, CapsuleRow.source_id == source.id, adopted)
-        lanes += [(capsule.lane_ref, capsule.lane_path) for capsule in followers]
     sources.mark_observed(db, source)
-    return [
-        sync.start(db, s, source, *lane, "observe", runs.SYSTEM).id for lane in dict.fromkeys(lanes)
-    ]
+    if source.auto_sync:
+        return [run.id for run in sync.start_all(db, s, source, "observe", runs.SYSTEM)]
+    default = source.default_ref, source.default_path
+    return [sync.start(db, s, source, *default, "observe", runs.SYSTEM).id]
 
 
 def delivery_key(source_id: str, delivery_id: str | None) -> str | None:
@@ -44,8 +41,10 @@ def deliver(db: Session, s: Services, source_id: str, delivery_id: str | None) -
 
 def sync_due_sources(s: Services) -> None:
     """Any number of workers may call it: the row lock lets one of them take each Source."""
-    cutoff = now() - timedelta(seconds=s.settings.auto_sync_seconds)
-    is_due = SourceRow.observed_at.is_(None) | (SourceRow.observed_at <= cutoff)
+    period = timedelta(seconds=s.settings.auto_sync_seconds)
+    # A look that lies in the future was made before the clock stepped back.
+    is_recent = SourceRow.observed_at.between(now() - period, now() + min(period, _CLOCK_SLACK))
+    is_due = SourceRow.observed_at.is_(None) | ~is_recent
     due = sa.select(SourceRow).where(SourceRow.auto_sync, SourceRow.status != "disabled", is_due)
     archived = sa.select(WorkspaceRow.id).where(WorkspaceRow.archived_at.is_not(None))
     with s.database.read() as db:

@@ -9,6 +9,7 @@ from takosumi.base.database import Session
 from takosumi.base.errors import Conflict, Invalid
 from takosumi.base.git_url import GitUrl
 from takosumi.base.ids import file_digest
+from takosumi.base.jobs import fair_queue
 from takosumi.ledger import access, activity, capsules, connections, runs, sources
 from takosumi.ledger.access import Action, Caller
 from takosumi.ledger.capsules import configs
@@ -25,11 +26,11 @@ from takosumi.runner.git.snapshot import take_snapshot
 from takosumi.schemas import codec
 from takosumi.schemas.runs import SourceSyncRun
 from takosumi.schemas.sources import SyncIntent, SyncRequest
-from takosumi.workflows import run_lifecycle, staleness
+from takosumi.workflows import run_lifecycle
 from takosumi.workflows.run_requests import dispatch
 from takosumi.workflows.services import Services
 from takosumi.workflows.snapshot_reader import read_module
-from takosumi.workflows.updates import auto_update
+from takosumi.workflows.updates import lanes
 
 
 def request_sync(
@@ -46,19 +47,44 @@ def request_sync(
     ref = request.ref or ref
     if request.expected_ref not in (None, ref):
         raise Conflict(f'The ref is now "{ref}". Read it again.', reason="source_ref_changed")
-    return views.sync_view(db, start(db, s, source, ref, path, request.intent, caller.account_id))
+    if request.ref or request.capsule_id:
+        run = start(db, s, source, ref, path, request.intent, caller.account_id)
+    else:
+        run = start_all(db, s, source, request.intent, caller.account_id)[0]
+    return views.sync_view(db, run)
+
+
+def start_all(
+    db: Session, s: Services, source: SourceRow, intent: SyncIntent, actor: str
+) -> list[RunRow]:
+    """The default lane's Run is the first in the list, and the last to end."""
+    default = source.default_ref, source.default_path
+    followers = capsules.live(db, CapsuleRow.source_id == source.id)
+    others = sorted({(capsule.lane_ref, capsule.lane_path) for capsule in followers} - {default})
+    started = [start(db, s, source, *lane, intent, actor) for lane in others]
+    return [start(db, s, source, *default, intent, actor, last=bool(others)), *started]
 
 
 def start(
-    db: Session, s: Services, source: SourceRow, ref: str, path: str, intent: SyncIntent, actor: str
+    db: Session,
+    s: Services,
+    source: SourceRow,
+    ref: str,
+    path: str,
+    intent: SyncIntent,
+    actor: str,
+    *,
+    last: bool = False,
 ) -> RunRow:
     """A sync that has not begun is shared. One that has may already have missed a push."""
     sources.require_enabled(db.get(SourceRow, source.id, lock=True))
     options = SyncOptions(path=path, intent=intent)
-    waiting = sa.select(RunRow).where(
-        RunRow.source_id == source.id, RunRow.stage == Stage.QUEUED, RunRow.kind == "source_sync"
+    waiting = sa.select(RunRow).filter_by(
+        source_id=source.id, stage=Stage.QUEUED, kind="source_sync"
     )
-    for run in db.all(waiting):
+    for run in db.all(
+        waiting.filter_by(id=fair_queue.last_subject(db, source.id)) if last else waiting
+    ):
         if (run.ref, run.options) == (ref, options):
             return run
     run = runs.create(
@@ -101,14 +127,15 @@ def run_sync(s: Services, run_id: str) -> None:
     with mirror.locked():
         commit = mirror.fetch(remote, run.ref or "HEAD", run_lifecycle.CancelWatch(s, run.id))
         content = content_of(s, mirror, source, commit, options.path)
+    compared = lanes.compare(s, run, content)
     with s.database.write() as db:
         run = run_lifecycle.require_claimed(s, db, run_id)
+        affected = lanes.record_head(db, run, content, compared)
         snapshot = snapshots.add(db, source, run, content)
         results.finish_sync(db, run, snapshot)
         activity.record(db, run.created_by, "source.synced", source, run.id, commit=commit)
-        behind = _tell_lane(db, s, run, snapshot)
-    if options.intent == "manual_plan" and len(behind) == 1:
-        _scan_ahead(s, behind[0], snapshot)
+    if options.intent == "manual_plan" and len(affected) == 1:
+        _scan_ahead(s, affected[0], snapshot)
 
 
 def _scan_ahead(s: Services, capsule: CapsuleRow, snapshot: SnapshotRow) -> None:
@@ -117,20 +144,6 @@ def _scan_ahead(s: Services, capsule: CapsuleRow, snapshot: SnapshotRow) -> None
         settings = configs.settings_of(db, capsule)
     with suppress(*run_lifecycle.EXPECTED):
         read_module(s, snapshot, settings.module_path)
-
-
-def _tell_lane(db: Session, s: Services, run: RunRow, snapshot: SnapshotRow) -> list[CapsuleRow]:
-    """Returns the Capsules that are stale."""
-    stale, lane = [], (CapsuleRow.lane_ref == snapshot.ref, CapsuleRow.lane_path == snapshot.path)
-    for follower in capsules.live(db, CapsuleRow.source_id == snapshot.source_id, *lane):
-        capsule = staleness.refresh(db, follower.id, run.id)
-        is_observed = (
-            runs.options_of(run, SyncOptions).intent == "observe" and capsule.status == "stale"
-        )
-        if is_observed and staleness.is_behind_lane(db, capsule):
-            auto_update.start(db, s, capsule, snapshot)
-        stale += [capsule] if capsule.status == "stale" else []
-    return stale
 
 
 def content_of(

@@ -92,6 +92,8 @@ def show_progress(
 @routes.get("/capsules/{id}/edit")
 def edit(visit: Visit, id: str, module: str = "", manifest: str = "") -> Response:
     now = visit.read(edits.current_configuration, visit.s, id)
+    if now.needs_fix and now.newest.resolved_commit != now.deployed.resolved_commit:
+        return redirect(f"/capsules/{id}/re-adopt")
     place = context_of(visit, now.capsule.workspace_id)
     module_form = (
         _module_form(visit, now, now.deployed.id, module, manifest) if place.can_write else None
@@ -137,10 +139,8 @@ def _request(
         provider_bindings=reading.bindings,
         expected=Expected(authority_guard=capsules.authority_guard(now.capsule)),
     )
-    is_same_code = (found.snapshot.id, found.module.path) == (
-        now.deployed.id,
-        now.config.module_path,
-    )
+    code = found.snapshot.ref, found.snapshot.resolved_commit, found.module.path
+    is_same_code = code == (now.deployed.ref, now.deployed.resolved_commit, now.config.module_path)
     is_unasked = module_form.proposal and touched - {
         q.name for q in module_form.questions if q.asked
     }

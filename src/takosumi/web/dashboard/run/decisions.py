@@ -3,15 +3,21 @@
 from collections.abc import Callable
 
 from fastapi import Response
+from fastapi.concurrency import run_in_threadpool
 
+from takosumi.base.errors import Conflict
 from takosumi.ledger import runs
-from takosumi.schemas.runs import ApplyRequest, ApproveRequest, Remark
+from takosumi.ledger.runs import views
+from takosumi.schemas.runs import ApplyRequest, ApproveRequest, Remark, Run
+from takosumi.schemas.sources import SyncRequest
+from takosumi.web.dashboard import fetching
 from takosumi.web.dashboard.frame import form_errors
 from takosumi.web.dashboard.run.page import run_page
 from takosumi.web.pages.rendering import redirect
 from takosumi.web.pages.routing import Visit, router
 from takosumi.workflows.run_requests import apply as applies
-from takosumi.workflows.run_requests.replan import plan_again
+from takosumi.workflows.run_requests import replan
+from takosumi.workflows.updates import sync
 
 routes = router()
 
@@ -58,6 +64,21 @@ def acknowledge(visit: Visit, id: str) -> Response:
     return _decide(visit, id, act)
 
 
+def _fetch_newest(visit: Visit, id: str) -> Run | None:
+    run = visit.read(views.get, id)
+    if visit.field("same") or not visit.read(replan.takes_newest, id):
+        return None
+    request = SyncRequest(intent="manual_plan", capsule_id=run.capsule_id, ref=run.ref)
+    return visit.write(sync.request_sync, visit.s, run.source_id or "", request)
+
+
 @routes.post("/runs/{id}/again")
-def again(visit: Visit, id: str) -> Response:
-    return _decide(visit, id, lambda: visit.write(plan_again, visit.s, id).id)
+async def again(visit: Visit, id: str) -> Response:
+    with form_errors(visit) as problems:
+        if fetch := await run_in_threadpool(_fetch_newest, visit, id):
+            fetch = await fetching.ended(visit, fetch)
+            if fetch.status != "succeeded":
+                raise Conflict(fetch.error or "The newest commit is still being fetched.")
+        run = await run_in_threadpool(visit.write, replan.plan_again, visit.s, id, bool(fetch))
+        return redirect(f"/runs/{run.id}")
+    return await run_in_threadpool(run_page, visit, id, problems)

@@ -109,6 +109,6 @@ def add_dependency(visit: Visit, handle: str) -> Response:
     producer, consumer = visit.field("producer"), visit.field("consumer")
     with form_errors(visit) as problems:
         ends = visit.read(dependency_graph.ends, place.workspace.id, producer, consumer)
-        visit.write(depend.add, consumer, _request(visit, producer, ends))
+        depend.add(visit.s, visit.caller, consumer, _request(visit, producer, ends))
         return redirect(f"{place.url}/graph?done=added")
     return _mapping_form(visit, place, producer, consumer, problems)

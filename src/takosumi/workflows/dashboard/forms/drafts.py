@@ -16,7 +16,7 @@ from takosumi.ledger.tables.state import StateImportRow
 from takosumi.schemas.capsules import DEFAULT_CONFIG_ID
 from takosumi.schemas.installs import InstallRequest, Preflight
 from takosumi.schemas.modules import CompatibilityRequest
-from takosumi.schemas.sources import SourceCreate, SourcePatch
+from takosumi.schemas.sources import SourceCreate
 from takosumi.workflows.capsules import coordinator, install
 from takosumi.workflows.configuration import compatibility
 from takosumi.workflows.dashboard.forms import secret_variables
@@ -114,8 +114,6 @@ def finish(s: Services, caller: Caller, draft_id: str, plan_id: str) -> str:
     with s.database.write() as db:
         row = drafts.load(db, caller, draft_id, lock=True)
         if plan.plan_run_id:
-            if request.capsule.auto_update and row.plan_run_id is None:
-                sources.update(db, caller, row.source_id, SourcePatch(auto_sync=True))
             drafts.mark_installed(db, row, plan.plan_run_id)
             return plan.plan_run_id
         if row.install_plan_id == plan.id:

@@ -32,6 +32,11 @@ class CurrentConfiguration:
     supplied: list[str]  # the variables that Dependencies set
     revision: InstallPlanRow | None  # one that is under way
 
+    @property
+    def needs_fix(self) -> bool:
+        """Its own commit has never been applied in full, so a newer one is the one to edit."""
+        return self.capsule.status in ("pending", "error") and self.newest.ref == self.deployed.ref
+
 
 def current_configuration(
     db: Session, caller: Caller, s: Services, capsule_id: str
@@ -44,8 +49,7 @@ def current_configuration(
         source=db.get(SourceRow, capsule.source_id),
         config=configs.get(db, caller, s.vault, capsule.install_config_id),
         deployed=deployed,
-        newest=snapshots.latest(db, capsule.source_id, capsule.lane_ref, capsule.lane_path)
-        or deployed,
+        newest=plan.next_snapshot(db, capsule),
         supplied=validation.supplied_to(db, capsule.id),
         revision=revise.in_flight(db, capsule.id),
     )

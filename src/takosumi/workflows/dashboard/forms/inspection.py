@@ -42,7 +42,7 @@ def inspect_module(
     with s.database.read() as db:
         snapshot = adoptable(access.load(db, caller, Action.WRITE, SnapshotRow, snapshot_id))
         rules = policy.of_workspace(db, snapshot.workspace_id)
-    with SnapshotReader(s, snapshot) as reader:
+    with SnapshotReader(s, snapshot, snapshot.workspace_id) as reader:
         graph = reader.graph(path)
     module = describe(graph).model_copy(update={"manifest": proposals.judged(graph, rules)})
     found = [*graph.diagnostics, *policy.violations(rules, validation.module_facts(graph))]

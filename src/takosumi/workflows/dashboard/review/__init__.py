@@ -24,7 +24,14 @@ from takosumi.schemas.runs import AuditEvent, Run
 from takosumi.schemas.sources import Source
 from takosumi.schemas.state import Output
 from takosumi.workflows.run_requests import apply as applies
+from takosumi.workflows.run_requests import replan
 from takosumi.workflows.services import Services
+
+
+@dataclass(frozen=True)
+class Again:
+    same_commit: str
+    wants_newest: bool
 
 
 @dataclass(frozen=True)
@@ -38,6 +45,7 @@ class Review:
     before: Run | None  # the Run that left the state which this one starts from
     new_inputs: bool  # a Dependency gives other values than it gave that Run
     newer: Run | None  # the Capsule's latest plan, if this is not it
+    again: Again | None  # what repeating it would plan
     obstacle: Refusal | None
     diagnostics: list[Diagnostic]
     events: list[AuditEvent]
@@ -60,7 +68,7 @@ class Review:
 
 
 def _inputs(db: Session, run: RunRow) -> dict[str, dict[str, str]]:
-    return {pin.variable: pin.outputs for pin in pins.of_run(db, run)}
+    return pins.values(pins.of_run(db, run))
 
 
 def _newer(db: Session, run: RunRow) -> Run | None:
@@ -68,10 +76,14 @@ def _newer(db: Session, run: RunRow) -> Run | None:
         RunRow.capsule_id == run.capsule_id,
         RunRow.kind.in_(kinds.DEPLOYING),
         RunRow.stage != Stage.CANCELLED,
-        RunRow.created_at > run.created_at,
+        RunRow.number > run.number,
     )
-    found = db.first(query.order_by(RunRow.created_at.desc()))
+    found = db.first(query.order_by(RunRow.number.desc()))
     return views.brief(found) if found else None
+
+
+def _again(db: Session, run: RunRow) -> Again:
+    return Again(replan.same_snapshot(db, run).resolved_commit, replan.wants_newest(db, run))
 
 
 def read(db: Session, caller: Caller, s: Services, run_id: str) -> Review:
@@ -92,6 +104,7 @@ def read(db: Session, caller: Caller, s: Services, run_id: str) -> Review:
         before=views.brief(before) if before else None,
         new_inputs=bool(before and run.plan_digest and _inputs(db, before) != _inputs(db, run)),
         newer=_newer(db, run) if is_planned and not run.pull_request else None,
+        again=_again(db, run) if is_planned else None,
         obstacle=applies.why_not_applicable(db, s, run) if stage in REVIEWABLE else None,
         diagnostics=logs.diagnostics(db, s.vault, run.id),
         events=views.audit_events(db, caller, run.id),

@@ -55,7 +55,7 @@ def read(db: Session, caller: Caller, s: Services, group_id: str, page: int) -> 
     order = [(id, number) for number, layer in enumerate(group.layers, 1) for id in layer]
     layers = dict(order[(page - 1) * PAGE : page * PAGE])
     query = sa.select(RunRow).where(RunRow.run_group_id == group.id, RunRow.capsule_id.in_(layers))
-    newest = {run.capsule_id: run for run in db.all(query.order_by(RunRow.id))}
+    newest = {run.capsule_id: run for run in db.all(query.order_by(RunRow.number))}
     rows, members = [newest[id] for id in layers], []
     for layer, run, entry in zip(layers.values(), rows, listing.entries(db, rows), strict=True):
         stage = reviews.stage_now(db, run)

@@ -12,14 +12,14 @@ from takosumi.ledger import access, interfaces
 from takosumi.ledger.access import Action, Caller
 from takosumi.ledger.runs import views
 from takosumi.ledger.runs.stages import PLAN_LIFE
-from takosumi.ledger.tables.capsules import CapsuleRow
+from takosumi.ledger.tables.capsules import NEEDS_PERSON, CapsuleRow
 from takosumi.ledger.tables.interfaces import OPENS, BindingRow, IntentRow, InterfaceRow
 from takosumi.ledger.tables.runs import ALERTING, TO_REVIEW, UNSETTLED, RunRow
 from takosumi.schemas.interfaces import Delivery
 from takosumi.schemas.profiles import UI_SURFACE, icon_of
 from takosumi.schemas.runs import Run
 
-Need = Literal["unsettled", "failure", "review", "drift", "unmade", "stale"]
+Need = Literal["unsettled", "failure", "review", "drift", "unmade", "stale", "waiting"]
 MOST = 99  # counting stops just past it
 LAUNCHERS = 24
 
@@ -50,13 +50,15 @@ def _sources() -> dict[Need, tuple[type[Any], Any, list[Any]]]:
     """The table, the order and the conditions of each, the most urgent first."""
     newest, is_fresh = RunRow.id.desc(), RunRow.planned_at > now() - PLAN_LIFE
     failed = [ALERTING, RunRow.alert == "failure", ~RunRow.needs_acknowledgement]
+    is_left = CapsuleRow.needs_person | CapsuleRow.condition.is_(None)  # or marked by hand
     return {
         "unsettled": (RunRow, newest, [UNSETTLED]),
         "failure": (RunRow, newest, failed),
         "review": (RunRow, RunRow.planned_at.desc(), [TO_REVIEW, is_fresh]),
         "drift": (RunRow, newest, [ALERTING, RunRow.alert == "drift"]),
         "unmade": (IntentRow, IntentRow.code, [IntentRow.code > ""]),
-        "stale": (CapsuleRow, CapsuleRow.name, [CapsuleRow.status == "stale"]),
+        "stale": (CapsuleRow, CapsuleRow.name, [CapsuleRow.status == "stale", is_left]),
+        "waiting": (CapsuleRow, CapsuleRow.name, [NEEDS_PERSON, CapsuleRow.status != "stale"]),
     }
 
 

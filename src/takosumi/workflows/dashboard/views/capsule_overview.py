@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import sqlalchemy as sa
 
 from takosumi.base.database import Session
-from takosumi.ledger import access, runs
+from takosumi.ledger import access, capsules, runs
 from takosumi.ledger.access import Action, Caller
 from takosumi.ledger.runs import views
 from takosumi.ledger.runs.stages import REVIEWABLE, WORKING, stage_of
@@ -15,8 +15,8 @@ from takosumi.ledger.tables.runs import ALERTING, RunRow, Stage
 from takosumi.ledger.tables.sources import SnapshotRow, SourceRow
 from takosumi.schemas.runs import Run
 from takosumi.schemas.sources import Source
-from takosumi.workflows import staleness
 from takosumi.workflows.capsules import delete
+from takosumi.workflows.run_requests import plan
 
 
 @dataclass(frozen=True)
@@ -25,6 +25,10 @@ class CapsuleOverview:
     source: Source
     deployed: SnapshotRow | None
     newer: SnapshotRow | None  # on its lane, and not applied
+    newest: SnapshotRow  # what a plan takes
+    in_state: SnapshotRow  # what a refresh, a drift check and a destroy take
+    producer: CapsuleRow | None  # the one that it waits for
+    guard: str
     has_resources: bool
     applied: Run | None
     working: Run | None
@@ -32,6 +36,11 @@ class CapsuleOverview:
     unsettled: Run | None
     failure: Run | None
     drift: Run | None
+
+    @property
+    def is_moving(self) -> bool:
+        condition = self.capsule.condition
+        return bool(self.working or (condition and condition.next_step == "wait"))
 
 
 def read(db: Session, caller: Caller, capsule_id: str) -> CapsuleOverview:
@@ -48,14 +57,17 @@ def read(db: Session, caller: Caller, capsule_id: str) -> CapsuleOverview:
     )
     marked = db.all(sa.select(RunRow).where(RunRow.capsule_id == capsule.id, ALERTING))
     alerts = {run.alert: run for run in marked if not run.needs_acknowledgement}
-    latest = snapshots.latest(db, capsule.source_id, capsule.lane_ref, capsule.lane_path)
-    revision = capsule.adopted_source_revision
-    adopted = revision.source_snapshot_id if revision else None
+    newest, adopted = plan.next_snapshot(db, capsule), snapshots.adopted(db, capsule)
+    producer_id = capsule.condition.producer_capsule_id if capsule.condition else None
     return CapsuleOverview(
         capsule=capsule,
         source=Source.of(db.get(SourceRow, capsule.source_id)),
-        deployed=db.find(SnapshotRow, adopted),
-        newer=latest if staleness.is_behind_lane(db, capsule) else None,
+        deployed=adopted,
+        newer=newest if adopted and not snapshots.are_alike(capsule, adopted, newest) else None,
+        newest=newest,
+        in_state=plan.deployed_snapshot(db, capsule),
+        producer=db.find(CapsuleRow, producer_id),
+        guard=capsules.authority_guard(capsule),
         has_resources=delete.needs_destroying(db, capsule),
         applied=shown(db.find(RunRow, capsule.applied_run_id)),
         working=shown(next((run for run in open_runs if run.stage in WORKING), None)),

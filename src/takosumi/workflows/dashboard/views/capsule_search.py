@@ -37,7 +37,7 @@ class Listing:
 def _last_runs(db: Session, capsule_ids: list[str]) -> dict[str | None, Run]:
     run = aliased(RunRow)
     newest = sa.select(run.id).where(run.capsule_id == CapsuleRow.id)
-    newest = newest.order_by(run.created_at.desc(), run.id.desc()).limit(1)
+    newest = newest.order_by(run.number.desc(), run.id.desc()).limit(1)
     ids = sa.select(newest.scalar_subquery()).where(CapsuleRow.id.in_(capsule_ids))
     rows = db.all(sa.select(RunRow).where(RunRow.id.in_(ids)))
     return {row.capsule_id: views.brief(row) for row in rows}

@@ -37,7 +37,9 @@ def _snapshots(
     db: Session, source_id: str, window: Window
 ) -> tuple[list[SourceSnapshot], str | None]:
     mine = SnapshotRow.source_id == source_id
-    rows, cursor = page(db, SnapshotRow, window, mine, ADOPTABLE, descending=True)
+    rows, cursor = page(
+        db, SnapshotRow, window, mine, ADOPTABLE, by=SnapshotRow.number, descending=True
+    )
     return [SourceSnapshot.of(row, fetched_at=row.created_at) for row in rows], cursor
 
 

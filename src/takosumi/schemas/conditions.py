@@ -1,0 +1,22 @@
+"""Why a Capsule is not where it should be, and what to do about it."""
+
+from datetime import datetime
+from typing import Literal
+
+from pydantic import Field
+
+from takosumi.schemas.common import Wire
+
+Difference = Literal["code", "inputs", "configuration"]
+NextStep = Literal["wait", "review", "acknowledge", "plan", "resume", "mend_producer", "mend"]
+
+
+class CapsuleCondition(Wire):
+    reason: str
+    message: str
+    next_step: NextStep = Field(description="`wait` if something is under way.")
+    differs: list[Difference] = Field(default_factory=list, description="From what is deployed.")
+    commit: str | None = Field(None, description="The newest on its lane, if the code differs.")
+    run_id: str | None = None
+    producer_capsule_id: str | None = Field(None, description="The one that it waits for.")
+    since: datetime | None = None

@@ -1,0 +1,20 @@
+"""Fetching a ref within a form's request, before its plan is asked for."""
+
+from takosumi.ledger.runs import views
+from takosumi.schemas.runs import Run
+from takosumi.web.long_poll import wait_for
+from takosumi.web.pages.routing import Visit
+
+_PATIENCE = "wait=25"  # under the time after which proxies give up
+
+
+async def ended(visit: Visit, sync: Run) -> Run:
+    """It may still be in progress."""
+    return await wait_for(
+        visit.s.database.pubsub,
+        sync.workspace_id,
+        _PATIENCE,
+        sync,
+        lambda: visit.read(views.get, sync.id),
+        lambda run: not run.in_progress,
+    )

@@ -1,0 +1,42 @@
+"""Keeping an update's RunGroup current: a member is planned again when its plan no longer fits."""
+
+from takosumi.base import ids
+from takosumi.base.database import Session
+from takosumi.ledger.capsules import following
+from takosumi.ledger.runs import groups
+from takosumi.ledger.runs.stages import PLAN_LIFE
+from takosumi.ledger.tables.runs import RunGroupRow, RunRow, Stage
+from takosumi.workflows.reconciler.standing import Standing
+from takosumi.workflows.run_requests import holds
+from takosumi.workflows.run_requests.groups import plan_member
+from takosumi.workflows.services import Services
+
+
+def advance(db: Session, s: Services, now: Standing) -> None:
+    capsule = now.capsule
+    group = db.find(RunGroupRow, capsule.run_group_id)
+    if group is None or now.working or now.open:
+        return
+    last = groups.member(db, group.id, capsule.id)
+    awaits_producer = any(row.run_group_id == group.id for row in now.producers)
+    if last is None or _is_called_off(group, last):
+        following.set_group(db, capsule, None)
+    elif not now.has_update or (last.stage == Stage.SUCCEEDED and now.has_inputs(last)):
+        if not awaits_producer:
+            following.set_group(db, capsule, None)
+    elif _has_news(now, last) and not holds.failed_producer(db, capsule, group.id):
+        plan_member(db, s, group, capsule)
+
+
+def _is_called_off(group: RunGroupRow, last: RunRow) -> bool:
+    is_cancelled = last.stage == Stage.CANCELLED and last.error_code is None
+    return is_cancelled or group.created_at + PLAN_LIFE <= ids.now()
+
+
+def _has_news(now: Standing, last: RunRow) -> bool:
+    """After a failure, a fix that someone fetched for their own plan is left to that plan."""
+    if now.missing_inputs:
+        return False
+    if last.stage != Stage.FAILED or not now.has_inputs(last):
+        return True
+    return now.capsule.head_origin == "observed" and not now.has_code(last)
