@@ -101,7 +101,9 @@ def test_a_sensitive_output_crosses_only_when_asked_for_and_stays_hidden(server,
         "/output-shares", offer | {"outputs": [{"name": "it", "alias": "db"}]}, 201
     ).share
     across = {"mode": "published_output", "visibility": "cross_workspace"}
-    run = other.install(repository(CONSUMER), variables={"given": "placeholder"})
+    run = other.install(
+        repository(CONSUMER + variable("more", default=1)), variables={"given": "placeholder"}
+    )
     consumer = other.capsule(run.capsuleId)
     other.refused(404, "POST", needs(consumer), takes(producer))
     other.refused(409, "POST", needs(consumer), takes(producer, "db", **across))

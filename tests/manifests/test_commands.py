@@ -81,3 +81,36 @@ def test_an_author_checks_a_working_tree_before_committing(cli, repository, tmp_
     assert "no OpenTofu module" in cli("check", folder, code=1).out
     (folder / "main.tf").write_text(echo() + module("far", "git::https://git.example.test/x.git"))
     assert "takosumi vendor" in cli("check", folder, code=1).out
+
+
+@pytest.mark.parametrize(
+    ("more", "default", "chosen"),
+    [
+        (["versions.tf", "infra/main.tf"], None, "infra"),
+        (["versions.tf", "opentofu/vpc.tf", "infra/outputs.tf"], "b", "infra"),
+        (["takos.tf", "infra/main.tf"], "b", "."),
+        (["versions.tf"], "b", "b"),
+        (["versions.tf"], None, "."),
+    ],
+)
+def test_check_and_an_install_take_the_same_module(api, cli, repository, more, default, chosen):
+    files = dict.fromkeys(["a/main.tf", "b/main.tf", *more], "")
+    install = {"modules": {"a": {"inputs": []}, "b": {"inputs": []}}}
+    install |= {"defaultModule": default} if default else {}
+    manifest = {"apiVersion": "takosumi.com/v2.1", "kind": "Repository", "install": install}
+    code = repository(files | {".well-known/takosumi.json": json.dumps(manifest)})
+
+    checked = cli("check", code.path, "--json").json
+
+    assert checked.defaultModule == checked.modules[0].path == chosen
+    assert api.try_install(code).installModulePath == chosen
+    assert bool(checked.diagnostics) == (default not in (None, chosen))
+
+
+def test_check_warns_of_a_delivery_without_a_target(cli, repository):
+    requires = [{"kind": "http.endpoint", "deliver": {"variables": {}}}]
+    install = {"modules": {".": {"inputs": [], "requires": requires}}}
+    manifest = {"apiVersion": "takosumi.com/v1", "kind": "Repository", "install": install}
+    code = repository({"main.tf": "", ".well-known/takosumi.json": json.dumps(manifest)})
+
+    assert "deliver.variables names no target" in cli("check", code.path).out

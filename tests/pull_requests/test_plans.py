@@ -34,7 +34,9 @@ def test_it_plans_the_capsules_that_it_touches_and_nothing_can_deploy_its_code(
     open_plan, shop = api.plan(shop), api.capsule(shop.id)
     snapshots = api.get(f"/sources/{shop.sourceId}/snapshots")
 
-    forge.until(forge.push(1, {"README.md": "Hello"}), "planned", "No Capsule's files are touched")
+    forge.until(
+        forge.push(1, {"wiki/main.tf": echo()}), "planned", "No Capsule's files are touched"
+    )
     assert forge.comments == []
     forge.commit(2, {"modules/db/main.tf": secret + thing("new", "var.word")})
     code.commit({"blog/main.tf": echo(2)})  # on the base branch, so not the pull request's doing
@@ -74,6 +76,15 @@ def test_it_plans_the_capsules_that_it_touches_and_nothing_can_deploy_its_code(
     assert "**Denied by** `mind`" in forge.ours(2)[0]
     assert api.capsule(shop.id) == shop and api.run(open_plan.id).status == "succeeded"
     assert cli("status", "shop", "--json").json.run.id == open_plan.id
+
+
+def test_a_file_that_no_code_names_is_planned_all_the_same(api, repository, new_forge):
+    files = {"shop/main.tf": variable("path") + echo("file(var.path)"), "my config/prod.yaml": "a"}
+    forge = new_forge(repository(files))
+    shop = api.deploy(forge.code, modulePath="shop", variables={"path": "../my config/prod.yaml"})
+    forge.turn_on(api, shop.sourceId)
+
+    forge.until(forge.push(1, {"my config/prod.yaml": "b"}), "planned", "1 to update")
 
 
 def test_a_newer_push_or_closing_cancels_it_and_meanwhile_it_blocks_nothing(

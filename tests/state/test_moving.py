@@ -112,3 +112,25 @@ def test_opentofu_reads_the_state_that_we_store_for_an_apply_that_saved_none(mir
     (tmp_path / "terraform.tfstate").write_bytes(empty_state())
 
     assert by_hand(tmp_path, mirror, "state", "list") == ""
+
+
+def test_of_two_edits_with_one_serial_the_second_is_refused_as_by_hand(
+    api, repository, mirror, tmp_path
+):
+    imported = upload(api, STATE).json()["stateImport"]["id"]
+    capsule = api.capsule(api.install(repository(echo()), initialStateId=imported).capsuleId)
+    route = f"/capsules/{capsule.id}/state-versions"
+    edits = [
+        STATE | {"serial": 6, "outputs": {name: {"value": 1, "type": "number"}}} for name in "ab"
+    ]
+
+    assert upload(api, edits[0], route, generation=1).status_code == 201
+    refused = upload(api, edits[1], route, generation=2)
+
+    assert refused.json()["error"]["details"]["reason"] == "state_serial_taken"
+    assert upload(api, dict(reversed(edits[0].items())), route, generation=2).status_code == 201
+    assert upload(api, edits[1], route, generation=3, force=True).status_code == 201
+    (tmp_path / "terraform.tfstate").write_text(json.dumps(edits[0]))
+    (tmp_path / "second.json").write_text(json.dumps(edits[1]))
+    with pytest.raises(AssertionError, match="same serial"):
+        by_hand(tmp_path, mirror, "state", "push", "second.json")

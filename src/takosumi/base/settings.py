@@ -204,7 +204,7 @@ class Settings(BaseSettings):
     limits: Limits = Limits()
     """[Limits](limits.md) says what happens past each."""
     auto_sync_seconds: PositiveInt = 3600
-    """How often a Source with `autoSync` is [fetched](changes.md#following-git)."""
+    """How often a Source with `autoSync` is [fetched](following-git.md#noticing-commits)."""
     retention: Retention = Retention()
     """How many days each is [kept](operating.md#retention). 0 keeps it for ever."""
     metrics_token: Annotated[SecretStr, AfterValidator(_token)] | None = None

@@ -35,7 +35,12 @@ def check(
     errors = sum(item.severity == "error" for item in result.diagnostics)
     if as_json:
         terminal.print_json(
-            {"repositoryManifest": manifest, "modules": modules, "diagnostics": result.diagnostics}
+            {
+                "repositoryManifest": manifest,
+                "defaultModule": result.default_module,
+                "modules": modules,
+                "diagnostics": result.diagnostics,
+            }
         )
     else:
         for module in (module for module in modules if module.path in result.tree.modules):
@@ -49,4 +54,7 @@ def check(
     if errors:
         raise Stop(f"{errors} {'problem' if errors == 1 else 'problems'} to mend.", reported=True)
     note = "The manifest is valid." if manifest.status == "present" else "There is no manifest."
+    if len(result.tree.modules) > 1:
+        default = result.default_module
+        note += f' An install takes "{default}".' if default else " An install needs --module."
     say(f"No errors. {note}", "green")

@@ -30,6 +30,7 @@ class Checked:
     tree: Tree
     graphs: list[ModuleGraph]
     diagnostics: list[Diagnostic]
+    default_module: str | None  # what an install takes unasked
 
 
 def local_sandbox(tofu: tools.Tofu, scratch: Path, warn: Callable[[str], None]) -> Sandbox:
@@ -57,14 +58,17 @@ def check(box: Sandbox, folder: Path, scratch: Path) -> Checked:
         proposal = propose(graph)
         found += [*graph.diagnostics, *first_plan_notes(graph)]
         found += proposal.diagnostics if proposal else []
-    return Checked(tree, graphs, list({str(item): item for item in found}.values()))
+    chosen = tree.resolve(chosen_module(tree))
+    graphs.sort(key=lambda graph: graph.path != chosen)
+    distinct = list({str(item): item for item in found}.values())
+    return Checked(tree, graphs, distinct, chosen if chosen in tree.modules else None)
 
 
 def _roots(tree: Tree, below: str) -> list[str]:
     """The manifest's modules and the one that an install would take. Failing those, all."""
     document = tree.manifest.document
     keys = document.install.modules if document else ()
-    named = [chosen_module(tree) if below == "." else below, *map(tree.resolve, keys)]
+    named = [tree.resolve(chosen_module(tree)) if below == "." else below, *map(tree.resolve, keys)]
     inside = [
         path
         for path in module_paths(tree)

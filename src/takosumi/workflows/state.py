@@ -151,8 +151,12 @@ def _require_successor(
     if pushed.serial < current.serial:
         message = f"This state is older: serial {pushed.serial}, not {current.serial}. {advice}"
         raise Conflict(message, reason="state_serial_older")
-    is_same_serial = pushed.serial == current.serial
-    if is_same_serial and codec.loads(document) != codec.loads(state.document(s.blobs, current)):
+    if pushed.serial > current.serial:
+        return
+    stored = codec.loads(state.document(s.blobs, current))
+    # Letting go of all that an apply made, as for moving out, undoes nobody's edit.
+    emptied = [stored | {"resources": []}] if current.origin != "push" else []
+    if codec.loads(document) not in [stored, *emptied]:
         raise Conflict(
             f"Another state already has serial {current.serial}. Pull the current state, edit "
             "that and raise its serial, or push with --force.",

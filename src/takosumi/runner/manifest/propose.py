@@ -6,7 +6,7 @@ from typing import Any
 from takosumi.base.ids import digest
 from takosumi.runner.manifest import agreement
 from takosumi.runner.manifest.problems import module_place
-from takosumi.runner.scan.graph import ModuleGraph, default_module
+from takosumi.runner.scan.graph import ModuleGraph, default_module, detected
 from takosumi.runner.tree import Tree
 from takosumi.schemas import codec
 from takosumi.schemas.builds import BuildCommand, SourceBuild
@@ -24,13 +24,14 @@ _PROJECTED = {"http.endpoint": "public_endpoint", "identity.oidc": "oidc_client"
 
 
 def chosen_module(tree: Tree) -> str:
-    """The scan chooses. Only where it cannot does the manifest's default count."""
+    """What an install takes unasked. The manifest's default counts where the spec detects none."""
     scanned, document = default_module(tree), tree.manifest.document
-    if scanned in tree.modules or document is None:
+    if detected(tree) or document is None:
         return scanned
     keys = list(document.install.modules)
     key = document.install.default_module or (keys[0] if len(keys) == 1 else None)
-    return (key and tree.from_top(key)) or scanned
+    path = key and tree.from_top(key)
+    return path if path and tree.resolve(path) in tree.modules else scanned
 
 
 def described(graph: ModuleGraph) -> tuple[str, ManifestModule] | None:
@@ -66,7 +67,8 @@ def propose(graph: ModuleGraph) -> Proposal | None:
         status="valid",
         digest=reading.digest,
         diagnostics=found,
-        is_default=reading.document.install.default_module == key,
+        is_default=reading.document.install.default_module == key
+        and graph.tree.resolve(chosen_module(graph.tree)) == graph.path,
         variable_presentation=[
             _presentation(item, declared[item.name])
             for item in inputs

@@ -16,7 +16,8 @@ _WITHDRAWN = "The re-adoption is withdrawn, and the Capsule has its earlier conf
 
 
 def end_outdated(db: Session, s: Services, now: Standing) -> None:
-    for run in now.open:
+    # A plan cannot be applied while an input is missing, but it fits again if that comes back.
+    for run in [] if now.missing_inputs else now.open:
         if kinds.of(run).deploys and (moved := why_outdated(db, run, now.capsule)):
             runs.expire(db, run, *moved)
     if not now.unended and (now.has_new_configuration or not now.applied):

@@ -111,12 +111,12 @@ def _why_behind(
         is_planned = obstacle.next_step == "plan" and any(run in now.open for run in now.attempts)
         if not is_planned:
             return obstacle
+    if now.missing_inputs:
+        return conditions.refused(now.missing_inputs)
     for run in now.open:
         is_plan = kinds.of(run).deploys and runs.plan_options(run).mode == "plan"
         if is_plan and (run in now.attempts or run.has_changes):
             return conditions.awaiting_review(run)
-    if now.missing_inputs:
-        return conditions.refused(now.missing_inputs)
     if capsule.is_paused and now.has_update:
         return conditions.paused()
     for run in now.attempts[:1]:

@@ -3,7 +3,7 @@
 from takosumi.base import ids
 from takosumi.base.database import Session
 from takosumi.ledger.capsules import following
-from takosumi.ledger.runs import groups
+from takosumi.ledger.runs import groups, kinds
 from takosumi.ledger.runs.stages import PLAN_LIFE
 from takosumi.ledger.tables.runs import RunGroupRow, RunRow, Stage
 from takosumi.workflows.reconciler.standing import Standing
@@ -15,7 +15,7 @@ from takosumi.workflows.services import Services
 def advance(db: Session, s: Services, now: Standing) -> None:
     capsule = now.capsule
     group = db.find(RunGroupRow, capsule.run_group_id)
-    if group is None or now.working or now.open:
+    if group is None or any(kinds.of(run).deploys for run in (*now.working, *now.open)):
         return
     last = groups.member(db, group.id, capsule.id)
     awaits_producer = any(row.run_group_id == group.id for row in now.producers)
