@@ -57,6 +57,7 @@ class Site:
         self.query = {"workspace": self.handle, "first": 0, "second": 1}
         self.form = {
             "workspace": self.handle,
+            "guard": capsule.authorityGuard,
             "git": world.bodies["create_source"]["url"],
             "snapshot": ids["sourceSnapshotId"],
             "config": capsule.installConfigId,

@@ -92,7 +92,7 @@ def test_an_owner_wires_capsules_within_and_across_workspaces(
     says(page, "No Dependencies yet")
 
     other = server.sign_up(operator=True, session=True).new_workspace()
-    consumer = other.install(code).capsuleId
+    consumer = other.install(repository(variable("given", default="1", sensitive="true"))).capsuleId
     follow(page, "OutputShares")
     follow(page, "Offer Outputs")
     page.get_by_label("Producer").select_option(network.id)

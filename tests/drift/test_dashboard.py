@@ -96,11 +96,11 @@ def test_a_failure_and_drift_need_attention_until_a_later_run_settles_them(
     assert act("plan", operation="refresh").operation == "refresh"
     code.commit({"more.tf": thing("more", "var.undeclared")})
     assert act("fetch-and-plan").status == "failed"
-    assert needs() == ["failure", "drift", "stale"]
+    assert needs() == ["failure", "drift"]
 
     code.commit({"more.tf": thing("more", '"x"', shell("exit 1"))})
     run = act("fetch-and-plan")
-    assert needs() == ["review", "drift", "stale"]
+    assert needs() == ["review", "drift"]
     owner.apply(run, "failed")
     assert needs() == ["failure", "drift"]
 

@@ -114,6 +114,7 @@ def test_a_state_edit_waits_for_approval_and_shows_no_value(server, api, reposit
     assert "moved from terraform_data.a" in moved.out and "takosumi approve" in moved.err
     document.resources[0].instances[0].attributes["id"] = "swapped"
     del document.resources[1]
+    document["serial"] += 1
     pushed = api.post(f"/capsules/{capsule.id}/state-versions?generation=1", document, 202).run
     changes = [
         (r.action, r.address, [a.path for a in r.attributes]) for r in api.diff(pushed).resources

@@ -64,6 +64,7 @@ def test_an_owner_sets_rules_and_the_run_page_holds_to_them(
 
     state = owner.state(capsule.id)
     del state.resources[1]
+    state["serial"] += 1
     edit = owner.post(f"/capsules/{capsule.id}/state-versions?generation=2", state, 202).run
     page.goto(f"/runs/{edit.id}")
     says(page, "You asked for it, so someone else must approve.")

@@ -32,7 +32,8 @@ def test_only_another_stacks_configuration_is_ruled_out(tmp_path):
     its |= {"README.md", "blog/policy.json", "vars/prod.tfvars", "shop/dev.tfvars", "blog/a.tfvars"}
     others = {f"{name}/main.tf" for name in OTHERS} | {"new/main.tofu", "removed/terraform.tfvars"}
     others |= {"blog/terraform.tfvars", "blog/.terraform.lock.hcl", "blog/tests/a.tftest.hcl"}
-    found = reach(tmp_path, "# As in ../blog and ../ too", var_files=["../blog/a.tfvars"])
+    code = '# As in ../blog and ../ too\nlocals { a = templatefile( "${path.module}/a.tpl", {}) }'
+    found = reach(tmp_path, code, var_files=["../blog/a.tfvars"])
 
     assert {path for path in its | others if found.includes(path)} == its
 
@@ -42,6 +43,8 @@ def test_only_another_stacks_configuration_is_ruled_out(tmp_path):
     [
         ("blog/main.tf", {"code": 'locals { a = file("${path.module}/../blog/main.tf") }'}),
         ("blog/main.tf", {"code": 'locals { a = file("../${var.stack}/main.tf") }'}),
+        ("blog/terraform.tfvars", {"code": "locals { a = filesha1(var.anywhere) }"}),
+        ("blog/terraform.tfvars", {"code": 'locals { a = file( "${local.top}/blog/x") }'}),
         ("blog/main.tf", {"given": ["../blog"]}),
         ("blog/main.tf", {"shop/terraform.tfvars": 'of = "../blog/main.tf"'}),
         ("my stacks/wiki/main.tf", {"code": 'locals { a = file("../my stacks/wiki/main.tf") }'}),

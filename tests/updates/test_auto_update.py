@@ -230,8 +230,8 @@ def test_a_capsule_that_waits_is_told_of_once_and_not_beside_its_run(team, repos
 
 
 def test_a_fault_in_the_reconciler_does_not_keep_an_apply_from_its_commit(team, repository):
-    run = team.api.start_apply(team.install(repository(version(1))))
     other = team.deploy(repository(version(1)), "other", auto=False)
+    run = team.api.start_apply(team.install(repository(version(1))))
     need = {"producerCapsuleId": run.capsuleId, "outputs": {"word": {"from": "it", "to": "word"}}}
     team.api.post(f"/capsules/{other.id}/dependencies", need)
     lost = CapsuleRow.id == other.id

@@ -127,3 +127,41 @@ def test_a_dependency_that_could_never_work_is_refused_when_it_is_made(team, rep
     team.push(code, consumer, {"more.tf": variable("later")})
     team.api.post(route, takes(producer, "later", "typo"), 201)
     assert team.stands(consumer) == ("stale", "dependency_outputs_unavailable")
+
+
+@pytest.mark.parametrize("spoilt_by", ["inputs", "code"])
+def test_a_group_ends_well_when_what_it_was_made_for_is_taken_back(team, repository, spoilt_by):
+    code, net, db, _ = chain(team, repository, auto=False)
+    if spoilt_by == "inputs":
+        team.push(code, net, {"net/main.tf": stack("n2")})
+        team.apply(team.plan(net))
+    undone = {"net/main.tf": stack("n1")}
+    team.push(code, net, undone if spoilt_by == "inputs" else {"net/main.tf": echo('file("gone")')})
+    route = f"/run-groups/{team.api.post(f'{team.api.home}/plan-update').runGroup.id}"
+    team.work()
+
+    if spoilt_by == "inputs":
+        team.apply(team.api.get(route).runs[0])
+    else:
+        team.push(code, net, undone)
+    team.work()
+
+    group = team.api.get(route)
+    assert group.runGroup.status == "succeeded" and not group.runs[1].hasChanges
+    assert {team.stands(it) for it in (net, db)} == {("active", None)}
+
+
+def test_an_update_leaves_out_a_consumer_that_a_rollback_has_paused(team, repository):
+    code, net, db, app = chain(team, repository, auto=True)
+    team.push(code, net, {"app/main.tf": stack("a2", "db")})
+    team.work()
+    team.apply(
+        team.step(team.api.post(f"/state-versions/{app.currentStateVersionId}/rollback-plan").run)
+    )
+    team.sync(net, "manual_plan")
+    team.api.refused(409, "POST", f"{team.api.home}/plan-update")
+
+    code.commit({"db/main.tf": stack("d2", "net")})
+    team.sync(net, "manual_plan")
+
+    assert [run.capsuleId for run in team.api.post(f"{team.api.home}/plan-update").runs] == [db.id]

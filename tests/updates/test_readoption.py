@@ -1,6 +1,6 @@
 """A configuration that is in force, and was never applied."""
 
-from tests.support.repository import echo, variable
+from tests.support.repository import echo, shell, thing, variable
 
 OLD = variable("old") + echo("var.old")
 NEW = variable("new") + echo("var.new")
@@ -61,3 +61,16 @@ def test_a_configuration_plan_stays_in_force_and_says_so_until_it_is_discarded(t
         team.api.refused(409, "POST", route, seen(restored)).details.reason == "nothing_to_discard"
     )
     assert is_as_before(team, capsule)
+
+
+def test_a_readoption_whose_apply_fails_stays_with_the_code_that_it_was_made_for(team, repository):
+    capsule, run = readopted(team, repository, NEW + thing("bad", "1", shell("false")))
+    assert team.apply(run).status == "failed"
+    now = team.api.capsule(capsule.id)
+    seen = {"expected": {"authorityGuard": now.authorityGuard}}
+
+    team.api.refused(409, "POST", f"/capsules/{capsule.id}/discard-configuration", seen)
+
+    assert now.condition.reason == "apply_failed" and "configuration" not in now.condition.differs
+    destroy = team.step(team.api.call("DELETE", f"/capsules/{capsule.id}").run)
+    assert destroy.status == "waiting_approval"

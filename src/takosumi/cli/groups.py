@@ -1,6 +1,7 @@
 """The commands that work on a whole Workspace's Capsules."""
 
 import shlex
+from collections.abc import Collection
 from typing import Annotated
 
 import typer
@@ -49,15 +50,23 @@ def _fetch_all(session: Session) -> list[str]:
     return problems
 
 
-def _require_all_covered(session: Session, problems: list[str]) -> None:
+def _require_all_covered(
+    session: Session, problems: list[str], planned: Collection[str | None] = ()
+) -> None:
     """These commands pass over a Capsule in error, which must not read as all being well."""
     problems += [
         f'The last apply of "{capsule.name}" failed: takosumi apply {capsule.name}'
         for capsule in session.api.capsules(session.workspace.id)
-        if capsule.status == "error"
+        if capsule.status == "error" and capsule.id not in planned
     ]
     if problems:
         raise Stop("\n".join(problems), reported=True)
+
+
+def _changes(run: Run) -> object:
+    if run.has_changes:
+        return changes(run)
+    return run.error_code or ("" if run.in_progress else "none")
 
 
 def _summarise(session: Session, group: RunGroupEnvelope) -> RunGroupEnvelope:
@@ -79,7 +88,7 @@ def _summarise(session: Session, group: RunGroupEnvelope) -> RunGroupEnvelope:
             "CAPSULE": lambda run: f"{names[run.capsule_id or '']}@{run.environment}",
             "TYPE": lambda run: run.type,
             "STATUS": lambda run: terminal.status(run.status),
-            "CHANGES": lambda run: changes(run) if run.has_changes else run.error_code or "none",
+            "CHANGES": _changes,
             "RUN": lambda run: run.id,
         },
         "No Capsule is deployed.",
@@ -100,7 +109,14 @@ def _apply_in_order(session: Session, group: RunGroupEnvelope, *, yes: bool, app
     """The group is read again for each: applying a producer plans its consumers anew."""
     for place in range(len(group.runs)):
         run = _settled(session, group, place)
-        review.decide(session, review.planned(session, run), yes=yes, approve=approve)
+        try:
+            review.decide(session, review.planned(session, run), yes=yes, approve=approve)
+        except (Stop, ApiError):
+            names = {c.id: c.name for c in session.api.capsules(session.workspace.id)}
+            here, *rest = (names.get(r.capsule_id or "", "?") for r in group.runs[place:])
+            left = f" Not reached: {', '.join(rest)}." if rest else ""
+            say(f'The update stops at "{here}", with Run {run.id}.{left}', "yellow")
+            raise
 
 
 @command(app, panel="Deploy")
@@ -113,15 +129,20 @@ def update(
 ) -> None:
     """Plan and apply every stale Capsule and its consumers, producers first."""
     problems = _fetch_all(session) if sync else []
-    if not any(capsule.has_update for capsule in session.api.capsules(session.workspace.id)):
+    found, planned = session.api.capsules(session.workspace.id), set[str | None]()
+    for name in (capsule.name for capsule in found if capsule.auto_update_paused):
+        say(f'"{name}" is left out after a rollback. To resume: takosumi auto-update {name}')
+    if not any(capsule.has_update for capsule in found):
         session.show({"runs": []}, "No Capsule is stale.")
     elif no_apply:
-        _require_no_failure(_summarise(session, session.api.plan_update(session.workspace.id)))
+        group = _summarise(session, session.api.plan_update(session.workspace.id))
+        _require_no_failure(group)
+        planned = {run.capsule_id for run in group.runs}
     else:
         _apply_in_order(
             session, session.api.plan_update(session.workspace.id), yes=yes, approve=approve
         )
-    _require_all_covered(session, problems)
+    _require_all_covered(session, problems, planned)
 
 
 def _require_no_failure(group: RunGroupEnvelope) -> None:

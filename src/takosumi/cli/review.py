@@ -219,7 +219,8 @@ def _approve(session: Session, run: Run) -> None:
 
 def decide(session: Session, run: Run, *, yes: bool, approve: bool) -> None:
     """Apply a plan that has been shown. Saying yes at the prompt is also an approval."""
-    if run.applied_by:  # by auto-update, or by someone else meanwhile
+    if run.applied_by:
+        say("Auto-update, or someone else, has already said yes to this plan.", "yellow")
         return finish(session, run)
     waits = run.status == "waiting_approval"
     if not yes and terminal.is_interactive() and not session.as_json:

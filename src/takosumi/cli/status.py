@@ -96,7 +96,7 @@ def _capsule_status(session: Session, capsule: Capsule) -> None:
         "Last Run": run and text(f"{run.id}, {run.type}, ") + terminal.status(run.status),
         _error_label(run): run and run.error,
         "Now": condition and condition.message,
-        "Next": terminal.advice(_next_step(capsule, run) or ""),
+        "Next": terminal.advice(_next_step(session, capsule, run) or ""),
     }
     print_table([], ((text(label, "dim"), value) for label, value in facts.items() if value))
     return review.print_unsettled(run) if run and run.needs_acknowledgement else None
@@ -114,15 +114,17 @@ def _unapplied(capsule: Capsule) -> str | None:
     return None
 
 
-def _next_step(capsule: Capsule, run: Run | None) -> str | None:
+def _next_step(session: Session, capsule: Capsule, run: Run | None) -> str | None:
     """What the reconciler asks for, or else what a Run that it does not care about needs."""
     if condition := capsule.condition:
-        about = condition.run_id or condition.producer_capsule_id
+        producer = condition.producer_capsule_id
+        about = condition.run_id or (producer and session.api.capsule(producer).name)
+        first = "Mend what the error names, then: " if condition.reason == "plan_failed" else ""
         return {
             "wait": f"takosumi logs --follow {about}" if condition.run_id else None,
             "review": f"takosumi apply {about}",
             "acknowledge": f"takosumi acknowledge {about}",
-            "plan": f"takosumi plan {capsule.name}",
+            "plan": f"{first}takosumi plan {capsule.name}",
             "resume": f"takosumi auto-update {capsule.name}",
         }.get(condition.next_step, about and f"takosumi status {about}")
     if run and run.in_progress:

@@ -66,10 +66,13 @@ class Capsule(Wire):
 
     @property
     def has_update(self) -> bool:
-        """It is stale, or its last apply failed and there is something newer to try."""
+        """It is stale, or its last apply failed and there is something newer to try.
+
+        Not after a rollback has paused it: an update would bring the same commit back.
+        """
         differs = self.condition.differs if self.condition else []
         is_mended = self.status == "error" and ("code" in differs or "inputs" in differs)
-        return self.status == "stale" or is_mended
+        return (self.status == "stale" or is_mended) and not self.auto_update_paused
 
 
 class CapsulePatch(Wire):

@@ -80,7 +80,8 @@ def conclude(
 
 def recheck_all(db: Session) -> None:
     """For changes that were made where no reconciler runs."""
-    db.update_where(CapsuleRow, CapsuleRow.status != "destroyed", recheck_at=now())
+    live = sa.update(CapsuleRow).where(CapsuleRow.status != "destroyed")
+    db.execute(live.values(recheck_at=now(), updated_at=CapsuleRow.updated_at))
 
 
 def due(db: Session) -> list[str]:

@@ -17,6 +17,9 @@ from takosumi.runner.tree import auto_var_files, configuration_files, is_configu
 # A path that leads out of its folder, as in file("${path.module}/../shared/${var.name}.json").
 _UPWARDS = re.compile(r"""(?<![\w.])(\.\.(?:/[\w@+.-]*)+|\.\.(?="))(["']|$)?""", re.MULTILINE)
 _COMMENT = re.compile(r"^\s*(#|//).*|\s#[^\"\n]*$", re.MULTILINE)
+_COMPUTED_READ = re.compile(
+    r'\b(?:template)?file\w*\(\s*+(?!"(?:\$\{path\.module\}/)?[^"$%]*"\s*[,)])'
+)
 _MORE = (
     ".tfvars",
     ".tfvars.json",
@@ -65,6 +68,8 @@ class Reach:
             is_gone_with_its_stack = not (self._source / folder).exists()
             if not is_gone_with_its_stack:
                 return True
+        if ".tfvars" in path and any(map(_COMPUTED_READ.search, self._texts.values())):
+            return True  # unlike code, values are what one stack may well read of another
         return any(_is_within(path, place) for place in self._places) or self._is_named_below(path)
 
     @cached_property

@@ -8,7 +8,7 @@ from typing import Any
 
 from takosumi.base.database import Session
 from takosumi.base.errors import Conflict, Invalid
-from takosumi.ledger import access, activity, capsules
+from takosumi.ledger import access, activity, capsules, runs
 from takosumi.ledger.access import Action, Caller
 from takosumi.ledger.capsules import configs, install_plans
 from takosumi.ledger.interfaces import intents
@@ -243,7 +243,7 @@ def create(
 def discard(
     db: Session, caller: Caller, s: Services, capsule_id: str, request: DiscardRequest
 ) -> Capsule:
-    """Goes back to the configuration that was last applied."""
+    """Goes back to the configuration that was last applied with the code of the state."""
     capsule = capsules.lock(db, caller, capsule_id)
     _require_changeable(db, capsule, request)
     applied = db.find(RunRow, capsule.applied_run_id)
@@ -252,6 +252,15 @@ def discard(
         if applied:
             message = f'The configuration of "{capsule.name}" is the one that was applied.'
         raise Conflict(message, reason="nothing_to_discard")
-    configurations.restore(db, capsule, applied.install_config_id or "", caller.account_id)
+    last = runs.last_applied(db, capsule.id) or applied
+    if last.source_snapshot_id == applied.source_snapshot_id:
+        last = applied
+    elif last.install_config_id == capsule.install_config_id:
+        raise Conflict(
+            f"Run {last.id} began to apply this configuration with another commit, which the state "
+            "now belongs to. Push a fix and plan again, or roll back.",
+            reason="nothing_to_discard",
+        )
+    configurations.restore(db, capsule, last.install_config_id or "", caller.account_id)
     reconciler.run(db, s)
     return capsules.view(db.get(CapsuleRow, capsule.id))

@@ -159,6 +159,8 @@ def _hold(now: Standing, found: CapsuleCondition) -> Hold | None:
 def _is_urgent(now: Standing, found: CapsuleCondition) -> bool:
     """Whether it came about with nobody at hand."""
     capsule = now.capsule
+    if found.reason == "awaiting_review":
+        return any(auto_update.is_automatic(run) for run in now.open)
     if found.reason in _TOLD_BY_RUN or found.reason == "auto_update_paused":
         return True
     is_news = "inputs" in now.differs or (_has_new_code(now) and capsule.head_origin == "observed")

@@ -61,7 +61,7 @@ def awaiting_producer(producer: CapsuleRow, *, has_failed: bool = False) -> Caps
     elif producer.hold == "behind" and not has_failed:
         found = _of("producer_behind", "mend_producer", f'"{producer.name}" is not up to date.')
     else:
-        message = f'It waits for "{producer.name}", whose update has stopped.'
+        message = f'It waits for "{producer.name}", whose update needs a person.'
         found = _of("producer_blocked", "mend_producer", message)
     return found.model_copy(update={"producer_capsule_id": producer.id})
 

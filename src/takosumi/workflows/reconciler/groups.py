@@ -22,6 +22,8 @@ def advance(db: Session, s: Services, now: Standing) -> None:
     if last is None or _is_called_off(group, last):
         following.set_group(db, capsule, None)
     elif not now.has_update or (last.stage == Stage.SUCCEEDED and now.has_inputs(last)):
+        if _is_undone(now, last):
+            plan_member(db, s, group, capsule)  # or the group would end on that Run
         if not awaits_producer:
             following.set_group(db, capsule, None)
     elif _has_news(now, last) and not holds.failed_producer(db, capsule, group.id):
@@ -31,6 +33,14 @@ def advance(db: Session, s: Services, now: Standing) -> None:
 def _is_called_off(group: RunGroupRow, last: RunRow) -> bool:
     is_cancelled = last.stage == Stage.CANCELLED and last.error_code is None
     return is_cancelled or group.created_at + PLAN_LIFE <= ids.now()
+
+
+def _is_undone(now: Standing, last: RunRow) -> bool:
+    """The commit that it failed on, or the Outputs that it was made with, have been taken back."""
+    is_spoilt = last.stage == Stage.FAILED or last.error_code == "dependency_snapshot_stale"
+    return (
+        is_spoilt and not now.missing_inputs and not (now.has_code(last) and now.has_inputs(last))
+    )
 
 
 def _has_news(now: Standing, last: RunRow) -> bool:

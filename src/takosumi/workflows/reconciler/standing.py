@@ -60,9 +60,9 @@ class Standing:
 
     @property
     def has_new_configuration(self) -> bool:
-        return bool(
-            self.applied and self.applied.install_config_id != self.capsule.install_config_id
-        )
+        """One that nobody has applied, not even in vain."""
+        tried = {run.install_config_id for run in (self.applied, self.failed_apply) if run}
+        return self.applied is not None and self.capsule.install_config_id not in tried
 
     @property
     def was_targeted(self) -> bool:

@@ -50,6 +50,7 @@ def plan_update(db: Session, caller: Caller, s: Services, workspace_id: str) -> 
             "No Capsule is stale. Sync a Source to look for new commits.", reason="nothing_stale"
         )
     ids = dependencies.with_consumers(db, workspace_id, {capsule.id for capsule in stale})
+    ids -= {row.id for row in capsules.live(db, unsettled[0], CapsuleRow.is_paused.is_(True))}
     return _create(db, caller, s, workspace_id, "workspace_update", ids)
 
 

@@ -51,10 +51,13 @@ def _sources() -> dict[Need, tuple[type[Any], Any, list[Any]]]:
     newest, is_fresh = RunRow.id.desc(), RunRow.planned_at > now() - PLAN_LIFE
     failed = [ALERTING, RunRow.alert == "failure", ~RunRow.needs_acknowledgement]
     is_left = CapsuleRow.needs_person | CapsuleRow.condition.is_(None)  # or marked by hand
+    # A member that a failed producer holds back cannot be applied, and is listed as a Capsule.
+    its = CapsuleRow.id == RunRow.capsule_id, CapsuleRow.run_group_id == RunRow.run_group_id
+    is_held = sa.exists().where(*its, CapsuleRow.needs_person)
     return {
         "unsettled": (RunRow, newest, [UNSETTLED]),
         "failure": (RunRow, newest, failed),
-        "review": (RunRow, RunRow.planned_at.desc(), [TO_REVIEW, is_fresh]),
+        "review": (RunRow, RunRow.planned_at.desc(), [TO_REVIEW, is_fresh, ~is_held]),
         "drift": (RunRow, newest, [ALERTING, RunRow.alert == "drift"]),
         "unmade": (IntentRow, IntentRow.code, [IntentRow.code > ""]),
         "stale": (CapsuleRow, CapsuleRow.name, [CapsuleRow.status == "stale", is_left]),
