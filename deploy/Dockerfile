@@ -8,7 +8,7 @@ RUN UV_PROJECT_ENVIRONMENT=/opt/takosumi uv sync --frozen --no-dev --no-editable
 
 FROM python:3.11-slim-trixie
 RUN apt-get update \
-    && apt-get install --yes --no-install-recommends bubblewrap ca-certificates git openssh-client tini \
+    && apt-get install --yes --no-install-recommends bubblewrap ca-certificates git openssh-client passt tini \
     && rm -rf /var/lib/apt/lists/* \
     && useradd --uid 10001 --user-group --home-dir /var/lib/takosumi takosumi \
     && install -d -o takosumi -g takosumi -m 700 /var/lib/takosumi /var/cache/takosumi
@@ -20,6 +20,7 @@ RUN python -c "from takosumi.runner import tools; tools.find_tofu(None)"
 
 # The sandbox needs user namespaces, mounts and an unmasked /proc, which Docker denies by default.
 # Run with --security-opt for seccomp=unconfined, apparmor=unconfined and systempaths=unconfined.
+# Each Run's own network needs --device /dev/net/tun.
 # Without them Runs are refused, and never run unprotected.
 ENV TAKOSUMI_SANDBOX=bubblewrap
 # No apply outlives the container, so a stop has OpenTofu save its state. Run with --stop-timeout 180.

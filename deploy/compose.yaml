@@ -19,6 +19,7 @@ services:
       - home:/var/lib/takosumi
     # More than drain_seconds + stop_grace_seconds + 30. After it, Docker kills OpenTofu.
     stop_grace_period: 180s
+    devices: [/dev/net/tun] # for each Run's own network
     cap_drop: [ALL]
     security_opt:
       - no-new-privileges:true

@@ -3,6 +3,7 @@
 import re
 import shutil
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -128,3 +129,28 @@ def test_the_run_script_says_that_python_is_missing(tmp_path):
     )
 
     assert failed.returncode == 1 and "needs Python 3.11 or later" in failed.stderr
+
+
+# As far as our own modules can tell, this is Windows.
+AS_ON_WINDOWS = """
+import builtins, runpy, sys, types
+real, windows = builtins.__import__, types.ModuleType("sys")
+vars(windows).update(vars(sys), platform="win32")
+def portable(name, globals=None, *rest, **more):
+    if (globals or {}).get("__name__", "").startswith("takosumi"):
+        if name in ("fcntl", "resource", "pwd", "grp", "termios", "tty", "pty"):
+            raise ImportError(name)
+        if name == "sys":
+            return windows
+    return real(name, globals, *rest, **more)
+builtins.__import__ = portable
+runpy.run_module("takosumi", run_name="__main__")
+"""
+
+
+def test_the_client_commands_need_no_module_that_windows_lacks(env, repository, tmp_path):
+    install = ["install", repository(echo()).url, "--name=app", "--yes"]
+    for arguments in (["--help"], install, ["state", "pull", "app", "--output", tmp_path / "it"]):
+        argv = [sys.executable, "-c", AS_ON_WINDOWS, *arguments]
+        done = subprocess.run(argv, env=env, capture_output=True, text=True)
+        assert done.returncode == 0, done.stderr

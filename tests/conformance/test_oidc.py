@@ -21,7 +21,9 @@ def test_discovery_names_the_endpoints_and_the_keys_are_public_ones(client):
     assert found.grant_types_supported == ["authorization_code", "refresh_token"]
     assert found.scopes_supported == EVERY_SCOPE.split()
     keys = answer(client.http.get(found.jwks_uri))["keys"]
-    assert "ES256" in {key.alg for key in keys} <= {*found.id_token_signing_alg_values_supported}
+    # Before any Run, also the keys for Runs' tokens: a cloud caches what it finds at first.
+    assert {"ES256", "RS256"} <= {key.alg for key in keys}
+    assert {key.alg for key in keys} <= {*found.id_token_signing_alg_values_supported}
     assert all(key.kid and "d" not in key for key in keys)
 
 

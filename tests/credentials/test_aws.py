@@ -1,12 +1,15 @@
 """The AWS provider against moto, which keeps a role's account apart from the others."""
 
+import os
+from pathlib import Path
+
 import pytest
 
 from tests.support import programs
 from tests.support.api import binding
 from tests.support.aws import moto
 from tests.support.oauth import verified
-from tests.support.repository import block, output
+from tests.support.repository import block, echo, output, shell
 
 __all__ = ["moto"]
 MODULE = (
@@ -122,3 +125,47 @@ def test_a_credential_file_cannot_be_kept_to_one_alias(api, repository):
     )
 
     assert f"{identity.id} only through the environment" in refusal
+
+
+@pytest.mark.timeout(600)
+@pytest.mark.slow
+def test_with_a_role_a_script_gets_the_role_as_the_provider_does(
+    api, server, mirror, moto, repository, monkeypatch
+):
+    import boto3
+
+    programs.add_to_mirror(mirror, "aws", "6.46.0")
+    config = {"endpoints": {"sts": moto.url, "iam": moto.url}, "skip_metadata_api_check": "true"}
+    config |= dict.fromkeys(("http_proxy", "https_proxy"), moto.url)
+    values = {"AWS_ACCESS_KEY_ID": "id-base", "AWS_SECRET_ACCESS_KEY": "marker-base"}
+    values |= {"AWS_REGION": "eu-west-1", "AWS_ROLE_ARN": "arn:aws:iam::222222222222:role/a"}
+    role = api.connect(values, "aws", scopeHints={"providerConfig": config})
+    seen = server.world / api.workspace.id
+    script = shell(f"env | grep ^AWS_ > {seen}.env; cp $AWS_CONFIG_FILE {seen}.config")
+    who = block('data "aws_caller_identity" "me"')
+    code = repository(who + echo("data.aws_caller_identity.me.account_id", script))
+
+    capsule = api.deploy(code, providerBindings=[binding(role, "aws")])
+
+    # The AWS CLI is built on the same library, and is given what the script was.
+    given = dict(line.split("=", 1) for line in Path(f"{seen}.env").read_text().splitlines())
+    here = {"AWS_CONFIG_FILE": f"{seen}.config", "AWS_ENDPOINT_URL": moto.url}
+    here |= {"AWS_SHARED_CREDENTIALS_FILE": os.devnull, "NO_PROXY": "127.0.0.1"}
+    monkeypatch.setattr(os, "environ", given | here)
+    account = boto3.Session().client("sts", "eu-west-1").get_caller_identity()["Account"]
+    assert account == api.outputs(capsule)["it"] == "222222222222"
+
+
+@pytest.mark.timeout(600)
+@pytest.mark.slow
+def test_another_s3_server_needs_nothing_of_aws_itself(api, mirror, moto, repository):
+    programs.add_to_mirror(mirror, "aws", "6.46.0")
+    values = {"AWS_ACCESS_KEY_ID": "id-other", "AWS_SECRET_ACCESS_KEY": "marker-other"}
+    values |= {"AWS_ENDPOINT_URL_S3": moto.url, "AWS_REGION": "auto"}
+    config = dict.fromkeys(("http_proxy", "https_proxy"), moto.url)  # no other host is reached
+    config |= {"s3_use_path_style": True, "max_retries": 1}
+    keys = api.connect(values, "s3-compatible", scopeHints={"providerConfig": config})
+    code = repository(block('resource "aws_s3_bucket" "it"', bucket='"elsewhere"'))
+
+    assert api.deploy(code, providerBindings=[binding(keys, "aws")]).status == "active"
+    assert moto.signers == {("id-other", "auto", "s3")}

@@ -13,6 +13,7 @@ from tests.support import kills, programs
 from tests.support.api import Api
 from tests.support.postgres import Postgres
 from tests.support.programs import eventually
+from tests.support.repository import echo
 from tests.support.server import TAKOSUMI
 
 
@@ -23,13 +24,16 @@ def complains(server, apply):
 
 
 @pytest.mark.slow
-def test_an_apply_waits_for_blob_storage_and_then_for_the_database(new_server, slow, tmp_path):
+def test_an_apply_waits_for_blob_storage_and_then_for_the_database(
+    new_server, slow, repository, tmp_path
+):
     (tmp_path / "postgres").mkdir()
     postgres = Postgres(tmp_path / "postgres")
     postgres.start()
     try:
         server = new_server(database_url=postgres.new_database()).start()
         first, second = slow(server).hold(), slow(server).hold()
+        stored = first.api.deploy(repository(echo())).currentStateVersionId
 
         blobs, away = server.data / "blobs", server.data / "away"
         blobs.rename(away)
@@ -37,6 +41,7 @@ def test_an_apply_waits_for_blob_storage_and_then_for_the_database(new_server, s
         first.finish_unattended()
         complains(server, first)
         assert first.api.run(first.run.id).status == "running" and first.job.state_file.exists()
+        assert first.api.request("GET", f"/state-versions/{stored}/state").status_code == 503
         blobs.unlink()
         away.rename(blobs)
         first.succeeds()

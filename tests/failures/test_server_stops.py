@@ -1,14 +1,17 @@
 """The server ends, or is lost, during an apply."""
 
+import fcntl
 import shutil
 import signal
 
 import pytest
 
+from takosumi.ledger import nodes
 from takosumi.ledger.tables.runs import RunRow
 from takosumi.ledger.tables.state import StateVersionRow
 from tests.support import kills
 from tests.support.programs import eventually
+from tests.support.repository import echo
 
 
 def logged(server, text):
@@ -128,7 +131,9 @@ def two_nodes(new_server, postgres, tmp_path, **settings):
 
 
 @pytest.mark.slow
-def test_a_lost_nodes_state_is_kept_when_it_turns_up(new_server, slow, postgres, tmp_path):
+def test_a_lost_nodes_state_is_kept_when_it_turns_up(
+    new_server, slow, repository, postgres, tmp_path
+):
     lost, other = two_nodes(new_server, postgres, tmp_path)
     api = lost.api()
     untouched, moved_on = applies = [slow(lost, api).hold() for _ in range(2)]
@@ -136,6 +141,9 @@ def test_a_lost_nodes_state_is_kept_when_it_turns_up(new_server, slow, postgres,
     lost.stop(signal.SIGKILL)
     lost.expire_lease()
     api.http.base_url = f"{other.start().url}/api/v1"
+    api.deploy(repository(echo()))  # by now it has looked at the leases
+    assert {api.run(apply.run.id).status for apply in applies} == {"running"}
+    other.end_patience()
 
     for apply in applies:
         apply.run = api.wait(apply.run)
@@ -155,9 +163,88 @@ def test_a_lost_nodes_state_is_kept_when_it_turns_up(new_server, slow, postgres,
         assert apply.end() == ("failed", "interrupted")
         assert api.run(apply.run.id).needsAcknowledgement
     assert untouched.on_disk == untouched.in_state == "abc"
+    assert untouched.unsettled == {} and "lacks nothing" in untouched.run.error
+    assert "import or delete" not in str(api.get(f"/runs/{untouched.run.id}/logs").diagnostics)
+    assert moved_on.unsettled == {"b": "not_in_state", "c": "not_in_state"}
+    assert api.capsule(moved_on.capsule_id).condition.reason == "acknowledgement_required"
     assert moved_on.in_state == ""
     late = api.state_versions(moved_on.capsule_id)[-1]
     assert late.beside and len(api.get(f"/state-versions/{late.id}/state").resources) == 3
+
+
+def given_up(lost, other, apply):
+    eventually(lambda: checkpointed(lost, apply))
+    apply.api.http.base_url = f"{other.start().url}/api/v1"
+    freeze(lost)
+
+    def has_ended():
+        lost.expire_lease()
+        other.end_patience()
+        return apply.api.run(apply.run.id).status == "failed"
+
+    eventually(has_ended)
+
+
+def freeze(node):
+    """Between two transactions, or the others would first wait for its locks."""
+    with node.database.write() as db:
+        db.connection.exec_driver_sql("LOCK TABLE nodes, runs, capsules, jobs")
+        node.process.send_signal(signal.SIGSTOP)
+        others = "datname = current_database() AND wait_event_type = 'Lock'"
+        db.connection.exec_driver_sql(
+            f"SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE {others}"
+        )
+
+
+@pytest.mark.slow
+def test_a_node_that_thaws_stops_what_was_given_up_and_nobody_acknowledges_before(
+    new_server, slow, postgres, tmp_path
+):
+    lost, other = two_nodes(new_server, postgres, tmp_path)
+    apply = slow(lost).hold()
+    given_up(lost, other, apply)
+    api, route = apply.api, f"/runs/{apply.run.id}/acknowledge"
+    kills.kill(apply.job.path, kills.opentofu, number=signal.SIGSTOP)
+
+    lost.process.send_signal(signal.SIGCONT)
+
+    eventually(lambda: apply.job.stop_requested, "the node to ask OpenTofu to stop")
+    eventually(lambda: is_live(other, lost))
+    assert api.refused(409, "POST", route).details.reason == "apply_still_running"
+    kills.kill(apply.job.path, kills.opentofu, number=signal.SIGCONT)
+    eventually(lambda: not apply.job.path.exists())
+    assert apply.end() == ("failed", "interrupted")
+    assert (apply.on_disk, apply.in_state, apply.unsettled) == ("ab", "ab", {})
+    api.post(route)
+
+
+def is_live(server, node):
+    with server.database.read() as db:
+        return nodes.is_live(db, node.id)
+
+
+@pytest.mark.slow
+def test_the_checkpoint_of_a_node_that_is_lost_twice_becomes_a_state_version(
+    new_server, slow, postgres, tmp_path
+):
+    lost, other = two_nodes(new_server, postgres, tmp_path)
+    apply = slow(lost).hold()
+    given_up(lost, other, apply)
+    assert apply.in_state == "a"
+    # OpenTofu ends, and its supervisor seems not to, so the node has only a checkpoint to give.
+    kills.kill(apply.job.path, kills.opentofu, number=signal.SIGINT)
+    eventually(lambda: not apply.job.supervised)
+    apply.job.exit_file.unlink()
+    with apply.job.lock_file.open("ab") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        before = checkpointed(other, apply)
+        lost.process.send_signal(signal.SIGCONT)
+        eventually(lambda: checkpointed(other, apply) not in (None, before))
+        lost.stop(signal.SIGKILL)
+    shutil.rmtree(apply.job.path)
+    lost.expire_lease()
+
+    eventually(lambda: apply.in_state == "ab")
 
 
 @pytest.mark.slow

@@ -1,7 +1,9 @@
 import base64
 import os
 import shutil
+import signal
 import tarfile
+from pathlib import Path
 
 import pytest
 
@@ -105,7 +107,18 @@ def test_postgresql_is_backed_up_live_and_restored_with_a_key_from_the_settings(
 
     with pytest.raises(SetupError, match="--new-key-file"):
         admin.rotate_key(live, None)
+    with pytest.raises(SetupError, match="do not have the new key"):
+        admin.rotate_key(live, second)
+    backup(live, earlier := tmp_path / "earlier.tar")
+    old.env["TAKOSUMI_MASTER_KEY"] = f"{second.read_text()},{first.read_text()}"
+    old.restart()
     admin.rotate_key(live, second)
+    api.apply(api.plan(capsule, sync=False))
+    live = Settings(
+        data_dir=old.data,
+        database_url=old.env["TAKOSUMI_DATABASE_URL"],
+        master_key=second.read_text(),
+    )
     with pytest.raises(SetupError, match="lacks 1 of 1 states"):
         backup(live.model_copy(update={"data_dir": tmp_path / "elsewhere"}), file)
     backup(live, file)
@@ -118,6 +131,10 @@ def test_postgresql_is_backed_up_live_and_restored_with_a_key_from_the_settings(
         assert restored.get(route) == api.get(route)
     assert restored.plan(capsule, sync=False).hasChanges is False
     assert not (new.data / "master.key").exists()
+
+    last = new_server(master_key=second.read_text())
+    said(last.command("admin", "restore", earlier, "--key-file", old.data / "master.key.retired"))
+    assert same_person(api, last.start()).outputs(capsule) == {"it": len(SECRET)}
 
 
 @pytest.fixture
@@ -200,3 +217,21 @@ def test_old_data_is_read_after_rotations_also_one_that_was_cut_short(small):
     assert len(keys.master_keys(settings)) == 1
     with pytest.raises(SetupError, match="the one in use"):
         admin.rotate_key(settings, settings.key_file)
+
+
+def test_a_backup_that_is_killed_leaves_nothing_beside_its_target(small, new_server, tmp_path):
+    old, ref, _ = small
+    (target := tmp_path / "backups").mkdir()
+    with (old.data_dir / "blobs" / ref).open("ab") as blob:
+        blob.truncate(1 << 33)  # sparse, and long to copy
+    server = new_server(data_dir=old.data_dir)
+    server.spawn("admin", "backup", target / "new.tar")
+
+    def is_writing():
+        held = Path(f"/proc/{server.process.pid}/fd").iterdir()
+        return any(os.path.realpath(path).startswith(str(target)) for path in held)
+
+    eventually(is_writing)
+    server.stop(signal.SIGKILL)
+
+    assert list(target.iterdir()) == []

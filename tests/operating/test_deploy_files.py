@@ -32,6 +32,7 @@ def test_they_name_only_settings_and_commands_that_exist():
         r"TAKOSUMI_(\w+)(?:=|: )(?:\$\{\w+:-)?([^\s}]+)", DOCKERFILE + COMPOSE + UNIT
     )
     settings = Settings(**{name.lower(): given for name, given in named})
+    assert "Environment" not in UNIT and SERVICE["devices"] == ["/dev/net/tun"]
     assert (settings.sandbox, settings.on_stop) == ("bubblewrap", "interrupt")
 
     commands = typer.main.get_command(app).commands

@@ -96,3 +96,10 @@ def test_it_passes_a_working_server_and_finds_what_then_goes_wrong(
         db.execute(sa.text("UPDATE alembic_version SET version_num = 'later'"))
     plain = server.command("doctor")
     assert plain.returncode == 1 and "A newer Takosumi" in plain.stdout
+
+
+@pytest.mark.slow
+def test_it_fails_when_no_worker_serves_the_default_pool(new_server, doctor):
+    server = new_server(config={"runner_profiles": {"far": {"pool": "far"}}}, pools="far").start()
+
+    assert "pool default" in doctor(server, 1)["workers"].message

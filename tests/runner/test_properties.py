@@ -86,9 +86,9 @@ def test_an_archive_and_its_changes_give_the_folder_back(before, after):
         plan, apply, whole, changes = (Path(name, part) for part in "pawc")
         lay_out(plan / "top", before)
         archive.pack(plan, dict(archive.walk(plan)), whole, Limits(), exact_modes=True)
-        untouched = archive.listing(plan, ["top"])
+        untouched = archive.listing(plan)
         lay_out(plan / "top", after)
-        archive.pack_changes(plan, ["top"], untouched, changes, Limits())
+        archive.pack_changes(plan, untouched, changes, Limits())
 
         for packed, expected in ((whole, before), (changes, after)):
             with packed.open("rb") as stream:

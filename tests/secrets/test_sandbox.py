@@ -90,7 +90,7 @@ def test_a_scan_has_no_network_and_a_run_has(tmp_path):
 
 
 def test_a_command_inherits_no_descriptor_but_the_standard_three(tmp_path):
-    assert sh(box(), tmp_path, "ls /proc/1/fd; true").split() == ["0", "1", "2"]
+    assert sh(box(), tmp_path, "ls /proc/2/fd; true").split() == ["0", "1", "2"]
 
 
 def test_a_link_left_by_one_command_opens_nothing_to_the_next(tmp_path):
@@ -101,7 +101,7 @@ def test_a_link_left_by_one_command_opens_nothing_to_the_next(tmp_path):
 
     assert sh(box(), tmp_path, f"{swap}; echo swapped") == "swapped\n"
     assert sh(box(), tmp_path, "cat /tmp/modules/key; touch /tmp/new && echo wrote") == "wrote\n"
-    archive.pack_changes(tmp_path / "work", ["data/modules"], {}, tmp_path / "kept.tar", Limits())
+    archive.pack_changes(tmp_path / "work", {}, tmp_path / "kept.tar", Limits())
 
     assert b"marker" not in (tmp_path / "kept.tar").read_bytes()
     assert not (private / "new").exists()

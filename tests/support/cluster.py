@@ -100,6 +100,7 @@ class Cluster:
 
         def is_forgotten():
             worker.expire_lease()  # each time, since a renewal may have been on its way
+            worker.end_patience()
             return worker.id not in {node.id for node in self.rows(NodeRow)}
 
         eventually(is_forgotten, "a takeover", 300)

@@ -41,7 +41,7 @@ class CuttableDatabase(Database):
 
 class Inside:
     def __init__(self, folder, mirror, database_url=None):
-        found = {"tofu": programs.tofu().path, "bubblewrap": programs.bubblewrap()}
+        found = programs.as_settings()
         settings = Settings(
             data_dir=folder, provider_mirror=mirror, database_url=database_url, **found
         )

@@ -1,11 +1,11 @@
 """Killing the processes of one job, found through its folder."""
 
-import json
 import os
 import signal
 from contextlib import suppress
 from pathlib import Path
 
+from takosumi.runner.supervisor import process
 from takosumi.runner.supervisor.folder import JobFolder
 
 
@@ -14,8 +14,8 @@ def supervisor(folder):
 
 
 def opentofu(folder):
-    alive = folder.sandbox_alive
-    return [json.loads(folder.process_file.read_bytes())["child-pid"]] if alive else []
+    pid = process.command_pid(folder.process_file) if folder.sandbox_alive else None
+    return [pid] if pid else []
 
 
 def children(pids):
@@ -24,7 +24,8 @@ def children(pids):
 
 
 def bubblewrap(folder):
-    return children(supervisor(folder))
+    started = children(supervisor(folder))
+    return [pid for pid in started if Path(f"/proc/{pid}/comm").read_text() == "bwrap\n"]
 
 
 def provider(folder):

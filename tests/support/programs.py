@@ -30,6 +30,15 @@ def bubblewrap():
     return tools.find_bubblewrap(None)
 
 
+@cache
+def pasta():
+    return tools.find_pasta(None)
+
+
+def as_settings():
+    return {"tofu": tofu().path, "bubblewrap": bubblewrap(), "pasta": pasta()}
+
+
 def provider_package(name, version):
     prefix = tools.install(f"terraform-provider-{name}={version}")
     return next(prefix.glob(f"plugins/*/*/{name}/{version}/{tofu().platform}"))

@@ -28,7 +28,7 @@ def clean_env(home, **settings):
     kept = ("PATH", "SSL_CERT_FILE", "SSL_CERT_DIR")
     env = {name: os.environ[name] for name in kept if name in os.environ}
     env |= {"HOME": str(home), "TZ": "UTC", "LANG": "C.UTF-8"}
-    settings = {"tofu": programs.tofu().path, "bubblewrap": programs.bubblewrap()} | settings
+    settings = programs.as_settings() | settings
     return env | {
         f"TAKOSUMI_{name.upper()}": str(v) for name, v in settings.items() if v is not None
     }
@@ -107,6 +107,11 @@ class Server:
         """For a dead or frozen worker. A short lease would also run out under a slow one."""
         with self.database.write() as db:
             db.execute(sa.update(NodeRow).filter_by(id=self.id).values(lease_ends_at=LONG_AGO))
+
+    def end_patience(self):
+        """As if every worker that runs had done so for a whole lease."""
+        with self.database.write() as db:
+            db.execute(sa.update(NodeRow).values(judges_from=LONG_AGO))
 
     def sign_up(self, operator=False, session=False, email=None):
         email = email or f"{unique()}@example.test"

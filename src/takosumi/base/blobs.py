@@ -46,6 +46,7 @@ def _s3(url: str) -> S3Store:
     endpoint = os.environ.get("AWS_ENDPOINT_URL") or os.environ.get("AWS_ENDPOINT", "")
     return S3Store.from_url(
         url,
+        disable_bulk_delete=True,  # not every S3 server has it
         # By default a whole download must end within 30 seconds, however large it is.
         client_options={
             "timeout": "6h",

@@ -1,4 +1,7 @@
-"""Calling an HTTP address for a user, at the very IP address that the guard has checked."""
+"""Calling an HTTP address for a user, at the very IP address that the guard has checked.
+
+A proxy is given the name: it may allow hosts by name, or be alone in resolving outside names.
+"""
 
 import asyncio
 from dataclasses import dataclass
@@ -30,20 +33,21 @@ def send(
     target = httpx2.URL(url)
     host = target.raw_host.decode()  # `host` is Unicode, which the resolver may spell otherwise
     addresses = guard.resolve(host, target.port or (80 if target.scheme == "http" else 443))
-    if not addresses:
+    proxy = _proxy(target)
+    if not (addresses or proxy):
         raise OSError(f"{host} has no address")
     ours = {"Host": target.netloc.decode(), "Accept-Encoding": "identity"}
 
     async def exchange() -> Answer:
-        transport, body = httpx2.AsyncHTTPTransport(proxy=_proxy(target)), bytearray()
+        transport, body = httpx2.AsyncHTTPTransport(proxy=proxy), bytearray()
         async with (
             httpx2.AsyncClient(transport=transport, timeout=None) as http,
             http.stream(
                 method,
-                target.copy_with(host=addresses[0]),
+                target if proxy else target.copy_with(host=addresses[0]),
                 headers=(headers or {}) | ours,
                 content=content,
-                extensions={"sni_hostname": host},
+                extensions={} if proxy else {"sni_hostname": host},
             ) as response,
         ):
             if limit:
@@ -65,7 +69,7 @@ def send(
 
 
 def _proxy(target: httpx2.URL) -> str | None:
-    """Chosen here, because NO_PROXY lists names and the client is given an IP address."""
+    """Chosen here, because NO_PROXY lists names and the client may be given an IP address."""
     proxies = getproxies()
     proxy = proxies.get(target.scheme) or proxies.get("all")
     if not proxy or proxy_bypass(target.netloc.decode()):

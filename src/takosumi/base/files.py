@@ -1,16 +1,22 @@
 """Writing and removing files safely. Standard library only: the supervisor uses it."""
 
-import fcntl
 import os
 import shutil
 import subprocess
+import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
+from typing import IO
+
+if sys.platform != "win32":  # there only the client runs, and it takes no lock
+    import fcntl
 
 
 def sync(path: Path) -> None:
+    if sys.platform == "win32":  # it cannot open a folder
+        return
     descriptor = os.open(path, os.O_RDONLY)
     try:
         os.fsync(descriptor)
@@ -30,6 +36,29 @@ def write_durably(path: Path, data: bytes) -> None:
     finally:
         Path(draft).unlink(missing_ok=True)
     sync(path.parent)
+
+
+@contextmanager
+def appearing_whole(path: Path) -> Iterator[IO[bytes]]:
+    """A new file of mode 0600. If the writer is killed, nothing is left where Linux allows that."""
+    folder, draft = path.resolve().parent, None
+    try:
+        descriptor = os.open(folder, getattr(os, "O_TMPFILE", 0) | os.O_WRONLY, 0o600)
+    except OSError:  # macOS, or a network file system
+        descriptor, draft = tempfile.mkstemp(dir=folder, prefix=f"{path.name}.", suffix=".partial")
+    try:
+        with os.fdopen(descriptor, "wb") as file:
+            yield file
+            file.flush()
+            os.fsync(descriptor)
+            if draft:
+                Path(draft).rename(path)
+            else:  # naming a folder's descriptor is what makes Python follow the link
+                os.link(f"/proc/self/fd/{descriptor}", path.resolve(), src_dir_fd=descriptor)
+    finally:
+        if draft:
+            Path(draft).unlink(missing_ok=True)
+    sync(folder)
 
 
 def leads_through_link(path: Path) -> bool:

@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import dataclass
-from urllib.parse import urlsplit
+from urllib.parse import unquote, urlsplit
 
 from takosumi.base.errors import Invalid
 from takosumi.base.network import Guard
@@ -51,6 +51,7 @@ class GitUrl:
         if self.scheme == "file":
             if not guard.operator:
                 raise Invalid("Only an operator can use a file:// URL. Use https or ssh.")
+            guard.check_path(unquote(self.text.removeprefix("file://")).replace("\0", ""))
             return
         guard.check_name(self.host, self.port)
         if self.scheme == "http" and not guard.trusts(self.host, self.port):

@@ -1,6 +1,7 @@
 """The master key, and the data keys that it wraps in the database."""
 
 import base64
+import hmac
 import os
 from pathlib import Path
 
@@ -62,16 +63,20 @@ def master_keys(settings: Settings) -> list[bytes]:
     return _keys_in(settings.key_file)
 
 
+def key_id(master: bytes) -> str:
+    return hmac.digest(master, b"key id", "sha256").hex()[:16]
+
+
 def add_master_key(settings: Settings, master: bytes) -> None:
     """The keys that are there stay: other data may depend on them."""
     _write_keys(settings.key_file, list(dict.fromkeys([master, *master_keys(settings)])))
 
 
-def _retire_all_but(settings: Settings, master: bytes) -> None:
+def _retire(settings: Settings, old: list[bytes]) -> None:
     """Earlier backups can be read only with the keys of their day."""
-    old = [key for key in master_keys(settings) if key != master]
-    _write_keys(retired_file(settings), [*old, *_keys_in(retired_file(settings))])
-    _write_keys(settings.key_file, [master])
+    _write_keys(
+        retired_file(settings), list(dict.fromkeys([*old, *_keys_in(retired_file(settings))]))
+    )
 
 
 def unwrap(db: Session, masters: list[bytes], origin: str) -> tuple[bytes, dict[int, bytes]]:
@@ -111,16 +116,21 @@ def load_data_keys(database: Database, settings: Settings) -> dict[int, bytes]:
         return _unwrap_all(db, settings)
 
 
+def rewrap(db: Session, keys: dict[int, bytes], master: bytes) -> None:
+    for number, key in keys.items():
+        db.update(DataKeyRow, str(number), wrapped=aes_key_wrap(master, key))
+
+
 def rotate(database: Database, settings: Settings, master: bytes) -> None:
     """Wrap the data keys with a new master key, and add a data key for what is written next."""
     with database.write() as db:
         old, keys = unwrap(db, master_keys(settings), origin(settings))
         if master == old:
             raise SetupError("The new key is the one in use. Make one: `openssl rand -base64 32`.")
+        _retire(settings, [key for key in master_keys(settings) if key != master])
         if not settings.master_key:
             add_master_key(settings, master)
-        for number, key in keys.items():
-            db.update(DataKeyRow, str(number), wrapped=aes_key_wrap(master, key))
+        rewrap(db, keys, master)
         db.insert(DataKeyRow, id=str(max(keys) + 1), wrapped=aes_key_wrap(master, os.urandom(32)))
     if not settings.master_key:
-        _retire_all_but(settings, master)
+        _write_keys(settings.key_file, [master])

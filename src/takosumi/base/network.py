@@ -1,9 +1,11 @@
 """The guard on every address that the server contacts for a user."""
 
 import ipaddress
+import os
 import socket
 from dataclasses import dataclass
 from ipaddress import IPv4Address, IPv6Address
+from pathlib import Path
 
 from takosumi.base.errors import Invalid
 
@@ -13,6 +15,13 @@ _METADATA = {
     for text in ("fd00:ec2::254", "fd20:ce::254", "100.100.100.200", "168.63.129.16", "192.0.0.192")
 }
 _NAT64 = ipaddress.ip_network("64:ff9b::/96")
+# The same as ranges, for routes.
+METADATA_RANGES = [
+    "169.254.0.0/16",
+    "64:ff9b::a9fe:0/112",
+    "fe80::/10",
+    *sorted(map(str, _METADATA)),
+]
 
 
 class BlockedAddress(Invalid):
@@ -46,6 +55,21 @@ def is_loopback(host: str) -> bool:
 class Guard:
     allowed_hosts: tuple[str, ...] = ()
     operator: bool = False
+    closed_folder: str | None = None  # no file:// URL may lead into it, but for `open_folder`
+    open_folder: str | None = None
+
+    def check_path(self, path: str) -> None:
+        real = Path(os.path.realpath(path))
+        is_open = self.open_folder and real.is_relative_to(self.open_folder)
+        is_closed = self.closed_folder and real.is_relative_to(self.closed_folder) and not is_open
+        # git would find its own folders and descriptors there, and not ours.
+        is_relative_to_git = any(
+            str(step) in ("/proc", "/dev/fd") for step in map(os.path.realpath, Path(path).parents)
+        )
+        if is_closed or is_relative_to_git:
+            raise Invalid(
+                "That path lies in the server's data folder or in /proc, and cannot be synced."
+            )
 
     def trusts(self, host: str, port: int | None = None) -> bool:
         listed = {entry.lower().replace("[", "").replace("]", "") for entry in self.allowed_hosts}

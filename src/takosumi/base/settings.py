@@ -5,6 +5,7 @@ Each field's docstring is its entry in docs/settings.md.
 
 import os
 import re
+import shutil
 import tomllib
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -19,6 +20,7 @@ from pydantic import (
     ByteSize,
     ConfigDict,
     Field,
+    IPvAnyNetwork,
     PositiveInt,
     SecretStr,
     ValidationError,
@@ -26,6 +28,7 @@ from pydantic import (
 )
 from pydantic_settings import BaseSettings, NoDecode, PydanticBaseSettingsSource, SettingsConfigDict
 
+from takosumi.base import trust
 from takosumi.base.errors import SetupError
 from takosumi.schemas.builds import COMMAND_CAPABILITY
 from takosumi.schemas.capsules import DEFAULT_RUNNER
@@ -82,9 +85,28 @@ class RunnerProfile(Section):
     env: dict[str, str] = {}
     """Environment variables for each Run and build. Secrets belong in a Connection."""
     ambient_credentials: bool = False
-    """Leave providers' cloud metadata look-ups on."""
+    """Let Runs reach the cloud's metadata addresses, and so use the worker's own identity."""
+    network: Literal["own", "shared"] = "own"
+    """With `shared`, a Run reaches all that the worker does. See [A Run's
+    network](security.md#a-runs-network)."""
+    loopback_ports: list[Annotated[int, Field(ge=1, le=65535)]] = []
+    """Ports on the worker's loopback that a Run reaches as its own."""
+    denied_networks: list[IPvAnyNetwork] = []
+    """Further ranges that a Run cannot reach, such as `10.20.0.0/16`."""
+    memory_limit: ByteSize | None = None
+    """A Run that uses more is stopped. Default: Three quarters of the worker's memory."""
+    process_limit: PositiveInt = 4096
+    """A Run with more processes is stopped."""
+    workspaces: list[str] | None = None
+    """The ids or handles of the only Workspaces that may use it. Default: All."""
     pool: Pool = DEFAULT_POOL
     """The [pool](cluster.md#pools) of workers that runs it."""
+
+    @model_validator(mode="after")
+    def _can_deny(self) -> Self:
+        if self.network == "shared" and self.denied_networks:
+            raise ValueError('denied_networks needs network = "own"')
+        return self
 
 
 class ExtensionRoute(Section):
@@ -113,6 +135,8 @@ class UpstreamProvider(Section):
     """What is asked of it."""
     sign_up_domains: list[str] = []
     """Verified addresses in these domains get an account without an invitation."""
+    trusted_email_domains: list[str] = []
+    """Its addresses in these domains count as verified, whatever `email_verified` says."""
 
 
 class Limits(Section):
@@ -130,6 +154,10 @@ class Limits(Section):
     """One Run's stored log."""
     state_size: ByteSize = ByteSize(256 * MiB)
     """An imported or pushed state."""
+    kept_files_size: ByteSize = ByteSize(64 * MiB)
+    """The files that applies [leave in the checkout](repositories.md#files-that-a-run-writes)."""
+    disk_reserve: ByteSize = ByteSize(1024 * MiB)
+    """The room that Runs must leave in the data folder, but at most a tenth of its disk."""
     git_seconds: PositiveInt = 1800
     """One fetch."""
 
@@ -178,12 +206,17 @@ class Settings(BaseSettings):
     versions](repositories.md#opentofu-versions) are installed."""
     bubblewrap: AbsolutePath | None = None
     """A `bwrap` binary. Default: The one on `PATH`, else it is installed."""
+    pasta: AbsolutePath | None = None
+    """A `pasta` binary, from passt. Default: The one on `PATH`, else it is installed."""
     sandbox: Literal["auto", "bubblewrap", "none"] = "auto"
-    """What happens if [bubblewrap cannot run](security.md#the-sandbox)."""
+    """What happens if [bubblewrap or pasta cannot run](security.md#without-bubblewrap-or-pasta)."""
     provider_mirror: AbsolutePath | None = None
     """A filesystem mirror of providers. When set, no registry is contacted."""
     registry_config: AbsolutePath | None = None
     """An OpenTofu CLI configuration file, used when providers are downloaded."""
+    ca_file: AbsolutePath | None = None
+    """A PEM file of your own [authorities](operating.md#proxies-and-private-authorities) for TLS,
+    trusted beside the public ones."""
     git_allowed_hosts: Words = []
     """`HOST` or `HOST:PORT` entries that anyone may use although they are private or plain HTTP."""
     recipes_dir: AbsolutePath | None = None
@@ -267,6 +300,14 @@ class Settings(BaseSettings):
         return self.jobs_dir / "scratch"
 
     @property
+    def demo_dir(self) -> Path:
+        return self.data_dir / "demo"
+
+    @property
+    def disk_reserve(self) -> int:
+        return min(self.limits.disk_reserve, shutil.disk_usage(self.data_dir).total // 10)
+
+    @property
     def cache_dir(self) -> Path:
         """What can be fetched or worked out again."""
         return self.data_dir / "cache"
@@ -292,13 +333,40 @@ def explain(error: ValidationError) -> str:
     )
 
 
+def _from_file(path: Path) -> dict[str, Any]:
+    """Relative places of data count from the file, and not from where a command is run."""
+    given, home = read_toml(path), path.resolve().parent
+    for name, prefix in (("data_dir", ""), ("database_url", "sqlite:///"), ("ca_file", "")):
+        text = given.get(name)
+        if (
+            isinstance(text, str)
+            and text.startswith(prefix)
+            and f"TAKOSUMI_{name.upper()}" not in os.environ
+        ):
+            place = Path(text.removeprefix(prefix)).expanduser()
+            given[name] = f"{prefix}{home / place}"
+            _require_not_abandoned(path, name, place.resolve(), (home / place).resolve())
+    return given
+
+
+def _require_not_abandoned(file: Path, name: str, old: Path, new: Path) -> None:
+    marks = {"data_dir": ("takosumi.db", "node-id"), "database_url": (".",)}.get(name, ())
+    if old != new and any((old / mark).exists() for mark in marks):
+        raise SetupError(
+            f"{name} in {file} is relative, and counts from that file: it means {new}. But {old} "
+            "holds data. Write the whole path of the one that you mean."
+        )
+
+
 def load_settings() -> Settings:
     path = config_file()
     wanted = path.exists() or os.environ.get("TAKOSUMI_CONFIG")
     try:
-        return Settings(**(read_toml(path) if wanted else {}))
+        settings = Settings(**(_from_file(path) if wanted else {}))
     except ValidationError as error:
         where = f"Check the TAKOSUMI_* variables and {path}."
         raise SetupError(f"A setting is wrong: {explain(error)}. {where}") from None
     except ValueError as error:
         raise SetupError(f"A setting is wrong: {error}. It takes JSON.") from None
+    trust.extend(settings.ca_file)
+    return settings

@@ -135,7 +135,7 @@ def rotate_key(
     settings = load_settings()
     admin.rotate_key(settings, new_key_file)
     if settings.master_key:
-        say("Rotated. Set TAKOSUMI_MASTER_KEY to the new key everywhere, then restart.")
+        say("Rotated. From now on TAKOSUMI_MASTER_KEY needs only the new key.")
     else:
         say(f"Rotated. The new key is in {settings.key_file}: keep a copy.")
-        say(f"Earlier backups need the old one, which is now in {retired_file(settings)}.")
+    say(f"Earlier backups need the old one, which is now in {retired_file(settings)}. Keep a copy.")

@@ -64,7 +64,7 @@ def demo(
             raise
         listener = listen(host, 0)
     server = Server(settings, listener, worker=True, trial=True)
-    repository, database = settings.data_dir / "demo" / HELLO, server.services.database
+    repository, database = settings.demo_dir / HELLO, server.services.database
     sample.make(repository)
     server.start()
     connected, code = offer_profile(server), 0

@@ -92,6 +92,7 @@ class Transport:
             headers={"Authorization": f"Bearer {token}".strip()},
             timeout=httpx2.Timeout(timeout, connect=10),
             # A proxy cannot reach this machine's loopback.
+            verify=httpx2.create_ssl_context(),
             trust_env=host not in ("localhost", "127.0.0.1", "::1"),
         )
 

@@ -5,7 +5,7 @@ import os
 import shutil
 import stat
 import tarfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import IO
 
@@ -29,14 +29,14 @@ def walk(root: Path, top: str = ".") -> Iterator[tuple[str, os.stat_result]]:
                 pending.append(name)
 
 
-def listing(root: Path, tops: Iterable[str]) -> Listing:
+def listing(root: Path, without: str | None = None) -> Listing:
     """Enough to tell later what was written: ctime cannot be set back."""
     return {
         name: (s.st_mode,) if stat.S_ISDIR(s.st_mode) else (s.st_mode, s.st_size, s.st_ctime_ns)
-        for top in tops
-        if not files.leads_through_link(root.resolve() / top) and (root / top).is_dir()
-        for name, s in walk(root, top)
-        if not stat.S_ISSOCK(s.st_mode)  # providers leave theirs in /tmp
+        for name, s in walk(root)
+        if name.partition("/")[0] != without
+        # Providers leave sockets in /tmp, and scripts their pipes.
+        and not (stat.S_ISSOCK(s.st_mode) or stat.S_ISFIFO(s.st_mode))
     }
 
 
@@ -81,20 +81,20 @@ def pack(
 
 
 def pack_changes(
-    root: Path, tops: Iterable[str], before: Listing, target: Path, limits: Limits
+    root: Path, before: Listing, target: Path, limits: Limits, without: str | None = None
 ) -> None:
-    after = listing(root, tops)
+    after = listing(root, without)
     changed = [name for name, facts in after.items() if before.get(name) != facts]
     removed = [name for name in before if name not in after]
     pack(root, changed, target, limits, removed, exact_modes=True)
 
 
-def unpack(stream: IO[bytes], root: Path) -> None:
+def unpack(stream: IO[bytes], root: Path, only: Callable[[str], bool] = lambda name: True) -> None:
     """Lay one of our archives over root. tarfile's own filters would refuse a build's links."""
     root.mkdir(parents=True, exist_ok=True)
     root = root.resolve()
     with tarfile.open(fileobj=stream, mode="r|", bufsize=1 << 16) as archive:
-        for member in archive:
+        for member in (member for member in archive if only(member.name)):
             path = root / member.name
             outside = ".." in path.parts or not path.is_relative_to(root)
             if outside or files.leads_through_link(path.parent):

@@ -1,18 +1,24 @@
 """What untrusted code can see: one work folder, read-only system folders, and nothing else."""
 
+import itertools
 import os
 import signal
 import subprocess
 import tempfile
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from urllib.parse import urlsplit
 
 from takosumi.base import files
 from takosumi.base.errors import Cancelled, Failure, SetupError
+from takosumi.base.network import METADATA_RANGES, is_loopback
 from takosumi.base.settings import MiB, RunnerProfile
 from takosumi.runner.supervisor import process
+from takosumi.runner.supervisor.folder import Job, JobFolder, Step
+from takosumi.runner.supervisor.network import Network
 from takosumi.runner.supervisor.process import Command
 from takosumi.runner.tools import Tofu, network_env
 
@@ -22,6 +28,7 @@ _SYSTEM = ["/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/nix/store"]
 _ETC = """alternatives ca-certificates crypto-policies gai.conf group hosts ld.so.cache localtime
     nsswitch.conf os-release passwd pki/ca-trust pki/tls/cert.pem pki/tls/certs protocols
     resolv.conf services ssl/cert.pem ssl/certs ssl/openssl.cnf"""
+_SCRATCH = {"tmp": "/tmp", "var-tmp": "/var/tmp", "shm": "/dev/shm"}
 _DEAD_END = "127.0.0.1:1"
 _NO_METADATA = {
     "AWS_EC2_METADATA_DISABLED": "true",
@@ -44,6 +51,19 @@ class Sandbox:
     bubblewrap: Path | None
     hidden: Sequence[Path] = ()  # hidden even if they lie in a folder that is mounted
     profile: RunnerProfile = field(default_factory=RunnerProfile)
+    pasta: Path | None = None
+    is_personal: bool = False  # the server is one person's, so their machine stays within reach
+
+    @property
+    def network(self) -> Network | None:
+        """None if commands with a network get the worker's."""
+        profile = self.profile
+        if not (self.bubblewrap and self.pasta and profile.network == "own"):
+            return None
+        denied = [*map(str, profile.denied_networks)]
+        denied += [] if profile.ambient_credentials else METADATA_RANGES
+        ports = [*profile.loopback_ports, *_loopback_proxies(network_env() | profile.env)]
+        return Network(str(self.pasta), denied, None if self.is_personal else ports)
 
     def inside(self, path: Path, name: str = "work") -> Path:
         """Where a folder mounted as `name` is seen. Fixed, because a plan remembers paths."""
@@ -64,21 +84,28 @@ class Sandbox:
         read_only: Mapping[str, Path] | None = None,
     ) -> Command:
         """No path in `read_only` may lie where a sandbox can write: it could become a link."""
-        here, folders = self.inside(work), [str(work / "home"), str(work / "tmp")]
+        here, folders = self.inside(work), [str(work / name) for name in ("home", *_SCRATCH)]
         environment = self._environment(here, network) | dict(env or {})
         if not self.bubblewrap:
             return Command(list(argv), str(here / cwd), environment, folders=folders)
         options = [
             str(self.bubblewrap),
             *("--unshare-all", *(["--share-net"] if network else [])),
-            *("--cap-drop", "ALL", "--new-session", "--as-pid-1", "--proc", "/proc"),
-            *("--dev", "/dev", "--tmpfs", "/var/tmp", "--bind", str(work / "tmp"), "/tmp"),
+            *("--cap-drop", "ALL", "--new-session", "--proc", "/proc", "--dev", "/dev"),
+            *(part for name, at in _SCRATCH.items() for part in ("--bind", str(work / name), at)),
             *self._machine_mounts(network),
             *("--bind", str(work), str(here)),
         ]
         for name, path in {"bin/tofu": self.tofu.path, **(read_only or {})}.items():
             options += ["--ro-bind", str(path), str(_ROOT / name)]
+        # These lie in memory. What a command writes must be on the disk, where it is counted.
+        for place in ("/", "/dev", *self._covered_folders(options)):
+            options += ["--remount-ro", place]
         return Command(list(argv), str(here / cwd), environment, options, folders)
+
+    @staticmethod
+    def _covered_folders(options: list[str]) -> list[str]:
+        return [place for option, place in itertools.pairwise(options) if option == "--tmpfs"]
 
     def _environment(self, work: Path, network: bool) -> dict[str, str]:
         path = f"{_ROOT}/bin:/usr/local/bin:/usr/bin:/bin:/usr/local/sbin:/usr/sbin:/sbin"
@@ -86,8 +113,6 @@ class Sandbox:
             "PATH": path if self.bubblewrap else os.environ.get("PATH", path),
             "HOME": str(work / "home"),
             "LANG": "C.UTF-8",
-            "TF_IN_AUTOMATION": "1",
-            "TF_INPUT": "0",
             "GOGC": "400",  # OpenTofu and providers collect garbage less often, and are faster
         }
         if not network:
@@ -125,6 +150,30 @@ class Sandbox:
                 raise SetupError(f"{self.bubblewrap}: {error.strerror}") from None
         if result.code:
             raise SetupError(result.stderr.strip() or f"it exited with {result.code}")
+
+    def check_network(self, scratch: Path) -> None:
+        """pasta needs /dev/net/tun, which containers and some machines keep from ordinary users."""
+        with files.scratch(scratch) as parent:
+            folder = JobFolder(parent.resolve() / "job")
+            folder.create()
+            steps = [Step(self.command(folder.work, ["true"], network=True))]
+            folder.describe(Job(steps, False, 60, 0, MiB, network=self.network))
+            folder.start()
+            while folder.supervised and not folder.exit_file.exists():
+                time.sleep(0.005)
+            if (result := folder.exit()) is None or result.code:
+                said = folder.events_file.read_text().strip() if folder.events_file.exists() else ""
+                raise SetupError(said or "its supervisor ended without a word")
+
+
+def _loopback_proxies(env: Mapping[str, str]) -> Iterator[int]:
+    """A Run that is told to use one must reach it."""
+    for name, value in env.items():
+        if name.lower() in ("http_proxy", "https_proxy", "all_proxy"):
+            with suppress(ValueError):
+                proxy = urlsplit(value if "://" in value else f"http://{value}")
+                if is_loopback(proxy.hostname or ""):
+                    yield proxy.port or 80
 
 
 def run(

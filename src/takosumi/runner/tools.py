@@ -1,4 +1,4 @@
-"""Finding git, OpenTofu and bubblewrap, and installing the last two when they are missing."""
+"""Finding git, OpenTofu, bubblewrap and pasta, and installing all but git when they are missing."""
 
 import asyncio
 import os
@@ -12,12 +12,13 @@ from pathlib import Path
 import platformdirs
 from filelock import FileLock
 
-from takosumi.base import files
+from takosumi.base import files, trust
 from takosumi.base.errors import SetupError
 from takosumi.schemas import codec
 
 OPENTOFU = "opentofu=1.11.5"
 BUBBLEWRAP = "bubblewrap=0.11"
+PASST = "passt=2025"
 CHANNEL = "conda-forge"
 _OLDEST_OPENTOFU = (1, 11)
 _OLDEST_GIT = (2, 31)  # an older one ignores GIT_CONFIG_COUNT, and so would follow redirects
@@ -152,6 +153,15 @@ def find_bubblewrap(configured: Path | None, *, fetch: bool = True) -> Path:
     return Path(configured or shutil.which("bwrap") or _installed(BUBBLEWRAP, "bwrap", fetch=fetch))
 
 
+def find_pasta(configured: Path | None, *, fetch: bool = True) -> Path:
+    on_path = None if configured else shutil.which("pasta")
+    if on_path:
+        # Debian 12's, for one, cannot be told which resolver to ask.
+        said = subprocess.run([on_path, "--help"], capture_output=True, text=True, check=False)
+        on_path = on_path if "--dns-host" in said.stdout + said.stderr else None
+    return Path(configured or on_path or _installed(PASST, "pasta", fetch=fetch))
+
+
 def require_git() -> None:
     if not shutil.which("git"):
         raise SetupError("git is not on PATH. Install it (https://git-scm.com) and try again.")
@@ -163,5 +173,5 @@ def require_git() -> None:
 def network_env() -> dict[str, str]:
     """How this machine reaches the network: its proxies and certificate authorities."""
     proxies = ["HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY"]
-    names = [*proxies, *map(str.lower, proxies), "SSL_CERT_FILE", "SSL_CERT_DIR"]
-    return {name: os.environ[name] for name in names if os.environ.get(name)}
+    names = [*proxies, *map(str.lower, proxies)]
+    return {name: os.environ[name] for name in names if os.environ.get(name)} | trust.environment()

@@ -10,7 +10,7 @@ from takosumi.base.database import Database, Session
 from takosumi.base.errors import SetupError
 from takosumi.base.settings import Settings
 from takosumi.base.vault import Vault
-from takosumi.ledger import accounts, activity
+from takosumi.ledger import accounts, activity, nodes
 from takosumi.ledger.accounts import recovery, tickets
 from takosumi.ledger.tables.accounts import AccountRow
 from takosumi.ledger.tables.backups import BackupRow
@@ -101,7 +101,27 @@ def rotate_key(settings: Settings, new_key_file: Path | None) -> None:
     database = open_existing(settings)
     keys.load_data_keys(database, settings)
     master = keys.read_keys(new_key_file)[0] if new_key_file else os.urandom(32)
+    _require_rolled_out(database, settings, master)
     keys.rotate(database, settings, master)
+
+
+def _require_rolled_out(database: Database, settings: Settings, master: bytes) -> None:
+    """A process that reads the key file which is about to be rewritten has the new key in time."""
+    node_file = settings.data_dir / "node-id"
+    here = node_file.read_text().strip() if node_file.exists() and not settings.master_key else None
+    with database.read() as db:
+        lacking = [
+            row.id
+            for row in nodes.processes(db)
+            if keys.key_id(master) not in row.key_ids
+            and not (row.reads_key_file and row.node_id == here)
+        ]
+    if lacking:
+        raise SetupError(
+            f"These processes do not have the new key, and would fail: {', '.join(lacking[:10])}. "
+            "Set TAKOSUMI_MASTER_KEY to NEW,OLD for each and restart it, or stop them. Then run "
+            "this again with --new-key-file. Nothing was changed."
+        )
 
 
 def export_backup(settings: Settings, backup_id: str, folder: Path) -> None:

@@ -72,18 +72,19 @@ def backup(settings: Settings, target: Path) -> None:
     if target.exists():
         raise SetupError(f"{target} exists. Name a new file.")
     database, store = open_existing(settings), open_store(settings)
-    with files.scratch(target.resolve().parent) as folder:
+    # Both go by themselves if this is killed: the one is swept, and the other has no name.
+    with files.scratch(settings.scratch_dir) as folder, files.appearing_whole(target) as file:
         copy = Database(sqlite_url(folder / _LEDGER))
         migrate(copy)
         with copy.write() as db:
             copy_ledger(database, db)
             states = list(db.execute(sa.select(StateVersionRow.blob_ref)).scalars())
         copy.engine.dispose()
-        with tarfile.open(folder / "backup.tar", "w") as archive:
+        with tarfile.open(fileobj=file, mode="w") as archive:
             archive.add(folder / _LEDGER, _LEDGER)
             # Blobs are written before the rows that name them, so a later listing has them all.
             for ref in blob_refs(store):
-                with tempfile.TemporaryFile(dir=folder) as content:
+                with tempfile.TemporaryFile(dir=target.resolve().parent) as content:
                     try:
                         content.writelines(get_chunks(store, ref))
                     except Unavailable as error:
@@ -93,10 +94,6 @@ def backup(settings: Settings, target: Path) -> None:
                     _add(archive, _BLOBS + ref, content)
             _require_states(states, set(archive.getnames()))
             archive.addfile(tarfile.TarInfo(_END))
-        (folder / "backup.tar").chmod(0o600)
-        files.sync(folder / "backup.tar")
-        (folder / "backup.tar").rename(target)
-        files.sync(folder.parent)
 
 
 def _open_backup(source: Path) -> tarfile.TarFile:
@@ -170,13 +167,11 @@ def _fitting_key(
     archive: tarfile.TarFile, saved: Database, settings: Settings, key_file: Path | None
 ) -> bytes | None:
     """The master key, if one is at hand, once it has been shown to open the ledger's blobs."""
-    # A key in the settings is the one that the server will use, whatever file is named.
-    given = None if settings.master_key else key_file
-    masters = keys.read_keys(given) if given else keys.master_keys(settings)
+    masters = [*(keys.read_keys(key_file) if key_file else []), *keys.master_keys(settings)]
     with saved.read() as db:
         if not (masters and keys.wrapped_keys(db)):
             return None
-        master, data_keys = keys.unwrap(db, masters, str(given or keys.origin(settings)))
+        master, data_keys = keys.unwrap(db, masters, str(key_file or keys.origin(settings)))
     vault = Vault(lambda: data_keys)
     closed = {_ref(blob) for blob in _blobs(archive) if not _opens(archive, vault, blob)}
     # The others were left by an earlier installation, or written after a rotation of the key.
@@ -204,6 +199,9 @@ def restore(settings: Settings, source: Path, key_file: Path | None) -> bool:
         migrate_queue(database)
         with database.write() as db:
             copy_ledger(saved, db)
+            # The server will have the key of its settings, which may be newer than the backup's.
+            if master and master not in (held := keys.master_keys(settings)):
+                keys.rewrap(db, keys.unwrap(db, [master], str(key_file))[1], held[0])
             checkpoints = [
                 ref for ref in map(_ref, _blobs(archive)) if ref.startswith("checkpoints/")
             ]

@@ -92,8 +92,33 @@ def _sandbox(settings: Settings, private: bool) -> tuple[Sandbox, str | None]:
     return bare, problem
 
 
+def _with_network(settings: Settings, box: Sandbox, private: bool) -> tuple[Sandbox, str | None]:
+    """The sandbox with pasta, and why nothing may run on its own network if that does not work."""
+    if not box.bubblewrap or all(p.network == "shared" for p in settings.runner_profiles.values()):
+        return box, None
+    try:
+        own = replace(box, pasta=tools.find_pasta(settings.pasta), is_personal=private)
+        own.check_network(settings.scratch_dir)
+    except SetupError as error:
+        cause = f"Runs cannot get a network of their own here ({error})."
+    else:
+        return own, None
+    if settings.sandbox == "auto" and private:
+        log.warning(f"{cause} They share this machine's: deploy only repositories that you trust.")
+        return box, None
+    remedy = 'allow /dev/net/tun, or set network = "shared" in the runner profile'
+    problem = f"{cause} An operator must {remedy}."
+    log.error(f"Runs are refused. {problem}")
+    return box, problem
+
+
 def build_services(
-    settings: Settings, listening_at: str | None = None, *, trial: bool = False, split: bool = False
+    settings: Settings,
+    listening_at: str | None = None,
+    *,
+    trial: bool = False,
+    split: bool = False,
+    works: bool = True,
 ) -> Services:
     tools.require_git()
     if settings.provider_mirror and not settings.provider_mirror.is_dir():
@@ -108,9 +133,9 @@ def build_services(
     if not database.is_sqlite:
         limit_stalls(database, max(settings.lease_seconds, _SHORTEST_STALL))
     public_url = settings.public_url or listening_at
-    sandbox, problem = _sandbox(
-        settings, trial or is_loopback(urlsplit(public_url or "").hostname or "")
-    )
+    private = trial or is_loopback(urlsplit(public_url or "").hostname or "")
+    sandbox, problem = _sandbox(settings, private)
+    sandbox, no_network = _with_network(settings, sandbox, private) if works else (sandbox, None)
     services = Services(
         settings=settings,
         public_url=public_url or "",
@@ -122,6 +147,8 @@ def build_services(
         recipes=recipes,
         base_sandbox=sandbox,
         sandbox_problem=problem,
+        network_problem=no_network,
+        works=works,
         runner_tofus=find_runner_tofus(settings),
     )
     return reconciler.attach(services)

@@ -1,6 +1,5 @@
 """A worker's lease, and what it does about those of others. The engine notices no death."""
 
-import time
 from contextlib import suppress
 
 import structlog
@@ -18,24 +17,15 @@ log = structlog.get_logger()
 class Lease:
     def __init__(self, s: Services) -> None:
         self._s, self._seconds = s, s.settings.lease_seconds
-        self._judges_from = 0.0
+        self._was_away = True
         self.leads = False  # the oldest live node of the default pool does
 
     def renew(self) -> None:
-        s = self._s
-        try:
-            with s.database.write() as db:
-                if s.node_id in nodes.lapsed(db):  # and nobody was there to give it up
-                    self._be_patient()
-                nodes.renew(db, s.node_id, self._seconds, s.settings.pools)
-                self.leads = nodes.first_of_pool(db, DEFAULT_POOL) == s.node_id
-        except Exception:
-            self._be_patient()
-            raise
-
-    def _be_patient(self) -> None:
-        """The others could not renew theirs either, so they get a whole lease to do it in."""
-        self._judges_from = time.monotonic() + self._seconds
+        s, was_away, self._was_away = self._s, self._was_away, True
+        with s.database.write() as db:
+            nodes.renew(db, s.node_id, self._seconds, s.settings.pools, was_away=was_away)
+            self.leads = nodes.first_of_pool(db, DEFAULT_POOL) == s.node_id
+        self._was_away = False
 
     def give_up(self) -> None:
         """On leaving with nothing at work, so that nobody waits for the lease to run out."""
@@ -50,12 +40,13 @@ class Lease:
             # One that was given up can come back, take a job and be gone before it renews.
             unknown = set(filter(None, s.jobs.running().values())) if self.leads else set()
             with s.database.read() as db:
+                may_judge = nodes.may_judge(db, s.node_id)
                 unknown -= {node.id for node in nodes.live(db)} if unknown else set()
                 lost = sorted({*nodes.lapsed(db), *unknown} - {s.node_id})
         except Exception:
-            self._be_patient()
+            self._was_away = True  # the others could not renew theirs either
             raise
-        if lost and time.monotonic() >= self._judges_from:
+        if lost and may_judge and not self._was_away:
             if jobs := engine.take_over(lost):
                 log.warning(f"Taking over {jobs} job(s) of silent nodes", nodes=lost)
             with s.database.write() as db:

@@ -17,6 +17,7 @@ from takosumi.base.errors import SetupError
 from takosumi.base.retry import TRANSIENT
 from takosumi.base.settings import Settings
 from takosumi.server.compose import build_services
+from takosumi.server.presence import Presence
 from takosumi.server.worker import Worker
 from takosumi.web.app import create_app
 
@@ -54,9 +55,10 @@ class Server:
             address = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
             self.local_url = address.replace("//0.0.0.0:", "//127.0.0.1:").replace("[::]", "[::1]")
         self.services = build_services(
-            settings, address, trial=trial, split=not (listener and worker)
+            settings, address, trial=trial, split=not (listener and worker), works=worker
         )
         self._worker = Worker(self.services) if worker else None
+        self._presence = Presence(self.services, self.local_url or "worker")
         self._http: tuple[uvicorn.Server, threading.Thread] | None = None
         self._signalled, self._hurry = threading.Event(), threading.Event()
 
@@ -67,6 +69,7 @@ class Server:
         gc.freeze()
 
     def _start(self) -> None:
+        self._presence.start()
         if self._worker:
             self._worker.start()
         if self._listener:
@@ -108,6 +111,7 @@ class Server:
             self._http[0].should_exit = True
             self._http[1].join()
         with suppress(*TRANSIENT):
+            self._presence.end()
             self.services.database.checkpoint()
         sys.stdout.flush()
         # Jobs still at work would hold up an ordinary exit. All are written to survive this one.

@@ -4,20 +4,22 @@ import os
 import threading
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 
 import structlog
 from filelock import FileLock, Timeout
 
 from takosumi.base.errors import SetupError
-from takosumi.base.jobs import engine, fair_queue, queue_of
-from takosumi.base.retry import safe_summary
+from takosumi.base.jobs import engine, fair_queue, queue_of, spare_of
+from takosumi.base.retry import TRANSIENT, safe_summary
 from takosumi.base.settings import DEFAULT_POOL, Settings
+from takosumi.ledger import runs
 from takosumi.server.active_jobs import ActiveJobs
 from takosumi.server.cluster import require_known_pools
 from takosumi.server.lease import Lease
 from takosumi.workflows import reconciler
-from takosumi.workflows.apply.job import applying_here
+from takosumi.workflows.apply.job import applying_here, commit_stray_checkpoints
 from takosumi.workflows.interfaces import proofs
 from takosumi.workflows.jobs import JOBS, run_to_completion
 from takosumi.workflows.maintenance.sweep import sweep
@@ -29,6 +31,7 @@ from takosumi.workflows.updates.observe import sync_due_sources
 log = structlog.get_logger()
 _SWEEP_EVERY = 60
 _LOOK_EVERY = 10
+_STUCK_SECONDS = 3
 Chore = Callable[[], None]
 
 
@@ -43,6 +46,7 @@ def _is_container_main() -> bool:
 def _queues(settings: Settings) -> dict[str, engine.Queue]:
     """Each has its own slots."""
     queues = dict.fromkeys(map(queue_of, settings.pools), engine.Queue(settings.concurrent_runs))
+    queues |= dict.fromkeys(map(spare_of, list(queues)), engine.Queue(slots=1, poll_seconds=2))
     if DEFAULT_POOL in settings.pools:
         queues["sources"] = engine.Queue(slots=8)
         queues["outbound"] = engine.Queue(slots=4, poll_seconds=1, one_for_each_key=True)
@@ -82,6 +86,10 @@ class Worker:
         self._repeat(self._if_leading(self._free_stuck_jobs), min(renewal, _LOOK_EVERY / 2))
         self._repeat(self._if_leading(lambda: proofs.check_due(s)), _LOOK_EVERY)
         self._repeat(self._if_leading(lambda: reconciler.recheck_due(s)), _LOOK_EVERY / 2)
+        self._repeat(
+            self._if_leading(lambda: commit_stray_checkpoints(s)), min(renewal, _LOOK_EVERY)
+        )
+        self._repeat(self._unless_draining(self._lend_spare_slots), 1)
         observe_every = min(s.settings.auto_sync_seconds / 4, 15)
         self._repeat(self._if_leading(lambda: sync_due_sources(s)), observe_every)
 
@@ -112,6 +120,22 @@ class Worker:
             log.warning("The queue lost a job, which will be tried again", job_id=job_id)
             with self._s.database.write() as db:
                 self._s.jobs.requeue(db, job_id)
+
+    def _lend_spare_slots(self) -> None:
+        """While no slot turns over, a Workspace that has none gets the pool's spare one."""
+        slots, held = self._s.settings.concurrent_runs, self._busy.held_for(_STUCK_SECONDS)
+        if len(held) < slots:
+            return
+        with self._s.database.read() as db:
+            queues = map(queue_of, self._s.settings.pools)
+            found = {
+                queue: fair_queue.shut_out(db, queue, spare_of(queue), held, slots)
+                for queue in queues
+            }
+        for queue, job_id in found.items():
+            if job_id:
+                engine.requeue([job_id], spare_of(queue))
+                engine.wake(spare_of(queue))
 
     def _repeat(self, chore: Chore, seconds: float) -> None:
         def loop() -> None:
@@ -155,6 +179,8 @@ class Worker:
             grace = max(profile.stop_grace_seconds for profile in settings.runner_profiles.values())
             self._wait(grace + 30, threading.Event())
         if self._busy.jobs:
+            with suppress(*TRANSIENT), self._s.database.write() as db:
+                runs.leave_attempts(db, self._s.process_id)
             log.info("Leaving now. An apply carries on, and the next start records its result")
         else:
             self._lease.give_up()

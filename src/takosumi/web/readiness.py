@@ -1,7 +1,8 @@
-"""Whether database and storage answer. Anyone may ask, so all who do share one look at each."""
+"""Whether database, storage and disk can serve. Anyone may ask, so all share one look at each."""
 
 import asyncio
 import os
+import shutil
 import time
 from collections.abc import Callable
 from concurrent.futures import Future
@@ -15,6 +16,7 @@ from obstore.store import LocalStore
 from takosumi.base import background
 from takosumi.base.errors import Refusal, Unavailable
 from takosumi.base.retry import safe_summary
+from takosumi.base.settings import MiB
 from takosumi.workflows.services import Services
 
 log = structlog.get_logger()
@@ -25,7 +27,7 @@ class NotReady(Refusal):
     status, code = 503, "feature_unavailable"
 
     def __init__(self, parts: list[str]) -> None:
-        message = f"The server cannot reach its {' or '.join(parts)}. Try again shortly."
+        message = f"The server cannot use its {' or '.join(parts)}. Try again shortly."
         super().__init__(message, unavailable=parts)
         self.headers = {"Retry-After": "2"}
 
@@ -42,6 +44,12 @@ def _ask_storage(s: Services) -> None:
         obstore.list_with_delimiter(store, "probes")
     elif not os.access(f"{store.prefix}/", os.W_OK | os.X_OK):
         raise Unavailable(f"{store.prefix} is not a folder that can be written to")
+
+
+def _ask_disk(s: Services) -> None:
+    """Runs are stopped well before this. What is left is needed to store their state."""
+    if shutil.disk_usage(s.settings.data_dir).free < min(s.settings.disk_reserve // 8, 32 * MiB):
+        raise Unavailable(f"The disk of {s.settings.data_dir} is full")
 
 
 class _Probe:
@@ -75,6 +83,7 @@ class Readiness:
         self._probes = [
             _Probe("database", partial(_ask_database, s), 1),
             _Probe("storage", partial(_ask_storage, s), 5),
+            _Probe("disk", partial(_ask_disk, s), 1),
         ]
 
     async def parts(self) -> dict[str, bool]:

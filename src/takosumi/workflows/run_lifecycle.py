@@ -58,7 +58,9 @@ class CancelWatch:
                     run = db.get(RunRow, self._run_id)
             except TRANSIENT:
                 return False  # an outage is no reason to stop
-            self._cancelled = run.cancel_requested_at is not None
+            # An apply that was given up for lost must not go on behind everyone's back.
+            is_given_up = run.apply_started_at is not None and run.stage != Stage.APPLYING
+            self._cancelled = run.cancel_requested_at is not None or is_given_up
         return self._cancelled
 
 

@@ -8,6 +8,7 @@ from typing import Any
 from takosumi.base.blobs import Blobs
 from takosumi.base.database import Database
 from takosumi.base.errors import Conflict, Invalid
+from takosumi.base.ids import new_id
 from takosumi.base.jobs import Jobs
 from takosumi.base.settings import RunnerProfile, Settings
 from takosumi.base.vault import Vault
@@ -33,6 +34,10 @@ class Services:
     recipes: dict[str, Recipe]
     base_sandbox: Sandbox
     sandbox_problem: str | None  # set if nothing may run
+    network_problem: str | None = None  # set if nothing may run on a network of its own
+    works: bool = True  # False in a server without a worker, which needs no pasta
+    # Tells this process from an earlier one with the same data folder.
+    process_id: str = field(default_factory=lambda: new_id("proc"))
     runner_tofus: dict[str, Tofu] = field(default_factory=dict)  # where a profile names its own
     interrupting: threading.Event = field(default_factory=threading.Event)
 

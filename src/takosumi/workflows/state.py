@@ -1,5 +1,6 @@
 """Moving raw state in and out, and editing it. State holds secrets, so all this is for owners."""
 
+import itertools
 import json
 from collections.abc import Iterator
 from pathlib import Path
@@ -136,13 +137,14 @@ def push(
     document, parsed = _read_upload(upload)
     with s.database.read() as db:
         current = state.current(db, writable(db, caller, capsule_id, generation))
+        is_contested = current is not None and state.was_raised_by_hand(db, current)
     if current and not force:
-        _require_successor(s, document, parsed, current)
+        _require_successor(s, document, parsed, current, is_contested)
     return _change(s, caller, capsule_id, generation, document, parsed, "push")
 
 
 def _require_successor(
-    s: Services, document: bytes, pushed: State, current: StateVersionRow
+    s: Services, document: bytes, pushed: State, current: StateVersionRow, is_contested: bool
 ) -> None:
     advice = "Pull the current state and edit that, or push with --force."
     if pushed.lineage != current.lineage:
@@ -155,7 +157,7 @@ def _require_successor(
         return
     stored = codec.loads(state.document(s.blobs, current))
     # Letting go of all that an apply made, as for moving out, undoes nobody's edit.
-    emptied = [stored | {"resources": []}] if current.origin != "push" else []
+    emptied = [] if is_contested else [stored | {"resources": []}]
     if codec.loads(document) not in [stored, *emptied]:
         raise Conflict(
             f"Another state already has serial {current.serial}. Pull the current state, edit "
@@ -190,11 +192,15 @@ def edit(s: Services, caller: Caller, capsule_id: str, request: StateEdit) -> St
 
 def download(s: Services, caller: Caller, version_id: str) -> tuple[int, Iterator[bytes]]:
     """The size and the bytes. The audit event is committed before any of them leaves."""
+    with s.database.read() as db:
+        stream = s.blobs.open(
+            access.load(db, caller, Action.OWN, StateVersionRow, version_id).blob_ref
+        )
+    first = stream.read(1 << 20)  # while a failure of storage can still be the answer
     with s.database.write() as db:
         version = access.load(db, caller, Action.OWN, StateVersionRow, version_id)
         activity.record(db, caller.account_id, "state_version.downloaded", version)
-    stream = s.blobs.open(version.blob_ref)
-    return version.size_bytes, iter(lambda: stream.read(1 << 20), b"")
+    return version.size_bytes, itertools.chain([first], iter(lambda: stream.read(1 << 20), b""))
 
 
 def inventory(s: Services, caller: Caller, capsule_id: str) -> Inventory | None:

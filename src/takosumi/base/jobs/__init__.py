@@ -20,6 +20,11 @@ def queue_of(pool: str) -> str:
     return "runs" if pool == DEFAULT_POOL else f"runs.{pool}"
 
 
+def spare_of(queue: str) -> str:
+    """One more slot on each worker, for a Workspace that others have shut out."""
+    return f"{queue}+spare"
+
+
 def pool_of(queue: str) -> str:
     return queue.partition(".")[2] or DEFAULT_POOL
 

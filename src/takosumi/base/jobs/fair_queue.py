@@ -82,6 +82,19 @@ def remove(db: Session, job_id: str) -> JobRow | None:
     return db.update(JobRow, row.id, first_of=key, turn=_next_turn(db, row.queue, row.workspace_id))
 
 
+def shut_out(db: Session, queue: str, spare: str, held: set[str], slots: int) -> str | None:
+    """If the jobs `held` fill a worker's slots: the next of a Workspace that has none at work."""
+    known = workflow_status(db)
+    joined = sa.select(JobRow.id).join(known, known.c.workflow_uuid == JobRow.id)
+    joined = joined.where(is_open(known), JobRow.queue == queue)
+    mine, is_spare = JobRow.id.in_(held), known.c.queue_name == spare
+    if db.count(joined.where(mine, ~is_spare)) < slots or db.count(joined.where(is_spare)):
+        return None
+    served = joined.with_only_columns(JobRow.workspace_id).where(known.c.status == "PENDING")
+    waiting = joined.where(JobRow.workspace_id.not_in(list(db.execute(served).scalars())))
+    return db.execute(waiting.order_by(JobRow.turn).limit(1)).scalar()
+
+
 def last_subject(db: Session, key: str) -> str | None:
     row = db.first(sa.select(JobRow).filter_by(key=key).order_by(JobRow.place.desc()))
     return row.subject_id if row else None

@@ -44,7 +44,7 @@ class Outcome(Wire):
 
 def send(message: OutgoingMessage, seconds: int = TIMEOUT_SECONDS) -> Outcome:
     argv = [sys.executable, "-P", "-m", "takosumi.integrations.notifications.child", str(seconds)]
-    # Only a webhook can use a proxy, since it is sent to an IP address that has been checked.
+    # Only a webhook can use a proxy: apprise's guard must see the address that is dialled.
     env = {
         name: value
         for name, value in os.environ.items()

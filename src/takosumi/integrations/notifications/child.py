@@ -14,7 +14,8 @@ _MEMORY = 512 * 1024 * 1024
 
 def main() -> None:
     signal.alarm(int(sys.argv[1]))
-    resource.setrlimit(resource.RLIMIT_DATA, (_MEMORY, _MEMORY))
+    if sys.platform == "linux":  # macOS refuses it
+        resource.setrlimit(resource.RLIMIT_DATA, (_MEMORY, _MEMORY))
     message = OutgoingMessage.model_validate_json(sys.stdin.buffer.read())
     if message.kind == "webhook":  # each is slow to load
         from takosumi.integrations.notifications.webhook import send

@@ -2,7 +2,7 @@
 
 import re
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 from pydantic import Field, ValidationError, model_validator
 
@@ -19,7 +19,7 @@ _RESERVED = re.compile(
     r"|SSL_CERT_(DIR|FILE)|REQUESTS_CA_BUNDLE|(ALL|HTTP|HTTPS|NO)_PROXY"
     r"|GIT_(ALLOW_PROTOCOL|ASKPASS|EDITOR|EXTERNAL_DIFF|PAGER|PROXY_COMMAND|SEQUENCE_EDITOR|SSH"
     r"|SSH_COMMAND|SSL_CAINFO|SSL_NO_VERIFY|TERMINAL_PROMPT)"
-    r"|(BUN_|DYLD_|GIT_CONFIG|LD_|NODE_|NPM_|OPENTOFU_|TAKOSUMI_|TF_|TOFU_).*"
+    r"|(BUN_|DYLD_|GIT_CONFIG|LD_|NODE_|NPM_|OPENTOFU_|TAKOSUMI_|TF_(?!HTTP_)|TOFU_).*"
     r"|AWS_EC2_METADATA_DISABLED|GCE_METADATA_HOST|ARM_USE_MSI"
 )
 
@@ -46,19 +46,26 @@ class Recipe(Section):
     renamed: dict[EnvName, EnvName] = {}  # the name that the provider really reads
     arguments: dict[EnvName, str] = {}  # the provider argument that does what the variable does
     mode_arguments: dict[str, dict[EnvName, str]] = {}  # for what no variable can say
+    # By mode: a file for scripts, by the variable that names it. Its values leave the environment.
+    mode_files: dict[str, dict[EnvName, str]] = {}
+    provider_config: dict[str, Any] = {}  # arguments, unless the module or the Connection sets them
     pre_run: dict[str, PreRun] = {}  # by mode
     probe: Probe | None = None
 
     @model_validator(mode="after")
     def _is_consistent(self) -> Self:
-        known = {*self.env_names, *self.renamed.values()}
+        known = {*self.env_names, *self.renamed.values()}.union(*self.mode_files.values())
         used = {*self.file_env, *self.renamed, *self.arguments}.union(*self.mode_arguments.values())
         if reserved := sorted(filter(is_reserved, known)):
             raise ValueError(f"{reserved[0]} is reserved")
         if not self.declared_env and (unknown := used - known):
             raise ValueError(f"{min(unknown)} is in neither auth_modes nor optional")
-        if modes := self.mode_arguments.keys() - self.auth_modes.keys():
-            raise ValueError(f"mode_arguments.{min(modes)} is not one of auth_modes")
+        for part, by_mode in (
+            ("mode_arguments", self.mode_arguments),
+            ("mode_files", self.mode_files),
+        ):
+            if modes := by_mode.keys() - self.auth_modes.keys():
+                raise ValueError(f"{part}.{min(modes)} is not one of auth_modes")
         for mode, action in self.pre_run.items():
             self._check_pre_run(mode, action)
         return self

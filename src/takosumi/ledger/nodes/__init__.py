@@ -9,7 +9,7 @@ from takosumi.base.database import Session
 from takosumi.base.ids import now
 from takosumi.base.jobs import pool_of
 from takosumi.base.jobs.fair_queue import JobRow
-from takosumi.ledger.tables.nodes import NodeRow
+from takosumi.ledger.tables.nodes import NodeRow, ProcessRow
 
 
 def _clock(db: Session) -> sa.ColumnElement[datetime]:
@@ -19,11 +19,52 @@ def _clock(db: Session) -> sa.ColumnElement[datetime]:
     return sa.func.statement_timestamp(type_=NodeRow.lease_ends_at.type)
 
 
-def renew(db: Session, node_id: str, seconds: int, pools: Iterable[str]) -> None:
-    ends = db.execute(sa.select(_clock(db))).scalar_one() + timedelta(seconds=seconds)
-    served = sorted(pools)
-    if not db.update_where(NodeRow, NodeRow.id == node_id, lease_ends_at=ends, pools=served):
-        db.insert(NodeRow, id=node_id, lease_ends_at=ends, pools=served)
+def _in(db: Session, seconds: int) -> datetime:
+    moment: datetime = db.execute(sa.select(_clock(db))).scalar_one()
+    return moment + timedelta(seconds=seconds)
+
+
+def renew(
+    db: Session, node_id: str, seconds: int, pools: Iterable[str], *, was_away: bool = False
+) -> None:
+    """A node that is new, or back, first gives the others a whole lease."""
+    ends, served, own = _in(db, seconds), sorted(pools), NodeRow.id == node_id
+    if was_away or not is_live(db, node_id):
+        db.update_where(NodeRow, own, judges_from=ends)
+    if not db.update_where(NodeRow, own, lease_ends_at=ends, pools=served):
+        db.insert(NodeRow, id=node_id, lease_ends_at=ends, pools=served, judges_from=ends)
+
+
+def is_live(db: Session, node_id: str | None, *where: sa.ColumnElement[bool]) -> bool:
+    query = sa.select(NodeRow).where(NodeRow.id == node_id, NodeRow.lease_ends_at > _clock(db))
+    return db.first(query.where(*where)) is not None
+
+
+def may_judge(db: Session, node_id: str) -> bool:
+    return is_live(db, node_id, NodeRow.judges_from <= _clock(db))
+
+
+def note_process(
+    db: Session, id: str, node_id: str, seconds: int, key_ids: list[str], *, reads_key_file: bool
+) -> None:
+    db.delete(ProcessRow, ProcessRow.id == id)
+    db.insert(
+        ProcessRow,
+        id=id,
+        node_id=node_id,
+        alive_until=_in(db, seconds),
+        key_ids=key_ids,
+        reads_key_file=reads_key_file,
+    )
+
+
+def end_process(db: Session, id: str) -> None:
+    db.delete(ProcessRow, (ProcessRow.id == id) | (ProcessRow.alive_until <= _clock(db)))
+
+
+def processes(db: Session) -> list[ProcessRow]:
+    query = sa.select(ProcessRow).where(ProcessRow.alive_until > _clock(db))
+    return db.all(query.order_by(ProcessRow.id))
 
 
 def is_known(db: Session, node_id: str | None) -> bool:
@@ -62,3 +103,4 @@ def forget(db: Session, node_ids: list[str]) -> None:
 
 def forget_all(db: Session) -> None:
     db.delete(NodeRow)
+    db.delete(ProcessRow)

@@ -71,7 +71,9 @@ def _is_needed(row: SigningKeyRow) -> bool:
 
 
 def published(db: Session, vault: Vault) -> list[Jwk]:
-    current_and_next(db, vault)
+    """Those for Runs too, before any Run: a cloud caches the set when it is told to trust us."""
+    for algorithm in (ALGORITHM, RUN_ALGORITHM):
+        current_and_next(db, vault, algorithm)
     query = sa.select(SigningKeyRow).order_by(SigningKeyRow.algorithm, SigningKeyRow.number)
     return [row.public_key for row in db.all(query) if _is_needed(row)]
 

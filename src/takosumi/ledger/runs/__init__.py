@@ -14,7 +14,7 @@ from takosumi.ledger.runs import alerts, kinds, reviews
 from takosumi.ledger.runs.stages import REVIEWABLE, TRANSITIONS, WORKING, stage_of
 from takosumi.ledger.tables.capsules import CapsuleRow
 from takosumi.ledger.tables.documents import Empty, PlanOptions, RunOptions
-from takosumi.ledger.tables.runs import ApprovalRow, Kind, RunEventRow, RunRow, Stage
+from takosumi.ledger.tables.runs import AT_WORK, ApprovalRow, Kind, RunEventRow, RunRow, Stage
 from takosumi.ledger.tables.sources import SnapshotRow
 from takosumi.schemas.rules import Review
 from takosumi.schemas.runs import ApproveRequest, PullRequestRef
@@ -168,6 +168,16 @@ def move(
 
 def assign(db: Session, run: RunRow, node_id: str) -> RunRow:
     return db.update(RunRow, run.id, node_id=node_id)
+
+
+def begin_attempt(db: Session, run: RunRow, process_id: str) -> RunRow:
+    """An attempt that another process has not ended in order counts as a crash."""
+    crashes = run.crashes + (run.process_id not in (None, process_id))
+    return db.update(RunRow, run.id, process_id=process_id, crashes=crashes)
+
+
+def leave_attempts(db: Session, process_id: str) -> None:
+    db.update_where(RunRow, sa.and_(AT_WORK, RunRow.process_id == process_id), process_id=None)
 
 
 def queue_apply(db: Session, run: RunRow, actor: str, review: Review | None) -> RunRow:

@@ -113,6 +113,14 @@ def read_lines(
     return [LogLine.model_validate_json(bytes(line)) for line in lines], next_cursor, more
 
 
+def replace_diagnostic(db: Session, vault: Vault, run: RunRow, new: Diagnostic) -> None:
+    """In place of those with its code, whose advice no longer holds."""
+    others = [item for item in diagnostics(db, vault, run.id) if item.code != new.code]
+    db.delete(DiagnosticsRow, DiagnosticsRow.run_id == run.id)
+    db.insert(DiagnosticsRow, id=new_id("dia"), run_id=run.id, sealed=vault.seal(others, run.id))
+    add_diagnostics(db, vault, run, [new])
+
+
 def diagnostics(db: Session, vault: Vault, run_id: str) -> list[Diagnostic]:
     query = sa.select(DiagnosticsRow).where(DiagnosticsRow.run_id == run_id)
     rows = db.all(query.order_by(DiagnosticsRow.id))

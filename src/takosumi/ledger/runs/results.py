@@ -95,6 +95,26 @@ def save_state(db: Session, run: RunRow, version_id: str, output_id: str | None 
     return db.update(RunRow, run.id, state_version_id=version_id, output_id=output_id)
 
 
+def drop_checkpoint(db: Session, run: RunRow) -> None:
+    db.update(RunRow, run.id, checkpoint_ref=None)
+
+
+def revise_interruption(
+    db: Session,
+    run: RunRow,
+    unsettled: list[UnsettledResource],
+    error: str,
+    *,
+    acknowledge_again: bool,
+) -> RunRow:
+    needed = run.needs_acknowledgement or acknowledge_again
+    run = db.update(
+        RunRow, run.id, unsettled_resources=unsettled, error=error, needs_acknowledgement=needed
+    )
+    runs.audit(db, run, "reported_late")
+    return run
+
+
 def mark_collected(db: Session, run: RunRow) -> None:
     db.update(RunRow, run.id, collected=True, checkpoint_ref=None)
 
@@ -105,6 +125,7 @@ def mark_interrupted(db: Session, run: RunRow, unsettled: list[UnsettledResource
 
 def ask_acknowledgement(db: Session, run: RunRow) -> None:
     db.update(RunRow, run.id, needs_acknowledgement=True)
+    db.changed.add(run.capsule_id or "")
 
 
 def acknowledge(db: Session, run: RunRow, actor: str, reason: str | None) -> RunRow:

@@ -35,7 +35,8 @@ _CREDENTIAL_KINDS = {
 
 def guard_for(settings: Settings, by_operator: bool) -> Guard:
     """Who chose an address decides how far it is trusted."""
-    return Guard(tuple(settings.git_allowed_hosts), by_operator)
+    folders = str(settings.data_dir), str(settings.demo_dir)
+    return Guard(tuple(settings.git_allowed_hosts), by_operator, *folders)
 
 
 def require_enabled(source: SourceRow) -> None:

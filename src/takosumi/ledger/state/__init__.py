@@ -46,6 +46,7 @@ def add(
         adopted_source_revision=adopted,
         sealed_secret_keys=before.sealed_secret_keys if before else None,
         blob_ref=stored.blob_ref,
+        files_ref=before.files_ref if before else None,
         digest=stored.digest,
         size_bytes=stored.size_bytes,
         lineage=stored.lineage,
@@ -65,8 +66,19 @@ def add(
     return version
 
 
+def set_files(db: Session, version: StateVersionRow, ref: str | None) -> None:
+    db.update(StateVersionRow, version.id, files_ref=ref)
+
+
 def current(db: Session, capsule: CapsuleRow) -> StateVersionRow | None:
     return db.find(StateVersionRow, capsule.current_state_version_id)
+
+
+def was_raised_by_hand(db: Session, version: StateVersionRow) -> bool:
+    """Then someone else, who pulled the same state, may have chosen the same serial."""
+    query = sa.select(StateVersionRow).filter_by(capsule_id=version.capsule_id, beside=False)
+    before = db.first(query.filter_by(generation=version.generation - 1))
+    return version.origin == "push" and before is not None and before.serial < version.serial
 
 
 def secret_keys(vault: Vault, version: StateVersionRow | None) -> list[str]:

@@ -40,6 +40,7 @@ TO_REVIEW = text("(stage = 'awaiting_approval' OR (stage = 'planned' AND has_cha
 UNSETTLED = text("needs_acknowledgement")
 ALERTING = text("alert IS NOT NULL")
 AT_WORK = text("stage IN ('queued', 'running', 'apply_queued', 'applying')")
+HOLDS_CHECKPOINT = text("checkpoint_ref IS NOT NULL")
 HOLDS_LOG = text("NOT log_pruned")
 HOLDS_PLAN = text("plan_digest IS NOT NULL AND NOT plan_pruned")
 
@@ -82,6 +83,7 @@ class RunRow(Owned, Changing):
         partial_index(ALERTING, "workspace_id", "alert", "id"),
         partial_index(ALERTING, "capsule_id", "alert"),
         partial_index(AT_WORK, "stage"),
+        partial_index(HOLDS_CHECKPOINT, "checkpoint_ref"),
         partial_index(HOLDS_LOG, "finished_at"),
         partial_index(HOLDS_PLAN, "finished_at", "id"),
     )
@@ -92,6 +94,9 @@ class RunRow(Owned, Changing):
     created_by: Mapped[str] = mapped_column()
     options: Mapped[RunOptions] = mapped_column(default=Empty())
     node_id: Mapped[str | None] = mapped_column()
+    # The process that is making its plan, and how many have died at that.
+    process_id: Mapped[str | None] = mapped_column()
+    crashes: Mapped[int] = mapped_column(default=0)
     started_at: Mapped[datetime | None] = mapped_column()
     finished_at: Mapped[datetime | None] = mapped_column()
     cancel_requested_at: Mapped[datetime | None] = mapped_column()

@@ -37,6 +37,7 @@ class StateVersionRow(Owned):
     )
     adopted_source_revision: Mapped[SourceRevision | None] = mapped_column()
     blob_ref: Mapped[str] = mapped_column()
+    files_ref: Mapped[str | None] = mapped_column()  # what applies have left in the checkout
     digest: Mapped[str] = mapped_column()
     size_bytes: Mapped[int] = mapped_column()
     lineage: Mapped[str] = mapped_column()

@@ -22,8 +22,7 @@ _ADVICE = [
     (r"ssh: (command )?not found|cannot run ssh", "Install the OpenSSH client on the server."),
     (
         r"SSL certificate|certificate verification|certificate subject",
-        "If its certificate comes from your own authority, name that in the server's "
-        "GIT_SSL_CAINFO.",
+        "If its certificate comes from your own authority, name that in the server's ca_file.",
     ),
     (
         r"could not read Username|Authentication failed|Permission denied|error: 40[13]",

@@ -77,7 +77,8 @@ def main() -> None:
     seconds, memory = map(int, sys.argv[1:])
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     resource.setrlimit(resource.RLIMIT_CPU, (seconds, seconds))
-    resource.setrlimit(resource.RLIMIT_DATA, (memory, memory))
+    if sys.platform == "linux":  # macOS refuses it
+        resource.setrlimit(resource.RLIMIT_DATA, (memory, memory))
     rules, subject = json.load(sys.stdin.buffer)
     for rule in rules:
         answer = _check(rule) if subject is None else _evaluate(rule, subject)

@@ -4,6 +4,7 @@ import base64
 import hashlib
 import hmac
 import os
+import secrets
 import shutil
 import socket
 import socketserver
@@ -15,39 +16,50 @@ from typing import Any
 from weakref import WeakSet
 
 from takosumi.base import files
-from takosumi.runner.supervisor.folder import JobFolder
+from takosumi.runner.supervisor.folder import BackendAddress, JobFolder
 
 _LARGEST_STATE = 2**31
 _MOST_STRANGERS = 32
+# Only the job itself can reach its own network. Being constant, it changes no file between Runs.
+PRIVATE_ADDRESS = BackendAddress(60989, "0" * 48)
+
+
+def environment(address: BackendAddress) -> dict[str, str]:
+    """For a plan or a job of format 1, whose backend has no configuration of its own."""
+    return {
+        "TF_HTTP_ADDRESS": f"http://127.0.0.1:{address.port}/state",
+        "TF_HTTP_USERNAME": "job",
+        "TF_HTTP_PASSWORD": address.password,
+    }
+
+
+def free_address() -> BackendAddress:
+    """For the worker's own network. Linux gives no port of this range to outgoing connections."""
+    while True:
+        port = 61000 + secrets.randbelow(4500)
+        with suppress(OSError), socket.create_server(("127.0.0.1", port)):
+            return BackendAddress(port, secrets.token_hex(24))
 
 
 class Backend(socketserver.ThreadingTCPServer):
     daemon_threads = True
+    allow_reuse_address = True
     request_queue_size = 128
 
-    def __init__(self, folder: JobFolder, writable: bool) -> None:
-        super().__init__(("127.0.0.1", 0), _Handler)
+    def __init__(self, folder: JobFolder, writable: bool, address: BackendAddress) -> None:
+        super().__init__(("127.0.0.1", address.port), _Handler)
         self.folder = folder
         self.writable = writable
         self.write_failed = False
-        self._password = os.urandom(24).hex()
         self._lock = threading.Lock()
         self._unsaved: bytes | None = None
         self._newest: deque[socket.socket] = deque()
         self.admitted: WeakSet[socket.socket] = WeakSet()
-        self.authorization = b"Basic " + base64.b64encode(f"job:{self._password}".encode())
+        self.authorization = b"Basic " + base64.b64encode(f"job:{address.password}".encode())
         threading.Thread(target=self.serve_forever, daemon=True).start()
 
-    @property
-    def env(self) -> dict[str, str]:
-        return {
-            "TF_HTTP_ADDRESS": f"http://127.0.0.1:{self.server_address[1]}/state",
-            "TF_HTTP_USERNAME": "job",
-            "TF_HTTP_PASSWORD": self._password,
-        }
-
     def process_request(self, request: Any, client_address: Any) -> None:
-        """Any Run can connect. Out of descriptors, we would die and leave it the port."""
+        """On a shared network any Run can connect, and could use up our descriptors."""
         self._newest.append(request)
         if len(self._newest) > _MOST_STRANGERS:
             oldest = self._newest.popleft()

@@ -16,11 +16,13 @@ from typing import Literal, cast
 from takosumi.base import files
 from takosumi.runner.supervisor import process
 from takosumi.runner.supervisor.launcher import Launcher
+from takosumi.runner.supervisor.network import Network
 from takosumi.runner.supervisor.process import Command
+from takosumi.runner.supervisor.quota import Excess, Quota
 from takosumi.runner.supervisor.tokens import TokenFolder
 
-LAYOUT = 1
-StopReason = Literal["cancelled", "time_limit", "log_limit", "shutdown"]
+LAYOUT = 2
+StopReason = Literal["cancelled", "time_limit", "log_limit", "shutdown", "no_network"] | Excess
 
 _launcher = Launcher()
 
@@ -29,6 +31,14 @@ _launcher = Launcher()
 class Step:
     command: Command
     output: str | None = None  # a file in the folder for stdout, instead of the event log
+    # For a program that may open /dev/stderr anew, which would empty a file and not a pipe.
+    through_pipe: bool = False
+
+
+@dataclass(frozen=True)
+class BackendAddress:
+    port: int
+    password: str
 
 
 @dataclass(frozen=True)
@@ -38,6 +48,9 @@ class Job:
     time_limit: int
     stop_grace: int
     output_limit: int
+    backend: BackendAddress | None = None
+    network: Network | None = None  # without one, the worker's
+    quota: Quota | None = None
     layout: int = LAYOUT
 
 
@@ -69,6 +82,11 @@ class JobFolder:
         self.base_state_file = path / "base.tfstate"
         self.state_file = path / "latest.tfstate"
         self.exit_file = path / "exit.json"
+        self.resolver_file = path / "resolv.conf"
+
+    def part(self, kind: Literal["actions", "builds"], number: int) -> "JobFolder":
+        """For a command of the Run that has a supervisor of its own."""
+        return JobFolder(self.path / kind / str(number))
 
     def create(self) -> None:
         """An empty folder, in place of what an earlier attempt left."""
@@ -90,8 +108,10 @@ class JobFolder:
         if not self.job_file.exists():
             return None
         fields = json.loads(self.job_file.read_bytes())
-        steps = [Step(Command(**s["command"]), s["output"]) for s in fields.pop("steps")]
-        return Job(steps, **fields)
+        steps = [Step(**s | {"command": Command(**s["command"])}) for s in fields.pop("steps")]
+        parts = {"backend": BackendAddress, "network": Network, "quota": Quota}
+        made = {name: kind(**fields[name]) for name, kind in parts.items() if fields.get(name)}
+        return Job(steps, **fields | made)
 
     def start(self) -> None:
         """Calling it twice is harmless: the supervisor runs a folder once."""
@@ -130,6 +150,13 @@ class JobFolder:
         return True
 
     @property
+    def has_only_leftovers(self) -> bool:
+        """The command has ended, and what it left in the background keeps the sandbox alive."""
+        status = process.status_file(self.process_file)
+        has_ended = status.exists() and not files.is_locked(status)
+        return has_ended and process.command_pid(self.process_file) is None
+
+    @property
     def log_size(self) -> int:
         with suppress(OSError):
             return self.events_file.stat().st_size
@@ -158,7 +185,7 @@ class JobFolder:
         deadline, interrupted = time.monotonic() + grace, False
         while self.sandbox_alive:
             idle = not interrupted and self.log_whole and not self.called_provider
-            if idle or time.monotonic() >= deadline:
+            if idle or self.has_only_leftovers or time.monotonic() >= deadline:
                 if not process.send(self.process_file, signal.SIGKILL):
                     process.send(self.group_file, signal.SIGKILL)
             elif not interrupted:
@@ -167,6 +194,8 @@ class JobFolder:
 
     def abort(self) -> None:
         """End at once whatever still runs. Only for a job that writes no state."""
+        for build in self.path.glob("builds/[0-9]*"):
+            JobFolder(build).abort()
         while self.supervised and not self.exit_file.exists():
             self.request_stop("cancelled")
             self.end_sandbox(grace=0)

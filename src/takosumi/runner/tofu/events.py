@@ -15,11 +15,12 @@ from takosumi.schemas.runs import LogLine, Phase
 Event = dict[str, Any]
 
 # Overrides a module's `encryption` block. That also keeps its key providers from running.
-NO_ENCRYPTION = {
-    "TF_ENCRYPTION": 'method "unencrypted" "takosumi" {}\n'
+UNENCRYPTED = (
+    'method "unencrypted" "takosumi" {}\n'
     "state { method = method.unencrypted.takosumi }\n"
     "plan { method = method.unencrypted.takosumi }\n"
-}
+)
+NO_ENCRYPTION = {"TF_ENCRYPTION": UNENCRYPTED}
 _CAUSED_BY_US = {"Unencrypted method configured", "Incomplete lock file information for providers"}
 _LONGEST_LINE = 4000
 _READ_SIZE = 1 << 20

@@ -13,8 +13,10 @@ from takosumi.base.errors import Failure
 from takosumi.runner import archive, sandbox
 from takosumi.runner.sandbox import Sandbox
 from takosumi.runner.scan.graph import ModuleGraph, is_local, remote_module
-from takosumi.runner.supervisor.process import Command
-from takosumi.runner.tofu.events import NO_ENCRYPTION, diagnostics_of
+from takosumi.runner.supervisor import backend
+from takosumi.runner.supervisor.process import ERRORED_STATE, Command
+from takosumi.runner.tofu import backend_config
+from takosumi.runner.tofu.events import NO_ENCRYPTION, UNENCRYPTED, diagnostics_of
 from takosumi.runner.tofu.lockfile import LOCK_FILE, read_lock, write_lock
 from takosumi.runner.tofu.providers import Providers
 from takosumi.runner.tree import Tree, auto_var_files, is_configuration
@@ -24,18 +26,13 @@ from takosumi.schemas.provider_lock import Lock
 from takosumi.secrecy.net import Secret
 
 PLAN_FILE = "run/plan.tfplan"
-ERRORED_STATE = "errored.tfstate"  # where OpenTofu leaves a state that it cannot save
 TOKENS = "tokens"  # the mount that holds them
-CARRIED = ("source", "tmp", "data/modules")  # what an apply needs as its plan left it
+GIVEN = "run"  # the one folder that a plan does not hand on to its apply
+DATA = ".terraform"
 
-_BACKEND = b'terraform {\n  backend "http" {}\n}\n'
+# In a file and not in the environment, which providers and scripts would inherit.
+_OVERRIDE = f'terraform {{\n backend "http" {{}}\n encryption {{\n{UNENCRYPTED}}}\n}}\n'.encode()
 _TESTS = (".tftest.hcl", ".tftest.json", ".tofutest.hcl", ".tofutest.json")
-# What init records for an empty `backend "http" {}`. If another backend wins, plan refuses.
-BACKEND_RECORD = {
-    "version": 3,
-    "serial": 1,
-    "backend": {"type": "http", "config": {}, "hash": 2984870146},
-}
 
 
 @dataclass(frozen=True)
@@ -70,7 +67,8 @@ class Workdir:
         self.source = self.work / self.source_name
         self.module = self.work / self.module_name
         self.var_options: list[str] = []
-        self._env = NO_ENCRYPTION | {"TF_DATA_DIR": self.inside("data")}
+        self.backend = backend.PRIVATE_ADDRESS if box.network else backend.free_address()
+        self._env: dict[str, str] = {}
         self._mounts: dict[str, Path] = {}
 
     def inside(self, name: str) -> str:
@@ -122,6 +120,13 @@ class Workdir:
             archive.unpack(stream, self.work)
         self.clear(f"{self.module_name}/{ERRORED_STATE}")
 
+    def give_plan(self, plan_file: bytes) -> None:
+        """A saved plan holds the address of the backend that it was made with."""
+        readdressed = backend_config.readdressed(plan_file, self.backend)
+        if readdressed is None:
+            self._env |= backend.environment(self.backend) | NO_ENCRYPTION
+        self.write(PLAN_FILE, readdressed or plan_file)
+
     def give(self, inputs: Inputs) -> None:
         """Hand over values and credentials. None of this is carried from plan to apply."""
         self._env |= inputs.env
@@ -165,23 +170,25 @@ class Workdir:
         last = max(path.name for path in self.module.iterdir() if is_configuration(path.name))
         stem = f"{self.module_name}/{'zz' if last < 'zz' else last[:200]}_takosumi"
         # Not JSON, which a module's `fileset(path.module, "*.json")` would pick up.
-        self.write(f"{stem}_override.tofu", _BACKEND)
+        self.write(f"{stem}_override.tofu", _OVERRIDE)
         if override:
             self.write(f"{stem}_override.tofu.json", codec.dumps(override))
         if ordinary:
             self.write(f"{stem}_providers.tofu.json", codec.dumps(ordinary))
-        for name in ("terraform.tfstate", ERRORED_STATE):
+        for name in ("terraform.tfstate", ERRORED_STATE, DATA):
             self.clear(f"{self.module_name}/{name}")
 
     def link(self, providers: Providers) -> None:
-        self.write("data/terraform.tfstate", codec.dumps(BACKEND_RECORD))
+        data = f"{self.module_name}/{DATA}"
+        self.write(f"{data}/terraform.tfstate", backend_config.record(self.backend))
+        self.clear(f"{data}/providers")
         # Without checksums, which OpenTofu would work out again for every command.
         if providers.lock or os.path.lexists(self.module / LOCK_FILE):
             self.write(f"{self.module_name}/{LOCK_FILE}", write_lock(providers.lock, hashes=False))
         for source, package in providers.packages.items():
             name = f"providers/{source}/{providers.lock[source].version}/{self.box.tofu.platform}"
             self.mount(name, Path(package))
-            link = self.work / "data" / name
+            link = self.work / data / name
             link.parent.mkdir(parents=True)
             link.symlink_to(self.box.inside(Path(package), name))
 
@@ -201,11 +208,12 @@ class Workdir:
         if len(graph.folders) == 1:
             return
         argv = [self.box.tofu_program, "get", "-json", "-test-directory=.none", *self.var_options]
-        env = NO_ENCRYPTION | {"TF_DATA_DIR": self.inside("data")}
-        command = self.box.command(self.work, argv, cwd=self.module_name, env=env)
+        command = self.box.command(self.work, argv, cwd=self.module_name)
         with self._without_tests(scratch):
             result = sandbox.run(command, scratch)
-        manifest = archive.collect(self.work, "data/modules/modules.json", 16 << 20)
+        manifest = archive.collect(
+            self.work, f"{self.module_name}/{DATA}/modules/modules.json", 16 << 20
+        )
         if result.code or manifest is None:
             found = diagnostics_of(result.stdout, graph.path)
             note = Diagnostic(

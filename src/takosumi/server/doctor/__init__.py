@@ -25,6 +25,7 @@ CHECKS: dict[str, Check] = {
     "git": machine.git,
     "opentofu": machine.opentofu,
     "sandbox": machine.sandbox,
+    "network": machine.network,
     "mirror": machine.mirror,
     "public_url": machine.public_url,
     "workers": data.workers,

@@ -18,7 +18,8 @@ from takosumi.base.database import Database, Session, cause_of, sqlite_url
 from takosumi.base.errors import SetupError
 from takosumi.base.ids import new_id
 from takosumi.base.migrations import alembic_config
-from takosumi.base.settings import Settings
+from takosumi.base.settings import DEFAULT_POOL, Settings
+from takosumi.ledger import nodes
 from takosumi.ledger.tables.state import StateVersionRow
 from takosumi.server import embedded
 from takosumi.server.doctor.findings import Finding, Skipped, failed, ok, warning
@@ -127,6 +128,12 @@ def master_key(settings: Settings) -> Finding:
 def workers(settings: Settings) -> Finding:
     with _ledger(settings) as db:
         found = stats.collect(db)
+        pools = sorted({DEFAULT_POOL, *(p.pool for p in settings.runner_profiles.values())})
+        unserved = [pool for pool in pools if nodes.first_of_pool(db, pool) is None]
+    if found.workers and unserved:
+        advice = f"None serves the pool {', '.join(unserved)}. Start one with TAKOSUMI_POOLS."
+        is_vital = DEFAULT_POOL in unserved
+        return failed(f"{advice} Until then nothing is fetched.") if is_vital else warning(advice)
     if found.workers:
         return ok(f"{found.workers} seen in the last {settings.lease_seconds} s.")
     advice = "None is alive. Start `takosumi serve` or `takosumi worker`."

@@ -98,6 +98,27 @@ def sandbox(settings: Settings) -> Finding:
     return ok(f"{box.bubblewrap} runs OpenTofu.")
 
 
+def network(settings: Settings) -> Finding:
+    if all(profile.network == "shared" for profile in settings.runner_profiles.values()):
+        return warning(
+            "Runs share this machine's, so they reach its loopback and metadata address."
+        )
+    if sandbox(settings).status != "ok":
+        raise Skipped("It needs the sandbox.")
+    tofu, bubblewrap = tools.find_tofu(settings.tofu), tools.find_bubblewrap(settings.bubblewrap)
+    box = Sandbox(tofu, bubblewrap, pasta=tools.find_pasta(settings.pasta, fetch=False))
+    try:
+        box.check_network(Path(tempfile.gettempdir()))
+    except SetupError as error:
+        cause = f"pasta cannot run ({error}). Let this user open /dev/net/tun and make namespaces."
+        if settings.sandbox == "auto" and _is_private(admin.public_url(settings)):
+            return warning(f"{cause} Until then, Runs share this machine's network.")
+        return failed(
+            f'{cause} Until then, Runs are refused, unless their profile has network = "shared".'
+        )
+    return ok(f"{box.pasta} gives each Run its own.")
+
+
 def mirror(settings: Settings) -> Finding:
     if (folder := settings.provider_mirror) is None:
         return ok("None is set: providers come from their registries.")
@@ -119,7 +140,9 @@ def public_url(settings: Settings) -> Finding:
     if urlsplit(url).hostname in ("0.0.0.0", "::"):
         return failed(f"Links would lead to {url}. Set public_url to the address that people use.")
     try:
-        with httpx2.Client(timeout=5, trust_env=not _is_private(url)) as http:
+        with httpx2.Client(
+            timeout=5, verify=httpx2.create_ssl_context(), trust_env=not _is_private(url)
+        ) as http:
             api = http.get(f"{url}/.well-known/takosumi").raise_for_status().json()["apiBaseUrl"]
     except httpx2.TransportError as error:
         advice = "Start the server, or check DNS, the proxy and its certificate."

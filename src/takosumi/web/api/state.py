@@ -104,7 +104,7 @@ async def push_state(
     id: CapsuleId,
     request: Request,
     generation: Annotated[int, Query(ge=0, description="The generation that it replaces.")],
-    force: Annotated[bool, Query(description="Take another lineage or an older serial.")] = False,
+    force: Annotated[bool, Query(description="Take any lineage and serial.")] = False,
 ) -> StateVersionEnvelope | HeldStateEdit:
     await run_in_threadpool(call.read, raw_state.writable, id, generation)
     async with _upload(call, request) as upload:

@@ -5,7 +5,6 @@ They work in a copy of the checkout, because the job's own holds the plan and ev
 
 import posixpath
 import shutil
-import time
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
@@ -34,17 +33,12 @@ from takosumi.workflows.execution.checkout import Checkout
 from takosumi.workflows.services import Services
 
 _FAILED = "capsule_lifecycle_action_failed"
-_KEPT_OUTPUT = 1024 * 1024
 _LONGEST_ENV = 120_000  # Linux refuses a longer entry
 
 
 def _pinned(s: Services, run: RunRow) -> list[LifecycleAction]:
     with s.database.read() as db:
         return list(map(LifecycleAction.model_validate, db.get(PlanRow, run.id).lifecycle_actions))
-
-
-def _folder(job: JobFolder, number: int) -> JobFolder:
-    return JobFolder(job.path / "actions" / str(number))
 
 
 def _copy_credential_files(checkout: Checkout, target: Path) -> None:
@@ -95,13 +89,14 @@ def prepare(s: Services, run: RunRow, checkout: Checkout) -> None:
             }
         )
         cwd = posixpath.join(checkout.workdir.source_name, action.working_directory or ".")
-        command = replace(box, profile=profile).command(
+        own = replace(box, profile=profile)
+        command = own.command(
             work, action.command, cwd=cwd, env=env, network=True, read_only=mounts
         )
-        folder = _folder(job, number)
+        folder = job.part("actions", number)
         folder.create()
         folder.tokens.path.symlink_to(job.tokens.path)  # its supervisor renews them too
-        folder.describe(follow.describe(s, profile, [Step(command)], writes_state=False))
+        folder.describe(follow.describe(s, run, own, work, [Step(command, through_pipe=True)]))
 
 
 def last_outputs(s: Services, run: RunRow) -> dict[str, Any]:
@@ -134,30 +129,13 @@ def _start(
         folder.start()
 
 
-def _wait(
-    s: Services, run: RunRow, folder: JobFolder, meanwhile: Callable[[], None]
-) -> Exit | None:
-    cancelled = run_lifecycle.CancelWatch(s, run.id)
-    while folder.supervised and not folder.exit_file.exists():
-        if cancelled() or s.interrupting.is_set():
-            folder.request_stop("cancelled" if cancelled() else "shutdown")
-        meanwhile()
-        time.sleep(0.02)
-    folder.end_sandbox(grace=0)
-    return folder.exit()
-
-
 def _keep_output(
     s: Services, run: RunRow, action: LifecycleAction, folder: JobFolder, masker: Masker
 ) -> None:
     kept = folder.path / "logged"
     if kept.exists() or not folder.events_file.exists():
         return
-    with folder.events_file.open("rb") as file:
-        # Whole lines only: half of one may be half a secret.
-        if file.seek(max(folder.events_file.stat().st_size - _KEPT_OUTPUT, 0)):
-            file.readline()
-        texts = masker.text(file.read().decode(errors="replace")).splitlines()
+    texts = follow.last_output(folder, masker)
     lines = [
         LogLine(
             at=now(),
@@ -201,7 +179,7 @@ def run_phase(
 ) -> Failure | None:
     """In order, up to the first that fails. Entering it again starts none a second time."""
     for number, action in enumerate(_pinned(s, run)):
-        folder = _folder(job, number)
+        folder = job.part("actions", number)
         if action.phase != phase or (
             action.cleanup_for and not _ever_started(s, run, action.cleanup_for)
         ):
@@ -210,7 +188,7 @@ def run_phase(
             if not run_lifecycle.may_start(s, run.id):
                 return Failure.of("cancelled", "The Run was cancelled.")
             _start(s, run, action, folder, values)
-        result = _wait(s, run, folder, meanwhile)
+        result = follow.await_command(s, run, folder, meanwhile)
         _keep_output(s, run, action, folder, masker)
         if failure := _failure(action, result):
             return failure

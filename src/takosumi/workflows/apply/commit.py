@@ -14,11 +14,12 @@ from takosumi.ledger.tables.documents import StoredState
 from takosumi.ledger.tables.runs import PlanRow, RunRow, Stage
 from takosumi.ledger.tables.sources import SnapshotRow
 from takosumi.ledger.tables.state import StateVersionRow
-from takosumi.runner.tofu.state import State, empty_state
+from takosumi.runner.tofu.state import State, empty_state, read_state
 from takosumi.schemas.capsules import SourceRevision
 from takosumi.schemas.common import Diagnostic
+from takosumi.schemas.runs import UnsettledResource
 from takosumi.schemas.state import StateOrigin
-from takosumi.workflows.apply.outcome import Outcome
+from takosumi.workflows.apply.outcome import Outcome, find_unsettled
 from takosumi.workflows.interfaces import blueprints, consumers, resolve
 from takosumi.workflows.notifications import events
 from takosumi.workflows.services import Services
@@ -29,15 +30,17 @@ def commit(s: Services, run_id: str, outcome: Outcome) -> None:
     document = outcome.document or (None if outcome.failure else empty_state())
     stored = store(s, document, outcome.state if outcome.document else None) if document else None
     unreadable = store(s, outcome.unreadable, State()) if outcome.unreadable else None
+    if_beside = _unsettled_if_beside(s, run_id, outcome)
     with s.database.write() as db:
         _lock_with_consumers(db, db.get(RunRow, run_id).capsule_id or "")
         run = runs.lock(db, run_id)
-        if run.collected or (run.stage != Stage.APPLYING and not outcome.collected):
+        is_stray = run.checkpoint_ref is not None and run.checkpoint_ref == outcome.checkpoint_ref
+        if run.collected or not (run.stage == Stage.APPLYING or outcome.collected or is_stray):
             return
         if unreadable:
             _keep_unreadable(db, s, run, outcome, unreadable)
         if run.stage != Stage.APPLYING:
-            _late(db, s, run, outcome, stored)
+            _late(db, s, run, outcome, stored, if_beside)
         elif outcome.failure:
             _failed(db, s, run, outcome, outcome.failure, stored)
         elif stored and outcome.outputs:
@@ -45,7 +48,9 @@ def commit(s: Services, run_id: str, outcome: Outcome) -> None:
         if outcome.collected:
             results.mark_collected(db, run)
             capsules.release_write_lock(db, run)
-    if outcome.collected and run.checkpoint_ref:
+        elif is_stray:
+            results.drop_checkpoint(db, run)
+    if (outcome.collected or is_stray) and run.checkpoint_ref:
         with suppress(Unavailable):
             s.blobs.delete(run.checkpoint_ref)
 
@@ -71,6 +76,8 @@ def _add_version(
     origin: StateOrigin = "apply" if run.stage == Stage.APPLYING else "late"
     version = state.add(db, run, stored, origin, partial=partial, beside=beside, adopt=adopt)
     state.set_secret_keys(db, s.vault, version, outcome.secret_keys)
+    if outcome.files_ref is not False:
+        state.set_files(db, version, outcome.files_ref)
     if outcome.remembered:
         secrets.remember(db, s.vault, version, outcome.remembered)
     if not version.beside:
@@ -146,21 +153,49 @@ def _failed(
         events.run_failed(db, s, runs.fail(db, run, failure.code or "apply_failed", str(failure)))
 
 
+def _unsettled_if_beside(s: Services, run_id: str, late: Outcome) -> list[UnsettledResource]:
+    """What the state that the Run was given up with lacks, now that its log may be known."""
+    with s.database.read() as db:
+        run = db.get(RunRow, run_id)
+        known = db.find(StateVersionRow, run.state_version_id)
+    if run.stage == Stage.APPLYING or run.collected:
+        return []
+    document = state.document(s.blobs, known) if known else None
+    earlier = Outcome(document, read_state(document))
+    find_unsettled(s, run, earlier, late.progress)
+    return earlier.unsettled or []
+
+
 def _late(
-    db: Session, s: Services, run: RunRow, outcome: Outcome, stored: StoredState | None
+    db: Session,
+    s: Services,
+    run: RunRow,
+    outcome: Outcome,
+    stored: StoredState | None,
+    if_beside: list[UnsettledResource],
 ) -> None:
-    """The Run was given up for lost, and now its node is back with the state."""
+    """The Run was given up for lost, and now there is more of its state."""
     known = db.find(StateVersionRow, run.state_version_id or run.base_state_version_id)
-    if stored is None or (known and known.digest == stored.digest):
-        return
-    capsule = db.get(CapsuleRow, run.capsule_id)
-    moved = capsule.current_state_version_id != (known.id if known else None)
-    beside = moved or capsule.applying_run_id not in (None, run.id) or capsule.status == "destroyed"
-    version = _add_version(db, s, run, outcome, stored, beside=beside)
-    results.save_state(db, run, version.id, run.output_id)
-    if beside:
-        results.ask_acknowledgement(db, run)
-    fate = "The state has moved on, so it is kept beside it" if beside else "It is now current"
-    note = f"This Run's state arrived late. {fate}, as StateVersion {version.id}."
-    logs.add_diagnostics(db, s.vault, run, [Diagnostic(severity="warning", message=note)])
-    activity.record(db, None, "state_version.arrived_late", version, run.id, beside=beside)
+    beside, note = False, "It had saved no newer state."
+    if stored and not (known and known.digest == stored.digest):
+        capsule = db.get(CapsuleRow, run.capsule_id)
+        moved = capsule.current_state_version_id != (known.id if known else None)
+        is_taken = capsule.applying_run_id not in (None, run.id) or capsule.status == "destroyed"
+        version = _add_version(db, s, run, outcome, stored, beside=(beside := moved or is_taken))
+        results.save_state(db, run, version.id, run.output_id)
+        fate = "The state has moved on, so it is kept beside it" if beside else "It is now current"
+        note = f"This Run's state arrived late. {fate}, as StateVersion {version.id}."
+        activity.record(db, None, "state_version.arrived_late", version, run.id, beside=beside)
+    elif known and known.beside:
+        return  # that is still all there is
+    unsettled = if_beside if beside else outcome.unsettled or []
+    advice = "The state lacks nothing."
+    if unsettled:
+        advice = "Check the unsettled resources, and import or delete those that exist."
+    running = "" if outcome.collected else " OpenTofu may still be running there."
+    error = f"Node {run.node_id} stopped answering for a time.{running} {note} {advice}"
+    is_news = beside and not run.needs_acknowledgement
+    run = results.revise_interruption(db, run, unsettled, error, acknowledge_again=beside)
+    logs.replace_diagnostic(db, s.vault, run, Diagnostic(code="interrupted", message=error))
+    if is_news:
+        events.run_failed(db, s, run)

@@ -20,8 +20,9 @@ from takosumi.ledger.access import Action, Caller
 from takosumi.ledger.capsules import following
 from takosumi.ledger.runs import results
 from takosumi.ledger.tables.capsules import CapsuleRow
-from takosumi.ledger.tables.runs import PlanRow, RunRow, Stage
+from takosumi.ledger.tables.runs import HOLDS_CHECKPOINT, UNSETTLED, PlanRow, RunRow, Stage
 from takosumi.runner.supervisor.folder import JobFolder, Step
+from takosumi.runner.tofu import kept_files
 from takosumi.runner.tofu.workdir import PLAN_FILE
 from takosumi.schemas import codec
 from takosumi.workflows import run_lifecycle
@@ -80,9 +81,17 @@ def _prepare(s: Services, run: RunRow) -> None:
     registries.check(s, run, wanted)
     workdir.link(s.providers.install(wanted, lock, run_lifecycle.CancelWatch(s, run.id)))
     workdir.give(checkout.resolved.inputs)
-    workdir.write(PLAN_FILE, plan_file)
+    workdir.give_plan(plan_file)
     actions.prepare(s, run, checkout)
-    facts = outcome.Facts(module_name=workdir.module_name, module_path=checkout.graph.path)
+    baseline = kept_files.Baseline(
+        source=workdir.source_name,
+        module=workdir.module_path,
+        changed_after=kept_files.moment(folder.path),
+        restored=checkout.restored,
+    )
+    facts = outcome.Facts(
+        module_name=workdir.module_name, module_path=checkout.graph.path, baseline=baseline
+    )
     planned = s.blobs.read_json(plan.secrets_ref) if plan.secrets_ref else []
     known = KnownSecrets(
         secrets=[*checkout.known.secrets, *planned], in_clear=checkout.known.in_clear
@@ -93,7 +102,10 @@ def _prepare(s: Services, run: RunRow) -> None:
     again = workdir.var_options if workdir.box.tofu.has_ephemeral_variables else []
     argv = ["apply", "-json", *again, workdir.inside(PLAN_FILE)]
     steps = [Step(workdir.tofu(*argv, env=env))]
-    folder.describe(follow.describe(s, workdir.box.profile, steps, writes_state=True))
+    job = follow.describe(
+        s, run, workdir.box, folder.work, steps, backend=workdir.backend, writes_state=True
+    )
+    folder.describe(job)
 
 
 def _verify(s: Services, plan: PlanRow, checkout: Checkout, stored_digest: str) -> None:
@@ -133,9 +145,20 @@ def _claim(s: Services, run_id: str) -> RunRow:
 
 
 def applying_here(s: Services) -> list[str]:
-    query = sa.select(RunRow).where(RunRow.stage == Stage.APPLYING, RunRow.node_id == s.node_id)
+    """With those that were given up for lost, and wait for what this node knows of them."""
+    mine = sa.select(RunRow.id).where(RunRow.node_id == s.node_id)
+    queries = mine.where(RunRow.stage == Stage.APPLYING), mine.where(UNSETTLED, ~RunRow.collected)
     with s.database.read() as db:
-        return [run.id for run in db.all(query)]
+        return [id for query in queries for id in db.execute(query).scalars()]
+
+
+def commit_stray_checkpoints(s: Services) -> None:
+    """Those that a node stored after its Run was given up, before it was lost once more."""
+    query = sa.select(RunRow).where(HOLDS_CHECKPOINT, RunRow.stage != Stage.APPLYING)
+    with s.database.read() as db:
+        stray = [run for run in db.all(query) if not nodes.is_live(db, run.node_id)]
+    for run in stray:
+        commit.commit(s, run.id, outcome.of_lost_node(s, run))
 
 
 def attach(s: Services, run_id: str) -> None:
@@ -161,6 +184,7 @@ def _carry_out(s: Services, run: RunRow, folder: JobFolder) -> outcome.Outcome:
     secrets = NewSecrets(masker, folder, outcome.planned_steps(s, run))
     follow.follow(s, run, folder, secrets, checkpoints.store)
     found = outcome.of_folder(s, run.id, folder, secrets.masker)
+    outcome.keep_files(s, folder, found)
     if found.masker and found.masker is not masker:
         follow.mask_again(s, run, found.masker)
     if found.masker and found.outputs:

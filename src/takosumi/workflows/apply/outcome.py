@@ -4,7 +4,7 @@ import uuid
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal
 
 from takosumi.base.errors import Failure
 from takosumi.ledger import runs, state
@@ -12,14 +12,14 @@ from takosumi.ledger.capsules import configs
 from takosumi.ledger.state import outputs
 from takosumi.ledger.state.outputs import OutputValues
 from takosumi.ledger.state.secrets import Remembered
-from takosumi.ledger.tables.runs import PlanRow, RunRow
+from takosumi.ledger.tables.runs import PlanRow, RunRow, Stage
 from takosumi.ledger.tables.state import StateVersionRow
 from takosumi.runner import archive
 from takosumi.runner.masking import Masker, marked
 from takosumi.runner.supervisor.folder import Exit, JobFolder
-from takosumi.runner.tofu import events, unsettled
+from takosumi.runner.supervisor.process import ERRORED_STATE
+from takosumi.runner.tofu import events, kept_files, unsettled
 from takosumi.runner.tofu.state import OutputValue, State, read_state
-from takosumi.runner.tofu.workdir import ERRORED_STATE
 from takosumi.schemas import codec
 from takosumi.schemas.common import Diagnostic, Wire
 from takosumi.schemas.runs import UnsettledResource
@@ -41,6 +41,7 @@ _DISK_FILLED = "The worker's disk was full during the apply. Make room there and
 class Facts(Wire):
     module_name: str
     module_path: str
+    baseline: kept_files.Baseline | None = None  # format 1 has none
     secrets: list[Any] | None = None  # a folder of format 1 has these, and no SECRETS_FILE
 
 
@@ -58,6 +59,9 @@ class Outcome:
     masker: Masker | None = None  # with all that the Run and its state know
     remembered: Remembered | None = None
     collected: bool = True  # False if OpenTofu may still be running
+    checkpoint_ref: str | None = None  # what it was read from, if not from the job folder
+    progress: list[events.Event] | None = None  # set if the event log is whole
+    files_ref: str | Literal[False] | None = False  # False if they are as they were
 
     @property
     def values(self) -> dict[str, Any]:
@@ -124,7 +128,7 @@ def _states(s: Services, run: RunRow, folder: JobFolder) -> Iterator[bytes | Non
     yield _checkpoint(s, run)
 
 
-def _find_unsettled(
+def find_unsettled(
     s: Services, run: RunRow, found: Outcome, progress: Iterable[events.Event] | None
 ) -> None:
     with s.database.read() as db:
@@ -206,13 +210,15 @@ def of_folder(s: Services, run_id: str, folder: JobFolder, masker: Masker) -> Ou
         # Nothing changed, so nothing was saved.
         found = _first_readable([state.document(s.blobs, base)])
     found.masker = masker = masker.plus(found.marked)
+    if run.stage != Stage.APPLYING:
+        found.progress = _progress(folder)
     if found.document:
         found.remembered = to_remember(masker, found.document, found.marked)
     found.secret_keys = masker.secret_keys(r.address(i) for r, i in found.state.managed())
     said = list(map(masker.diagnostic, follow.diagnostics(folder, facts.module_path)))
     if found.unreadable:
         found.failure = Failure([_interrupted("OpenTofu's last state cannot be read.", run), *said])
-        _find_unsettled(s, run, found, _progress(folder))
+        find_unsettled(s, run, found, _progress(folder))
         return found
     if result and result.code == 0:
         found.warnings = said
@@ -227,14 +233,34 @@ def of_folder(s: Services, run_id: str, folder: JobFolder, masker: Masker) -> Ou
     causes = follow.failure(result, said).diagnostics if result else said
     cause = _interrupted("OpenTofu ended before it had saved a final state.", run)
     found.failure = Failure([cause, *causes])
-    _find_unsettled(s, run, found, progress)
+    find_unsettled(s, run, found, progress)
     return found
+
+
+def keep_files(s: Services, folder: JobFolder, found: Outcome) -> None:
+    """Nothing that goes wrong with them may keep the state from its commit."""
+    baseline, target = _facts(folder).baseline, folder.path / "kept.tar"
+    if baseline is None or found.document is None:
+        return
+    try:
+        packed = kept_files.pack(folder.work, baseline, target, s.settings.limits)
+    except (OSError, Failure):
+        packed = None
+    if packed and not packed.is_unchanged:
+        found.files_ref = s.blobs.put("states", target) if packed.count else None
+    if packed is None or packed.left_out:
+        limit = s.settings.limits.kept_files_size.human_readable()
+        cause = f"they are more than {limit}" if packed else "they could not be read"
+        message = f"Some files that the apply left in the checkout are not kept: {cause}."
+        found.warnings.append(
+            Diagnostic(severity="warning", message=message, detail="Later Runs lack them.")
+        )
 
 
 def of_lost_node(s: Services, run: RunRow) -> Outcome:
     found = _first_readable([_checkpoint(s, run)])
     cause = f"Node {run.node_id} stopped answering. OpenTofu may still be running there."
     found.failure = Failure([_interrupted(cause, run)])
-    found.collected = False
-    _find_unsettled(s, run, found, None)
+    found.collected, found.checkpoint_ref = False, run.checkpoint_ref
+    find_unsettled(s, run, found, None)
     return found

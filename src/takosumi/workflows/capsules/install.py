@@ -33,7 +33,13 @@ from takosumi.schemas.installs import (
 from takosumi.schemas.sources import SourceCreate, bare_url
 from takosumi.workflows.capsules import coordinator, delete, depend, update
 from takosumi.workflows.capsules.coordinator import Commit, Step
-from takosumi.workflows.configuration import compatibility, tofu_version, validation, variables
+from takosumi.workflows.configuration import (
+    compatibility,
+    runners,
+    tofu_version,
+    validation,
+    variables,
+)
 from takosumi.workflows.configuration.manifests import proposals
 from takosumi.workflows.configuration.manifests.compile import Target, compile_proposal
 from takosumi.workflows.run_requests import plan
@@ -89,7 +95,7 @@ def create(
     )
     if not created:
         return envelope(row), False
-    s.sandbox(request.options.runner_id or DEFAULT_RUNNER)
+    runners.require_usable(db, s, workspace_id, request.options.runner_id or DEFAULT_RUNNER)
     _name_holder(db, workspace_id, request)
     wanted = SourceCreate(
         workspace_id=workspace_id,

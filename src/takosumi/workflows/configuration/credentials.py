@@ -5,6 +5,7 @@ gets its own as arguments, through ephemeral variables, which reach neither plan
 """
 
 from dataclasses import dataclass
+from string import Template
 from typing import Any
 
 from takosumi.base.database import Session
@@ -69,6 +70,16 @@ class BoundConnection:
         return self.recipe.mode_arguments.get(self.mode, {})
 
     @property
+    def script_files(self) -> list[tuple[str, str]]:
+        """Each variable and its file's text, without the lines for values that it lacks."""
+        values, found = self.values, []
+        for name, text in self.recipe.mode_files.get(self.mode, {}).items():
+            lines = map(Template, text.splitlines(keepends=True))
+            known = (line for line in lines if {*line.get_identifiers()} <= values.keys())
+            found.append((name, "".join(line.safe_substitute(values) for line in known)))
+        return found
+
+    @property
     def fits_arguments(self) -> bool:
         known = self.arguments.keys() | self.mode_arguments.keys()
         return not self.secrets.files and self.values.keys() <= known
@@ -120,7 +131,9 @@ def deliver(
     for item in bound:
         separate = _needs_arguments(item.binding.provider, graph, bound)
         arguments = item.mode_arguments | (item.arguments if separate else {})
-        _as_environment(item, inputs, skip=set(arguments))
+        _as_environment(
+            item, inputs, skip=set(arguments), files=[] if separate else item.script_files
+        )
         _as_arguments(item, inputs, graph, arguments)
         inputs.secrets += item.secret_values
         resolutions.append(_resolution(item, graph, separate))
@@ -164,7 +177,9 @@ def shared_by_accident(
     ]
 
 
-def _as_environment(item: BoundConnection, inputs: Inputs, skip: set[str]) -> None:
+def _as_environment(
+    item: BoundConnection, inputs: Inputs, skip: set[str], files: list[tuple[str, str]]
+) -> None:
     for name, value in item.values.items():
         if name not in skip and inputs.env.setdefault(name, value) != value:
             raise _invalid(
@@ -173,6 +188,8 @@ def _as_environment(item: BoundConnection, inputs: Inputs, skip: set[str]) -> No
     for file in item.secrets.files:
         path = f"{item.connection.id}/{file.path}"
         inputs.files[path] = SecretFile(file.content, file.mode or 0o600, file.env_name)
+    for name, text in files:
+        inputs.files[f"{item.connection.id}/.{name.lower()}"] = SecretFile(text, 0o600, name)
     names = [*inputs.env, *(file.env_name for file in inputs.files.values() if file.env_name)]
     if len(names) != len(set(names)):
         raise _invalid("Two Connections name the same variable, and a Run has one environment.")
@@ -201,7 +218,8 @@ def _as_arguments(
             inputs.ephemeral[variable] = value
             target = arguments.setdefault(block, {}) if block else arguments
             target[argument] = f"${{var.{variable}}}"
-    config = _literal(connections.hints_of(item.connection).provider_config or {})
+    config = {name: value for name, value in item.recipe.provider_config.items() if name not in own}
+    config = _literal(config | (connections.hints_of(item.connection).provider_config or {}))
     for name, setting in config.items():
         both_blocks = isinstance(setting, dict) and isinstance(arguments.get(name), dict)
         arguments[name] = arguments[name] | setting if both_blocks else setting

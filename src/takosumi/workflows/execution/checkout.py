@@ -14,13 +14,14 @@ from takosumi.ledger.tables.state import StateVersionRow
 from takosumi.runner.masking import marked
 from takosumi.runner.scan.graph import ModuleGraph
 from takosumi.runner.supervisor.folder import JobFolder
+from takosumi.runner.tofu import kept_files
 from takosumi.runner.tofu.state import read_state
 from takosumi.runner.tofu.workdir import TOKENS, Workdir
 from takosumi.schemas.capsules import CapsuleSettings
 from takosumi.schemas.runs import Phase
 from takosumi.schemas.sources import repository_name
 from takosumi.secrecy.net import Secret
-from takosumi.workflows.configuration import inputs, tofu_version, workload_identity
+from takosumi.workflows.configuration import inputs, runners, tofu_version, workload_identity
 from takosumi.workflows.configuration.manifests import proposals
 from takosumi.workflows.configuration.validation import READOPT
 from takosumi.workflows.execution import dependency_inputs, secrets
@@ -49,6 +50,7 @@ class Checkout:
     state: BaseState
     tokens: list[str] = field(repr=False)
     known: secrets.KnownSecrets
+    restored: list[str]  # the files that earlier applies left
 
     @property
     def given(self) -> list[Any]:
@@ -73,6 +75,7 @@ def check_out(s: Services, run: RunRow, applying: PlanRow | None = None) -> Chec
         snapshot = db.get(SnapshotRow, run.source_snapshot_id)
         config = db.get(ConfigRow, run.install_config_id)
         base = db.find(StateVersionRow, run.base_state_version_id)
+        runners.require_usable(db, s, run.workspace_id, runs.plan_options(run).runner_id)
     settings, folder = config.settings, s.job_folder(run.id)
     runner_id = runs.plan_options(run).runner_id
     version = applying.opentofu_version if applying else settings.opentofu_version
@@ -115,4 +118,10 @@ def check_out(s: Services, run: RunRow, applying: PlanRow | None = None) -> Chec
         resolved.inputs.secrets += [Secret(token, "connection", certain=True) for token in tokens]
         workdir.mount(TOKENS, folder.tokens.live)
     known = secrets.known(s, workdir, graph, resolved.inputs, base, base_state.secrets)
-    return Checkout(folder, workdir, snapshot, graph, settings, resolved, base_state, tokens, known)
+    restored = []
+    if base and base.files_ref:  # only now, or what they hold would count as the commit's own text
+        with s.blobs.open(base.files_ref) as stream:
+            restored = kept_files.restore(stream, workdir.source, graph.scans)
+    return Checkout(
+        folder, workdir, snapshot, graph, settings, resolved, base_state, tokens, known, restored
+    )

@@ -1,17 +1,20 @@
 """Following a job folder while its supervisor works."""
 
+import os
 import threading
 import time
 from collections.abc import Callable
+from pathlib import Path
 from statistics import median
 
 from takosumi.base.errors import Failure
 from takosumi.base.ids import now
-from takosumi.base.settings import RunnerProfile
 from takosumi.ledger.runs import logs
 from takosumi.ledger.tables.runs import RunRow
 from takosumi.runner.masking import Masker
-from takosumi.runner.supervisor.folder import Exit, Job, JobFolder, Step
+from takosumi.runner.sandbox import Sandbox
+from takosumi.runner.supervisor.folder import BackendAddress, Exit, Job, JobFolder, Step
+from takosumi.runner.supervisor.quota import Quota
 from takosumi.runner.tofu import events
 from takosumi.schemas.common import Diagnostic
 from takosumi.schemas.runs import LogLine, Phase
@@ -21,18 +24,37 @@ from takosumi.workflows.services import Services
 _TICKS = 0.005, 0.05  # between these, a hundredth of the time so far
 _LOG_EVERY = 0.2
 _SLICE = 50
+_KEPT_OUTPUT = 1024 * 1024
 _heavy_log = threading.Lock()
 # The raw log is larger than ours, and it only has to spare the disk.
 _RAW_LOG_FACTOR = 16
 
 
-def describe(s: Services, profile: RunnerProfile, steps: list[Step], *, writes_state: bool) -> Job:
+def describe(
+    s: Services,
+    run: RunRow,
+    box: Sandbox,
+    work: Path,
+    steps: list[Step],
+    *,
+    backend: BackendAddress | None = None,
+    writes_state: bool = False,
+) -> Job:
+    profile, job = box.profile, s.job_folder(run.id).path
+    memory = (
+        profile.memory_limit or os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") * 3 // 4
+    )
     return Job(
         steps,
         writes_state,
         time_limit=profile.time_limit_seconds,
         stop_grace=profile.stop_grace_seconds if writes_state else 10,
         output_limit=max(s.settings.limits.log_size * _RAW_LOG_FACTOR, 1 << 28),
+        backend=backend,
+        network=box.network,
+        quota=Quota(
+            int(memory), profile.process_limit, s.settings.disk_reserve, str(job), str(work)
+        ),
     )
 
 
@@ -162,6 +184,30 @@ def follow(
     return folder.exit()
 
 
+def await_command(
+    s: Services, run: RunRow, folder: JobFolder, meanwhile: Callable[[], None] = lambda: None
+) -> Exit | None:
+    """For a build or an action, whose output is read at its end."""
+    cancelled = CancelWatch(s, run.id)
+    while folder.supervised and not folder.exit_file.exists():
+        if cancelled() or s.interrupting.is_set():
+            folder.request_stop("cancelled" if cancelled() else "shutdown")
+        meanwhile()
+        time.sleep(0.02)
+    folder.end_sandbox(grace=0)
+    return folder.exit()
+
+
+def last_output(folder: JobFolder, masker: Masker) -> list[str]:
+    if not folder.events_file.exists():
+        return []
+    with folder.events_file.open("rb") as file:
+        # Whole lines only: half of one may be half a secret.
+        if file.seek(max(folder.log_size - _KEPT_OUTPUT, 0)):
+            file.readline()
+        return masker.text(file.read().decode(errors="replace")).splitlines()
+
+
 def diagnostics(folder: JobFolder, module_path: str) -> list[Diagnostic]:
     found = events.read_all(folder.events_file, "diagnostic")
     return list(filter(None, (events.diagnostic(event, module_path) for event in found)))
@@ -172,6 +218,11 @@ def failure(result: Exit, found: list[Diagnostic]) -> Failure:
     reasons = {
         "time_limit": "The Run reached its runner profile's time limit and was stopped.",
         "log_limit": "The Run wrote too much output and was stopped.",
+        "memory_limit": "The Run used more than its runner profile's memory_limit and was stopped.",
+        "process_limit": "The Run started more processes than its runner profile's process_limit "
+        "and was stopped.",
+        "disk_limit": "The Run was filling the worker's disk and was stopped.",
+        "no_network": "The worker could not set up the Run's network. See the log.",
         "shutdown": "The Run was stopped because its worker was shut down. Plan again.",
         "cancelled": "The Run was cancelled.",
     }

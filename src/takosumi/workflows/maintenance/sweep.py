@@ -44,7 +44,11 @@ def _job_folder(s: Services, run_id: str) -> None:
     with s.database.write() as db:
         # The lock keeps an apply from being asked for while its plan's folder is removed.
         run = db.find(RunRow, run_id, lock=True)
-        if (run and run.stage in WORKING) or folder.supervised:
+        if run and run.stage in WORKING:
+            return
+        if folder.supervised:
+            if run and run.apply_started_at:  # it was given up for lost
+                folder.request_stop("cancelled")
             return
         job = folder.job()
         if not (job and job.writes_state and (folder.started or (run and run.apply_started_at))):

@@ -183,7 +183,10 @@ def _identify(
         nonce=_derive(secret, "nonce"),
     )
     subject = claims["sub"]
-    if not {"email", "email_verified"} <= claims.keys() and "userinfo_endpoint" in metadata:
+    is_enough = {"email", "email_verified"} <= claims.keys() or _is_trusted(
+        provider, claims.get("email")
+    )
+    if not is_enough and "userinfo_endpoint" in metadata:
         # Quoted, because the error about a malformed header would show the token.
         bearer = {"Authorization": f"Bearer {quote(tokens['access_token'], punctuation)}"}
         claims = _fetch("GET", metadata["userinfo_endpoint"], headers=bearer)
@@ -191,7 +194,15 @@ def _identify(
         raise ValueError("the subject is malformed, or UserInfo names another")
     email = claims.get("email")
     email = email if isinstance(email, str) and email.isprintable() else None
-    return Person(issuer, subject, email, claims.get("email_verified") in (True, "true"))
+    is_verified = claims.get("email_verified") in (True, "true") or _is_trusted(provider, email)
+    return Person(issuer, subject, email, is_verified)
+
+
+def _is_trusted(provider: UpstreamProvider, email: object) -> bool:
+    """Entra ID never says that an address is verified, and Okta not of its directory's users."""
+    if not (isinstance(email, str) and email.isascii() and email.count("@") == 1):
+        return False
+    return email.partition("@")[2].lower() in map(str.lower, provider.trusted_email_domains)
 
 
 def finish(s: Services, secret: str, answer: Mapping[str, str]) -> tuple[TicketRow, Person]:

@@ -1,6 +1,8 @@
 """The job that makes a plan. It changes nothing, so after a crash it simply starts again."""
 
+import threading
 from collections.abc import Iterator
+from contextlib import nullcontext
 
 from takosumi.base.errors import Cancelled, Failure
 from takosumi.ledger import runs
@@ -16,7 +18,7 @@ from takosumi.runner.tofu.lockfile import on_our_registry
 from takosumi.runner.tofu.plan import ShownPlan, read_plan
 from takosumi.runner.tofu.providers import Providers
 from takosumi.runner.tofu.unsettled import planned_steps
-from takosumi.runner.tofu.workdir import CARRIED, PLAN_FILE
+from takosumi.runner.tofu.workdir import GIVEN, PLAN_FILE
 from takosumi.schemas.common import Diagnostic
 from takosumi.secrecy import net
 from takosumi.secrecy.net import Secret
@@ -28,15 +30,26 @@ from takosumi.workflows.execution.checkout import Checkout, check_out
 from takosumi.workflows.plans import policy_checks, rules, saved_plan, source_build
 from takosumi.workflows.services import Services
 
+_MOST_CRASHES = 2
+_after_a_crash = threading.Lock()
 _SHOWN = "plan.json"
 _MODE_FLAGS = {"destroy": ["-destroy"], "refresh": ["-refresh-only"], "output": ["-refresh=false"]}
 
 
 def run_plan(s: Services, run_id: str) -> None:
-    with s.database.write() as db:
-        if run_lifecycle.claim(s, db, run_id) is None:
-            return
+    with s.database.read() as db:
         run = db.get(RunRow, run_id)
+    is_suspect = run.crashes or run.process_id not in (None, s.process_id)
+    # One at a time, so that the plan that kills a worker does not take the others down twice.
+    with _after_a_crash if is_suspect else nullcontext():
+        _attempt(s, run_id)
+
+
+def _attempt(s: Services, run_id: str) -> None:
+    with s.database.write() as db:
+        if (claimed := run_lifecycle.claim(s, db, run_id)) is None:
+            return
+        run = runs.begin_attempt(db, claimed, s.process_id)
         capsule = db.get(CapsuleRow, run.capsule_id)
         run = results.pin_dependencies(db, run, dependency_inputs.pin(db, run, capsule))
         run = results.pin_state(db, run, capsule)
@@ -46,6 +59,11 @@ def run_plan(s: Services, run_id: str) -> None:
     folder = s.job_folder(run_id)
     try:
         folder.abort()
+        if run.crashes >= _MOST_CRASHES:
+            advice = "It may need more memory than the worker has. Ask an operator to read its log."
+            raise Failure.of(
+                "worker_crashed", "Its worker died twice while it made this plan.", advice
+            )
         checkout = check_out(s, run)
         masker = checkout.known.masker()
         try:
@@ -66,7 +84,7 @@ def _plan(
     options, given = runs.plan_options(run), checkout.resolved.inputs
     facts = policy_checks.facts_of(s, run, checkout)
     policy_checks.require_allowed(s, run, facts)
-    untouched = archive.listing(folder.work, CARRIED)
+    untouched = archive.listing(folder.work, GIVEN)
     source_build.build(s, run, checkout, masker)
     providers = _providers(s, run, capsule, checkout)
     workdir.give(given)
@@ -79,10 +97,12 @@ def _plan(
     flags += [f"-replace={address}" for address in options.replace or []]
     plan_file = workdir.inside(PLAN_FILE)
     steps = [
-        Step(workdir.tofu("plan", "-json", f"-out={plan_file}", *flags)),
+        Step(workdir.tofu("plan", "-json", "-input=false", f"-out={plan_file}", *flags)),
         Step(workdir.tofu("show", "-json", "-no-color", *workdir.var_options, plan_file), _SHOWN),
     ]
-    folder.describe(follow.describe(s, workdir.box.profile, steps, writes_state=False))
+    folder.describe(
+        follow.describe(s, run, workdir.box, folder.work, steps, backend=workdir.backend)
+    )
     folder.start()
     result = follow.follow(s, run, folder, follow.LogSecrets(masker))
     if result is None:

@@ -17,7 +17,7 @@ from takosumi.runner import archive
 from takosumi.runner.tofu.lockfile import write_lock
 from takosumi.runner.tofu.providers import Providers
 from takosumi.runner.tofu.unsettled import PlannedStep
-from takosumi.runner.tofu.workdir import CARRIED, PLAN_FILE
+from takosumi.runner.tofu.workdir import GIVEN, PLAN_FILE
 from takosumi.schemas import codec
 from takosumi.schemas.common import Diagnostic
 from takosumi.schemas.diff import PlanDiff, PlanDiffEnvelope
@@ -69,7 +69,7 @@ def save(
     if plan_file is None:
         raise Failure.of("plan_failed", "OpenTofu left no plan file.")
     written = folder.path / "files.tar"
-    archive.pack_changes(folder.work, CARRIED, untouched, written, limits)
+    archive.pack_changes(folder.work, untouched, written, limits, GIVEN)
     workload_identity.require_absent(checkout.tokens, written)
     tofu = checkout.workdir.box.tofu
     status, reasons = status_of(verdict.findings), _reasons(run, diff, verdict.findings)

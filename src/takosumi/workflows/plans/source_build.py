@@ -1,5 +1,6 @@
 """A Capsule's sourceBuild. It has a checkout of its own, and only its outputs reach the plan."""
 
+import math
 import os
 import posixpath
 import shlex
@@ -8,24 +9,27 @@ from dataclasses import replace
 from pathlib import Path, PurePosixPath
 
 from takosumi.base import files
-from takosumi.base.errors import Failure
+from takosumi.base.errors import Cancelled, Failure
 from takosumi.base.ids import now
+from takosumi.base.settings import MiB
 from takosumi.ledger.runs import logs
 from takosumi.ledger.tables.runs import RunRow
-from takosumi.runner import archive, sandbox
+from takosumi.runner import archive
 from takosumi.runner.masking import Masker
 from takosumi.runner.sandbox import Sandbox
 from takosumi.runner.scan.graph import ModuleGraph
+from takosumi.runner.supervisor.folder import JobFolder, Step
 from takosumi.runner.tofu.lockfile import LOCK_FILE
 from takosumi.runner.tree import is_configuration
 from takosumi.schemas.builds import BuildCommand
 from takosumi.schemas.runs import LogLine
-from takosumi.workflows import run_lifecycle
+from takosumi.workflows.execution import follow
 from takosumi.workflows.execution.checkout import Checkout
 from takosumi.workflows.services import Services
 from takosumi.workflows.snapshot_reader import SnapshotReader
 
 _KEPT_LINES = 2000
+_LARGEST_OUTPUT = 64 * MiB
 
 
 def _failed(message: str, advice: str | None = None) -> Failure:
@@ -45,10 +49,10 @@ def _run(
     s: Services,
     run: RunRow,
     box: Sandbox,
+    folder: JobFolder,
     work: Path,
     root: str,
     step: BuildCommand,
-    seconds: float,
     masker: Masker,
 ) -> None:
     shown, cwd = shlex.join(step.argv), posixpath.join(root, step.working_directory or ".")
@@ -56,17 +60,22 @@ def _run(
     if not (files.leads_through_link(work / cwd) or (work / cwd).is_dir()):
         raise _failed(f"The build's workingDirectory {step.working_directory} is not a folder.")
     _log(s, run, [f"Building: {shown}"])
-    command = box.command(work, step.argv, cwd=cwd, network=True)
-    missing = "Use a program that the runner has, or have an operator add it to the profile."
-    try:
-        cancelled = run_lifecycle.CancelWatch(s, run.id)
-        result = sandbox.run(command, s.settings.scratch_dir, seconds=seconds, cancelled=cancelled)
-    except (FileNotFoundError, PermissionError) as error:
-        raise _failed(f"Cannot run {step.argv[0]}: {error.strerror}.", missing) from None
-    output = [*result.stdout.decode(errors="replace").splitlines(), *result.stderr.splitlines()]
-    _log(s, run, list(map(masker.text, output[-_KEPT_LINES:])))
+    steps = [Step(box.command(work, step.argv, cwd=cwd, network=True), through_pipe=True)]
+    folder.create()
+    folder.describe(
+        replace(follow.describe(s, run, box, work, steps), output_limit=_LARGEST_OUTPUT)
+    )
+    folder.start()
+    result, output = follow.await_command(s, run, folder), follow.last_output(folder, masker)
+    _log(s, run, output[-_KEPT_LINES:])
+    if result is None:
+        raise Failure.of("interrupted", "The build was killed. Plan again.")
+    if result.stopped:
+        raise Cancelled if result.stopped == "cancelled" else follow.failure(result, [])
     if result.code:
-        ending = missing if "bwrap: execvp" in result.stderr else "\n".join(output[-5:])
+        missing = "Use a program that the runner has, or have an operator add it to the profile."
+        is_missing = any(line.startswith(("bwrap: execvp", "Cannot run ")) for line in output[-1:])
+        ending = missing if is_missing else "\n".join(output[-5:])
         raise _failed(f"The build command {shown} exited with {result.code}.", ending or None)
 
 
@@ -112,19 +121,20 @@ def build(s: Services, run: RunRow, checkout: Checkout, masker: Masker) -> None:
     wanted, workdir = checkout.settings.source_build, checkout.workdir
     if wanted is None:
         return
-    bare = {"ambient_credentials": False, "writable_paths": []}
-    box = replace(workdir.box, profile=workdir.box.profile.model_copy(update=bare))
-    deadline = time.monotonic() + box.profile.time_limit_seconds
-    with (
-        files.scratch(s.settings.scratch_dir) as folder,
-        SnapshotReader(s, checkout.snapshot, checkout.snapshot.workspace_id) as reader,
-    ):
-        work = folder.resolve() / "work"
+    bare: dict[str, object] = {"ambient_credentials": False, "writable_paths": []}
+    deadline = time.monotonic() + workdir.box.profile.time_limit_seconds
+    builds = checkout.folder.path.resolve() / "builds"
+    work, products = builds / "work", builds / "products.tar"
+    with SnapshotReader(s, checkout.snapshot, checkout.snapshot.workspace_id) as reader:
         source = reader.unpack(work / workdir.source_name)
-        for step in wanted.commands:
-            _run(s, run, box, work, workdir.source_name, step, deadline - time.monotonic(), masker)
-        names = _products(source, wanted.outputs)
-        _refuse_code(checkout.graph, source, names)
-        archive.pack(source, names, folder / "products.tar", s.settings.limits)
-        with (folder / "products.tar").open("rb") as products:
-            archive.unpack(products, workdir.source)
+    for number, step in enumerate(wanted.commands):
+        left = {"time_limit_seconds": math.ceil(deadline - time.monotonic())}
+        box = replace(workdir.box, profile=workdir.box.profile.model_copy(update=bare | left))
+        folder = checkout.folder.part("builds", number)
+        _run(s, run, box, folder, work, workdir.source_name, step, masker)
+    names = _products(source, wanted.outputs)
+    _refuse_code(checkout.graph, source, names)
+    archive.pack(source, names, products, s.settings.limits)
+    with products.open("rb") as stream:
+        archive.unpack(stream, workdir.source)
+    files.remove(builds)

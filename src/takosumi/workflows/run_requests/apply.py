@@ -2,7 +2,7 @@
 
 from takosumi.base.database import Session
 from takosumi.base.errors import Conflict, Refusal
-from takosumi.ledger import activity, capsules, connections, runs
+from takosumi.ledger import activity, capsules, connections, nodes, runs
 from takosumi.ledger.access import Caller
 from takosumi.ledger.capsules import configs
 from takosumi.ledger.runs import kinds, results, reviews, views
@@ -11,7 +11,7 @@ from takosumi.ledger.tables.runs import PlanRow, RunRow, Stage
 from takosumi.ledger.workspaces import policy
 from takosumi.schemas.capsules import ApplyEnvelope
 from takosumi.schemas.runs import ApplyRequest, Remark, Run
-from takosumi.workflows.configuration import oidc_client
+from takosumi.workflows.configuration import oidc_client, runners
 from takosumi.workflows.run_requests import dispatch, holds, pending_state_edits
 from takosumi.workflows.run_requests.outdated_plans import why_outdated
 from takosumi.workflows.services import Services
@@ -68,7 +68,7 @@ def request_apply(
 def _require_startable(db: Session, s: Services, run: RunRow, *, once_approved: bool) -> None:
     require_applicable(db, run, once_approved=once_approved)
     oidc_client.pinned(db, s, run)
-    s.sandbox(runs.plan_options(run).runner_id)
+    runners.require_usable(db, s, run.workspace_id, runs.plan_options(run).runner_id)
 
 
 def why_not_applicable(db: Session, s: Services, run: RunRow) -> Refusal | None:
@@ -93,8 +93,13 @@ def start(db: Session, s: Services, run: RunRow, actor: str) -> RunRow:
 
 def acknowledge(db: Session, caller: Caller, run_id: str, remark: Remark) -> Run:
     """A person says that they have dealt with what the state may lack."""
-    run = results.acknowledge(
-        db, runs.lock_for(db, caller, run_id), caller.account_id, remark.reason
-    )
+    run = runs.lock_for(db, caller, run_id)
+    if run.needs_acknowledgement and not run.collected and nodes.is_live(db, run.node_id):
+        raise Conflict(
+            f"Node {run.node_id} is back, and is stopping the OpenTofu of Run {run.id}. Wait until "
+            "it has reported what was made.",
+            reason="apply_still_running",
+        )
+    run = results.acknowledge(db, run, caller.account_id, remark.reason)
     capsules.release_write_lock(db, run)
     return views.view(db, run)

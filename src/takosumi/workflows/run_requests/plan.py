@@ -16,7 +16,7 @@ from takosumi.ledger.tables.runs import Kind, RunRow
 from takosumi.ledger.tables.sources import ReportRow, SnapshotRow
 from takosumi.schemas.capsules import DestroyRequest, PlanRequest
 from takosumi.schemas.runs import PullRequestRef, Run
-from takosumi.workflows.configuration import compatibility
+from takosumi.workflows.configuration import compatibility, runners
 from takosumi.workflows.run_requests import dispatch, holds
 from takosumi.workflows.services import Services
 
@@ -73,7 +73,7 @@ def start(
     """Refuses at once what the job would fail on."""
     capsules.require_live(capsule)
     options = options or PlanOptions(runner_id=runner_of(db, capsule))
-    s.sandbox(options.runner_id)
+    runners.require_usable(db, s, capsule.workspace_id, options.runner_id)
     for connection_id in sorted(configs.settings_of(db, capsule).connection_ids):
         connections.usable(db, capsule.workspace_id, connection_id)
     if options.mode != "destroy":
