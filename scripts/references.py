@@ -10,6 +10,8 @@ from pydantic import BaseModel, ByteSize
 
 from takosumi.base.settings import Settings
 from takosumi.cli.main import app
+from takosumi.schemas import codec
+from takosumi.schemas.workspace_file import WorkspaceFile
 
 DOCS = Path(__file__).parents[1] / "docs"
 MARK = "<!-- scripts/references.py writes all that follows. -->\n"
@@ -121,6 +123,15 @@ def commands():
         for name, command in group.items():
             yield from command_page(name, command, 3)
 
+
+schema, text = (
+    DOCS / "workspace.schema.json",
+    codec.pretty(WorkspaceFile.model_json_schema()) + "\n",
+)
+if sys.argv[1:] != ["check"]:
+    schema.write_text(text, "utf-8")
+elif schema.read_text("utf-8") != text:
+    sys.exit(f"docs/{schema.name} is stale. Run: .venv/bin/python scripts/references.py")
 
 for page, parts in ((DOCS / "settings.md", settings()), (DOCS / "commands.md", commands())):
     old = page.read_text("utf-8")

@@ -92,6 +92,8 @@ class World:
             "create_project": {"name": "x", "slug": "x"},
             "add_member": {"email": api.email},
             "discard_configuration": {"expected": change["expected"]},
+            "release_capsule": {"generation": 1},
+            "create_group": {"runIds": [run.id]},
             "change_role": {"role": "owner"},
             "create_source": home | {"name": "x", "url": code.url},
             "resolve_stable_tag": {"url": code.url},

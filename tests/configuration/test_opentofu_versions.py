@@ -3,6 +3,8 @@
 import hashlib
 import io
 import json
+import os
+import re
 import shutil
 import tarfile
 import threading
@@ -17,9 +19,10 @@ import zstandard
 from takosumi.runner import tools
 from takosumi.runner.scan.outline import read_outline
 from takosumi.runner.tofu import releases
+from tests.support import programs
 from tests.support.api import key
 from tests.support.in_process import run_here
-from tests.support.repository import block, echo, module
+from tests.support.repository import block, echo, module, variable
 from tests.support.server import clean_env
 
 OLD, USUAL = "1.9.1", "1.11.5"
@@ -87,7 +90,7 @@ def test_capsules_run_the_version_that_they_name(new_server, channel, repository
         {"main.tf": echo() + module("child", "./child"), "child/main.tf": requires("~> 1.9.0")}
     )
 
-    refusal = api.refusal_to_install(code)
+    refusal = api.refusal_to_install(code, opentofuVersion=USUAL)
     assert '"child" has required_version = "~> 1.9.0"' in refusal and USUAL in refusal
     assert "from 1.9.0 on" in api.refusal_to_install(code, opentofuVersion="1.8.8")
     assert f"choices are: {OLD}." in api.refusal_to_install(code, opentofuVersion="1.9.99")
@@ -104,7 +107,7 @@ def test_capsules_run_the_version_that_they_name(new_server, channel, repository
     channel.is_closed = False
     assert api.apply(api.plan(api.capsule(second.capsuleId))).opentofuVersion == OLD
 
-    said = run_here(env, capsys, "configure", "a", "--opentofu", "default").expect(1).err
+    said = run_here(env, capsys, "configure", "a", "--opentofu", USUAL).expect(1).err
     assert "required_version" in said and api.config(capsule).opentofuVersion == OLD
     code.commit({"child/main.tf": requires(">= 1.10")})
     assert api.plan(capsule).errorCode == "opentofu_version_mismatch"
@@ -129,6 +132,91 @@ def test_an_apply_takes_the_version_of_its_plan_when_the_servers_has_changed(
 
     assert (api.state(capsule.id).terraform_version, channel.downloads) == (OLD, 1)
     assert api.plan(capsule).opentofuVersion == USUAL
+
+
+@pytest.mark.slow
+def test_the_version_follows_from_the_repository(new_server, channel, repository):
+    server = new_server(opentofu_channel=channel.url).start()
+    api = server.api()
+    code = repository({"a/main.tf": echo() + requires("< 1.10")})
+    capsule = api.deploy(code, modulePath="a")
+    assert api.state(capsule.id).terraform_version == OLD
+
+    def planned(files):
+        code.commit(files)
+        return api.plan(capsule)
+
+    assert planned({"a/main.tf": echo()}).opentofuVersion == USUAL
+    assert planned({".opentofu-version": f"\ufeffv{OLD}\r\n"}).opentofuVersion == OLD
+    assert planned({"a/.opentofu-version": "latest"}).opentofuVersion == USUAL
+    missing = planned({"a/.opentofu-version": "1.10.6"})
+    assert missing.opentofuVersion == USUAL and "names 1.10.6" in str(
+        api.get(f"/runs/{missing.id}/logs")
+    )
+    assert f"None of {OLD}, {USUAL} fits" in planned({"a/main.tf": requires("~> 1.5.0")}).error
+
+
+def test_the_default_is_the_newest_patch_that_the_channel_offers(monkeypatch, tmp_path):
+    def install(spec, channel=None):
+        (folder := tmp_path / "takosumi/programs" / spec.replace("==", "-")).mkdir(
+            parents=True, exist_ok=True
+        )
+        (folder / ".installed").touch()
+        return folder
+
+    offered = {"1.9.1", USUAL, "1.11.10", "1.12.0"}
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    monkeypatch.setattr(tools, "offered_tofus", lambda _: offered)
+    monkeypatch.setattr(tools, "install", lambda spec, **_: install(re.sub("=+", "==", spec)))
+
+    def default():
+        return tools._default_tofu("any", fetch=True).parts[-3]
+
+    assert default() == "opentofu-1.11.10"
+    offered.add("1.11.11")
+    assert default() == "opentofu-1.11.10"
+    os.utime(tmp_path / "takosumi/opentofu-listed", (0, 0))
+    assert default() == "opentofu-1.11.11"
+
+
+@pytest.mark.slow
+def test_what_came_with_1_12_is_scanned_and_its_destroy_may_forget(
+    new_server, repository, tmp_path
+):
+    """No 1.12 is at hand. This one only says that it is, and notes how it is called."""
+    fake = tmp_path / "later" / "tofu"
+    fake.parent.mkdir()
+    facts = json.dumps({"terraform_version": "1.12.0", "platform": programs.tofu().platform})
+    fake.write_text(
+        f"#!/bin/sh\n[ $1 = version ] && echo '{facts}' && exit\necho \"$*\" >> {tmp_path}/calls\n"
+        f'exec {programs.tofu().path} $(echo "$*" | sed s/-suppress-forget-errors//)\n'
+    )
+    fake.chmod(0o755)
+    server = new_server(config={"runner_profiles": {"later": {"tofu": str(fake)}}}, sandbox="none")
+    api = server.start().api()
+    newer = variable("a", const="true", default=1) + block(
+        "language", block("compatible_with", opentofu='">= 1.12"')
+    )
+    newer += echo("1", block("lifecycle", destroy="false"))
+    refusal = api.refusal_to_install(repository(newer), opentofuVersion=USUAL)
+    assert "which needs OpenTofu 1.12" in refusal
+
+    capsule = api.deploy(repository(echo()), runnerId="later", source={"name": "b"})
+    api.apply(api.wait(api.call("DELETE", f"/capsules/{capsule.id}").run))
+
+    applies = [it for it in (tmp_path / "calls").read_text().splitlines() if it.startswith("apply")]
+    assert ["-suppress-forget-errors" in it for it in applies] == [False, True]
+
+
+def test_check_refuses_what_an_install_would_and_the_cause_first(repository, cli):
+    assert "required_version" in cli("check", repository(requires("< 1")).path, code=1).out
+    lock = {"main.tf": echo(), ".terraform.lock.hcl": "provider {"}
+    assert "lock" in cli("check", repository(lock).path, code=1).out
+    broken = {"main.tf": "variable {", ".well-known/takosumi.json": "{}"}
+    assert (
+        cli("check", repository(broken).path, "--json", code=1).json.diagnostics[0].path
+        == "main.tf"
+    )
 
 
 def test_a_version_is_three_numbers_and_nothing_else(api):

@@ -92,6 +92,14 @@ def test_other_workers(tmp_path, worker, reached):
     assert on_a_worker(tmp_path, script, **worker).split() == [f"{h}/8002" for h in reached]
 
 
+@pytest.mark.parametrize("routes", ["both", "ipv4", "none"])
+def test_an_open_port_is_open_on_both_loopback_addresses(tmp_path, routes):
+    places = ["127.0.0.1/8001", "::1/8001"]
+    said = on_a_worker(tmp_path, tries(*places, "::1/8002"), routes=routes, loopback_ports=[8001])
+
+    assert said.split() == places
+
+
 @pytest.mark.slow
 def test_a_teams_server_keeps_its_loopback_from_builds_runs_and_actions(new_server, repository):
     with ExitStack() as stack:

@@ -30,6 +30,9 @@ def test_past_a_limit_a_run_is_stopped_with_its_state_and_the_cause(new_server, 
     limits = {"memory_limit": "500MiB", "process_limit": 100}
     api = new_server(config={"runner_profiles": {"opentofu-default": limits}}).start().api()
 
+    forks = "perl -e '$x = q(a); $x x= 1e8; fork; fork; fork; sleep 1; 1 while wait > 0'"
+    assert api.deploy(repository(after_one_resource(forks))).status == "active"
+
     for limit, script in GREEDY.items():
         code = repository(after_one_resource(script))
         run = api.apply(api.install(code, name=limit[:6], source={"name": limit[:6]}), "failed")
@@ -65,6 +68,7 @@ def test_the_run_that_fills_the_disk_is_stopped_and_no_other(small_disk, reposit
             "for n in $(seq 999); do head -c 1000000 /dev/zero > /var/tmp/$n; done; sleep 600",
             "cat /dev/zero > /dev/shm/all",
             "cat /dev/zero > in-the-checkout",
+            "mkdir small; cd small; cat /dev/zero | split -b 40k -a 5",
         ):
             plan = api.new_workspace().install(repository(after_one_resource(script)))
             run = api.apply(plan, "failed")

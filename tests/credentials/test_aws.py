@@ -167,5 +167,5 @@ def test_another_s3_server_needs_nothing_of_aws_itself(api, mirror, moto, reposi
     keys = api.connect(values, "s3-compatible", scopeHints={"providerConfig": config})
     code = repository(block('resource "aws_s3_bucket" "it"', bucket='"elsewhere"'))
 
-    assert api.deploy(code, providerBindings=[binding(keys, "aws")]).status == "active"
-    assert moto.signers == {("id-other", "auto", "s3")}
+    assert api.install(code, providerBindings=[binding(keys, "aws")]).summary.add == 1
+    assert not moto.signers

@@ -99,7 +99,7 @@ def test_a_private_repository_installs_over_https_and_ssh(gitea, new_server, rep
 
     # This process was not told of the authority.
     remote = Remote(GitUrl.parse(https), Guard(operator=True), HttpsToken("team", gitea.token))
-    with pytest.raises(Failure, match="GIT_SSL_CAINFO"):
+    with pytest.raises(Failure, match="ca_file"):
         list_refs(remote, tmp_path)
 
 

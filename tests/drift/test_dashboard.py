@@ -110,7 +110,7 @@ def test_a_failure_and_drift_need_attention_until_a_later_run_settles_them(
 
     owner.post(f"/runs/{owner.configure(capsule, {'word': 'new'}).id}/cancel")
     check = act("drift-check")
-    assert check.hasChanges and needs() == []
+    assert check.hasChanges and needs() == ["waiting"]
     assert "Nothing changed outside" in mine.get(f"/runs/{check.id}").text
 
     code.git("branch", "-m", "renamed")

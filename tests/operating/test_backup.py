@@ -119,7 +119,7 @@ def test_postgresql_is_backed_up_live_and_restored_with_a_key_from_the_settings(
         database_url=old.env["TAKOSUMI_DATABASE_URL"],
         master_key=second.read_text(),
     )
-    with pytest.raises(SetupError, match="lacks 1 of 1 states"):
+    with pytest.raises(SetupError, match="lacks 2 of 2 states"):
         backup(live.model_copy(update={"data_dir": tmp_path / "elsewhere"}), file)
     backup(live, file)
 

@@ -70,7 +70,10 @@ class _Comparison:
         olds, news = _alternatives(self.old, old), _alternatives(self.new, new)
         if self.is_input:
             found = [min((self._one(a, b, place) for b in news), key=_weight) for a in olds]
-            if "default" in old and old["default"] != new.get("default"):
+            was, now = old.get("default"), new.get("default")
+            if isinstance(was, dict) and isinstance(now, dict):  # a new key has a default too
+                now = {name: now.get(name) for name in was} if was else now
+            if "default" in old and was != now:
                 found.append([f"{place} has another default"])
         else:
             found = [min((self._one(a, b, place) for a in olds), key=_weight) for b in news]

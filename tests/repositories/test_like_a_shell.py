@@ -114,15 +114,16 @@ def test_the_files_that_an_apply_leaves_come_back_unless_the_commit_has_them(
 @pytest.mark.slow
 def test_kept_files_stay_within_their_limit_and_are_never_code(new_server, repository):
     api = new_server(config={"limits": {"kept_files_size": "10KiB"}}).start().api()
-    script = "echo a > small; head -c 20000 /dev/zero > large; echo '{' | tee b.tf c.auto.tfvars"
+    script = "echo a > small; ln -s small link; mkdir venv; touch venv/a; "
+    script += "head -c 20000 /dev/zero > venv/large; echo '{' | tee b.tf c.auto.tfvars"
     code = repository(thing("it", "1", shell(script)))
     run = api.apply(api.install(code))
-    assert "are not kept" in str(api.get(f"/runs/{run.id}/logs").diagnostics)
+    assert "are not kept: venv." in str(api.get(f"/runs/{run.id}/logs").diagnostics)
 
-    code.commit({"look.tf": output("it", 'fileset(".", "{small,large,b.tf,c.auto.tfvars}")')})
+    code.commit({"look.tf": output("it", 'fileset(".", "{small,link,venv/*,b.tf,c.auto.tfvars}")')})
     api.apply(api.plan(capsule := api.capsule(run.capsuleId)))
 
-    assert api.outputs(capsule) == {"it": ["small"]}
+    assert api.outputs(capsule) == {"it": ["link", "small"]}
 
 
 def test_opening_stderr_anew_loses_nothing_of_a_build_or_an_action(api, repository):

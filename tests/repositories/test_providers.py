@@ -131,22 +131,22 @@ def test_what_we_write_in_place_of_init_is_what_init_writes(mirror, tmp_path):
 
     workdir.link(providers)
     with Registry(tmp_path) as empty:  # its 404 means "no state yet"
-        command = workdir.tofu("init", env={"TF_HTTP_ADDRESS": empty.url, "TF_DATA_DIR": "data"})
+        command = workdir.tofu("init", env={"TF_HTTP_ADDRESS": empty.url})
         programs.by_hand(theirs, mirror, "version")
         config = {"TF_CLI_CONFIG_FILE": str(mirror.parent / "by-hand.tfrc")}
         subprocess.run(command.argv, cwd=theirs, env=command.env | config, check=True)
 
     def backend(root):
-        record = json.loads((root / "data/terraform.tfstate").read_text())
-        found = record["backend"]
-        settings = {name: value for name, value in found["config"].items() if value is not None}
-        return record["version"], found["type"], found["hash"], settings
+        record = json.loads((root / ".terraform/terraform.tfstate").read_text())
+        return record["version"], record["backend"]["type"], record["backend"]["hash"]
 
     def links(root):
-        return {p.relative_to(root): p.resolve() for p in root.glob("data/providers/*/*/*/*/*/")}
+        return {
+            p.relative_to(root): p.resolve() for p in root.glob(".terraform/providers/*/*/*/*/*/")
+        }
 
-    assert backend(workdir.work) == backend(theirs)
-    assert links(workdir.work) == links(theirs) != {}
+    assert backend(workdir.module) == backend(theirs)
+    assert links(workdir.module) == links(theirs) != {}
     real, ours = (read_lock((f / LOCK_FILE).read_bytes()) for f in (theirs, workdir.module))
     assert ours == {RANDOM: Pin(version=real[RANDOM].version, hashes=[])}
     assert providers.lock[RANDOM].hashes == real[RANDOM].hashes

@@ -4,7 +4,7 @@ import subprocess
 import pytest
 
 from takosumi.base.errors import Failure
-from takosumi.runner.vendor import vendor
+from takosumi.runner.vendor import out_of_step, vendor
 from tests.support import programs
 from tests.support.registry import NO_WAY_OUT, Registry
 from tests.support.repository import Link, echo, module, output
@@ -112,3 +112,69 @@ def test_calls_that_it_leaves_alone_are_reported(repository):
     said = run_vendor(code)
 
     assert '"chosen"' in said and "../other is outside" in said
+
+
+def test_only_what_a_module_can_use_is_copied(repository):
+    reads = 'locals { a = [file("${path.module}/../../shared/a.json"), '
+    reads += 'fileset("${path.module}/site", "*")] }'
+    used = {
+        "LICENSE": "",
+        "modules/a/main.tf": module("b", "../b") + reads,
+        "modules/b/main.tf": "",
+    }
+    used |= dict.fromkeys(
+        ["shared/a.json", "modules/a/site/logo.png", "modules/b/files/x", "real/c"], ""
+    )
+    used["modules/b/c"] = Link("../../real/c")
+    rest = [
+        "main.tf",
+        "README.md",
+        "modules/c/main.tf",
+        "shared/b.json",
+        "examples/x/main.tf",
+        ".github/ci",
+    ]
+    rest += [
+        f"modules/a/{name}"
+        for name in ("README.md", "a.png", "tests/a.tftest.hcl", "examples/main.tf")
+    ]
+    code = repository(
+        module("m", f"git::{repository(used | dict.fromkeys(rest, '')).url}//modules/a")
+    )
+
+    run_vendor(code)
+
+    (copy,) = code.path.glob("vendored-modules/*/")
+    assert {str(p.relative_to(copy)) for p in copy.rglob("*") if p.is_file()} == {*used}
+
+
+def test_an_upgrade_is_an_edit_of_the_calls_line_and_check_tells_when_it_is_due(
+    repository, registry, mirror
+):
+    for version in ("1.0.0", "2.0.0"):
+        registry.add_module("acme/net/any", version, f"git::{repository(echo(version[0])).url}")
+    call = module("a", "acme/net/any", version='"~> 1.0"')
+    short = f'module "b" {{ source = "git::{repository(echo()).url}" }}\n'
+    code = repository(call + short + output("it", "module.a.it"))
+    main = code.path / "main.tf"
+
+    def problems():
+        return " ".join(out_of_step(code.path, print))
+
+    assert "has no copy" in problems()
+    run_vendor(code)
+    assert (
+        '# vendored from "acme/net/any" version "~> 1.0"\n' in main.read_text() and not problems()
+    )
+    code.commit()
+
+    main.write_text(main.read_text().replace("~> 1.0", "~> 2.0"))
+    assert "another source or version" in problems()
+    run_vendor(code)
+
+    assert not problems() and "??" not in code.git("status", "--porcelain")
+    programs.by_hand(code.path, mirror, "init")
+    assert "it = 2" in programs.by_hand(code.path, mirror, "apply", "-auto-approve")
+    next(code.path.glob("vendored-modules/net-*/main.tf")).write_text("")
+    main.write_text(main.read_text().partition('module "b"')[0])
+    assert "has been edited" in problems() and "Nothing calls" in problems()

@@ -15,7 +15,7 @@ from takosumi.base.errors import Cancelled, Failure
 from takosumi.runner import archive, sandbox
 from takosumi.runner.sandbox import Sandbox
 from takosumi.runner.supervisor import process
-from takosumi.runner.supervisor.backend import Backend
+from takosumi.runner.supervisor.backend import Backend, environment, free_address
 from takosumi.runner.supervisor.folder import JobFolder
 from takosumi.runner.tofu.state import empty_state, read_state
 from takosumi.schemas import codec
@@ -139,9 +139,10 @@ def test_a_sandbox_that_drops_the_lock_on_its_log_is_not_taken_for_ended(tmp_pat
 
 def test_callers_without_the_password_cannot_use_up_the_state_backend(tmp_path):
     (tmp_path / "base.tfstate").write_text("kept")
-    with Backend(JobFolder(tmp_path), writable=False) as backend, ExitStack() as stack:
+    place = free_address()
+    with Backend(JobFolder(tmp_path), False, place) as backend, ExitStack() as stack:
         stack.callback(backend.shutdown)
-        address, *auth = backend.env.values()
+        address, *auth = environment(place).values()
         idle = []
         for _ in range(100):
             idle.append(stack.enter_context(socket.create_connection(backend.server_address, 60)))

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from takosumi.runner import tools
 
+BY_HAND_ENV = {}
 PROVIDERS = {
     "archive": ["2.8.0"],
     "local": ["2.9.0"],
@@ -62,7 +63,7 @@ def by_hand(folder, mirror, *arguments):
     """Plain OpenTofu, as a person would run it."""
     config = Path(mirror).parent / "by-hand.tfrc"
     config.write_text(f'provider_installation {{\n filesystem_mirror {{ path = "{mirror}" }}\n}}\n')
-    env = {"PATH": os.environ["PATH"], "TF_CLI_CONFIG_FILE": str(config)}
+    env = {"PATH": os.environ["PATH"], "TF_CLI_CONFIG_FILE": str(config)} | BY_HAND_ENV
     result = subprocess.run(
         [tofu().path, *arguments], cwd=folder, env=env, capture_output=True, text=True
     )

@@ -28,7 +28,7 @@ def clean_env(home, **settings):
     kept = ("PATH", "SSL_CERT_FILE", "SSL_CERT_DIR")
     env = {name: os.environ[name] for name in kept if name in os.environ}
     env |= {"HOME": str(home), "TZ": "UTC", "LANG": "C.UTF-8"}
-    settings = programs.as_settings() | settings
+    settings = programs.as_settings() | {"opentofu_channel": "http://127.0.0.1:1/none"} | settings
     return env | {
         f"TAKOSUMI_{name.upper()}": str(v) for name, v in settings.items() if v is not None
     }

@@ -1,5 +1,6 @@
 """A clone's folder in place of a Git URL, and the slips that come with one."""
 
+import re
 import shlex
 import subprocess
 from pathlib import Path
@@ -43,6 +44,32 @@ def source_url(given: str) -> str:
         raise Stop(f"{folder} has no commit yet. {step}", Exit.USAGE)
     _warn_of_edits(folder)
     return folder.as_uri()
+
+
+def origin(top: Path) -> tuple[str, str, str]:
+    """The URL without its login, the branch that is followed, and the checked-out commit."""
+
+    def ask(*arguments: str) -> str:
+        return (_git(top, *arguments) or "").strip()
+
+    if not (commit := ask("rev-parse", "--verify", "HEAD")):
+        raise Stop(f"{top} is not a Git repository with a commit. Run this in a clone.", Exit.USAGE)
+    branch, remotes = ask("branch", "--show-current"), ask("remote").split()
+    remote = ask("config", f"branch.{branch}.remote")
+    remote = (
+        remote if remote in remotes else "origin" if "origin" in remotes else "".join(remotes[:1])
+    )
+    url = re.sub(
+        r"^(https?://)[^/]*@", r"\1", ask("remote", "get-url", remote) if remote else str(top)
+    )
+    if "://" not in url and (top / url).is_dir():
+        url = (top / url).resolve().as_uri()
+    _warn_of_edits(top)
+    return (
+        url,
+        ask("config", f"branch.{branch}.merge").removeprefix("refs/heads/") or branch or "HEAD",
+        commit,
+    )
 
 
 def warn_if_working_in(url: str) -> None:

@@ -47,7 +47,26 @@ OpenTofu = Annotated[
     str | None,
     typer.Option(metavar="VERSION", help='The OpenTofu to run, such as 1.11.5, or "default".'),
 ]
+TofuWorkspace = Annotated[
+    str | None, typer.Option(metavar="NAME", help="What terraform.workspace is.")
+]
+FormerState = Annotated[
+    str | None,
+    typer.Option(metavar="PLACE", help="Where its state used to be, such as s3://BUCKET/KEY."),
+]
+EnvConnections = Annotated[
+    list[str] | None,
+    typer.Option(
+        metavar="CONNECTION", help='For the environment, without a provider. "" for none.'
+    ),
+]
 M = TypeVar("M", bound=BaseModel)
+
+
+def connection_ids(
+    session: Session, workspace_id: str, names: list[str] | None
+) -> list[str] | None:
+    return names and [session.connection(name, workspace_id).id for name in names if name]
 
 
 def read_document(path: Path, model: type[M]) -> M:
@@ -150,7 +169,7 @@ def configure(
     result = Configuration(given, references, bindings)
     if secrets:
         texts = {n: to_text(v, declared[n]) if n in declared else v for n, v in secrets.items()}
-        _keep_secrets(session, workspace_id, capsule_name, texts, result)
+        keep_secrets(session, workspace_id, capsule_name, texts, result)
     return result
 
 
@@ -182,7 +201,7 @@ def _reference(session: Session, workspace_id: str, name: str, place: str) -> Se
     return SecretReference(connection_id=session.connection(connection, workspace_id).id, key=key)
 
 
-def _keep_secrets(
+def keep_secrets(
     session: Session, workspace_id: str, capsule: str, secrets: dict[str, str], into: Configuration
 ) -> None:
     request, keys = secrets_connection(workspace_id, capsule, secrets)

@@ -66,7 +66,11 @@ def add(
     wanted = read_inputs(session, consumer.workspace_id, inputs, sensitive=sensitive)
     if state_of:
         producer_id = session.capsule(state_of).id
-        wanted.append(DependencyCreate(producer_capsule_id=producer_id, mode="remote_state"))
+        wanted.append(
+            DependencyCreate(
+                producer_capsule_id=producer_id, mode="remote_state", sensitive=sensitive or None
+            )
+        )
     if not wanted:
         raise Stop(f"Give at least one {_FORM}, or --state-of.", Exit.USAGE)
     made = [session.api.add_dependency(consumer.id, request) for request in wanted]

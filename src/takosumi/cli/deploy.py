@@ -1,22 +1,28 @@
 """The commands that plan, approve, apply and stop a Capsule's Runs."""
 
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from takosumi.cli import proposal, review, values
+from takosumi.cli import proposal, review, terminal, values
 from takosumi.cli.change import Change, reconfigure, start_plan
 from takosumi.cli.configuration import (
     Choices,
     Connections,
+    EnvConnections,
     Extras,
+    FormerState,
     OpenTofu,
+    TofuWorkspace,
     TrackedVarFiles,
+    connection_ids,
     read_extras,
 )
 from takosumi.cli.session import CapsuleName, RunName, Session, Yes, command
-from takosumi.cli.state import find_version
-from takosumi.cli.terminal import Exit, Stop
+from takosumi.cli.state import find_version, save_state
+from takosumi.cli.terminal import Exit, Stop, say
+from takosumi.client import ApiError
 from takosumi.schemas.capsules import CapsulePatch, DestroyRequest, PlanRequest
 from takosumi.schemas.changes import DiscardRequest, Expected
 from takosumi.schemas.installs import InstallOptions
@@ -101,6 +107,9 @@ def configure(
     connection: Connections = None,
     tracked_var_file: TrackedVarFiles = None,
     runner: Annotated[str | None, typer.Option(help="A runner profile.")] = None,
+    tofu_workspace: TofuWorkspace = None,
+    former_state: FormerState = None,
+    env_connection: EnvConnections = None,
     opentofu: OpenTofu = None,
     settings: Extras = None,
     endpoint: proposal.Endpoint = None,
@@ -112,7 +121,11 @@ def configure(
 ) -> None:
     """Change variables, Connections or settings, and plan the deployed commit with them."""
     choices = Choices.of(var, var_file, secret_var, connection)
+    found = session.capsule(capsule)
     options = InstallOptions(
+        tofu_workspace=tofu_workspace,
+        former_state=former_state,
+        environment_connections=connection_ids(session, found.workspace_id, env_connection),
         var_files=tracked_var_file,
         runner_id=runner,
         opentofu_version=opentofu,
@@ -122,7 +135,6 @@ def configure(
     change = Change(choices, unset or [], options, read_extras(settings), approve_build)
     if discard and change:
         raise Stop("--discard takes no other option.", Exit.USAGE)
-    found = session.capsule(capsule)
     if not discard:
         return review.end_unapplied(session, reconfigure(session, found, change))
     request = DiscardRequest(expected=Expected(authority_guard=found.authority_guard))
@@ -208,6 +220,9 @@ def destroy(
 ) -> None:
     """Plan the destruction of a Capsule's resources, and carry it out if you agree."""
     found = session.capsule(capsule)
+    if found.status == "pending" and found.current_state_version_id:
+        advice = f"To drop the import and keep them, say no: takosumi release {capsule}"
+        say(f"This destroys the real resources of an imported state. {advice}", "yellow")
     if target:
         run = session.api.plan_destroy(found.id, DestroyRequest(target=target))
     elif (deletion := session.api.delete_capsule(found.id)).run:
@@ -216,6 +231,42 @@ def destroy(
         fate = "had made nothing, and is removed" if deletion.abandoned else "is already destroyed"
         return session.show(deletion, f'"{found.name}" {fate}.')
     return review.decide(session, review.planned(session, run), yes=yes, approve=True)
+
+
+@command(app, panel="Deploy")
+def release(
+    session: Session,
+    capsule: CapsuleName,
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", help="A new file. Default: NAME.tfstate.")
+    ] = None,
+    yes: Yes = False,
+) -> None:
+    """Take a Capsule's state and end the Capsule. Nothing is destroyed."""
+    found = session.capsule(capsule)
+    if users := session.api.dependencies(found.id).as_producer:
+        names = ", ".join(sorted({session.api.capsule(d.consumer_capsule_id).name for d in users}))
+        say(f"Warning: {names} will no longer get its Outputs from here.", "yellow")
+    question = f'Stop managing "{found.name}" here, and destroy nothing?'
+    if not yes and not (terminal.is_interactive() and terminal.confirm(question)):
+        raise Stop(
+            f"Nothing was changed. To go ahead: takosumi release {capsule} --yes", Exit.NOT_APPLIED
+        )
+    output, kept = output or Path(f"{found.name}.tfstate"), "It had no state."
+    if found.current_state_version_id:
+        save_state(session, found.current_state_version_id, output)
+        kept = f"Its state is in {output}, which holds secrets."
+    try:
+        made = session.api.release_capsule(found.id, generation=found.current_state_generation)
+    except ApiError:
+        if found.current_state_version_id:
+            output.unlink()
+        raise
+    if made.run:
+        say(kept)
+        review.show_plan(session, made.run)
+        review.stop_for_others(session, made.run)
+    session.show(made, f'"{found.name}" is released, and its resources are untouched. {kept}')
 
 
 @command(app, panel="Deploy")

@@ -129,7 +129,7 @@ def update(
 ) -> None:
     """Plan and apply every stale Capsule and its consumers, producers first."""
     problems = _fetch_all(session) if sync else []
-    found, planned = session.api.capsules(session.workspace.id), set[str | None]()
+    found, planned = list(session.api.capsules(session.workspace.id)), set[str | None]()
     for name in (capsule.name for capsule in found if capsule.auto_update_paused):
         say(f'"{name}" is left out after a rollback. To resume: takosumi auto-update {name}')
     if not any(capsule.has_update for capsule in found):

@@ -11,10 +11,14 @@ from takosumi.cli import clones, proposal, review, values
 from takosumi.cli.configuration import (
     Choices,
     Connections,
+    EnvConnections,
     Extras,
+    FormerState,
     OpenTofu,
+    TofuWorkspace,
     TrackedVarFiles,
     configure,
+    connection_ids,
     read_extras,
 )
 from takosumi.cli.dependencies import Inputs, read_inputs
@@ -47,6 +51,16 @@ class Inspected:
     check_run_id: str
     module: InstallModule
 
+    @property
+    def preflight(self) -> Preflight:
+        return Preflight(
+            source_id=self.report.source_id,
+            source_snapshot_id=self.report.source_snapshot_id,
+            compatibility_check_run_id=self.check_run_id,
+            compatibility_report_id=self.report.id,
+            install_config_id=DEFAULT_CONFIG_ID,
+        )
+
 
 def inspect(
     session: Session,
@@ -56,21 +70,33 @@ def inspect(
     ref: str | None = None,
 ) -> Inspected:
     """Fetch the newest commit and read its module."""
-    api = session.api
+    snapshot_id = fetch(session, source_id, capsule_id, ref).source_snapshot_id
+    with review.working("Reading the module"):
+        return read_module(session, source_id, snapshot_id, module, capsule_id)
+
+
+def fetch(session: Session, source_id: str, capsule_id: str | None, ref: str | None) -> Run:
     with review.working("Fetching the repository"):
-        sync = api.sync(
-            source_id, SyncRequest(intent="manual_plan", capsule_id=capsule_id, ref=ref)
-        )
-        snapshot_id = review.require_success(session, review.wait(session, sync)).source_snapshot_id
+        request = SyncRequest(intent="manual_plan", capsule_id=capsule_id, ref=ref)
+        ended = review.wait(session, session.api.sync(source_id, request))
+        return review.require_success(session, ended)
+
+
+def read_module(
+    session: Session,
+    source_id: str,
+    snapshot_id: str | None,
+    module: str | None,
+    capsule_id: str | None,
+) -> Inspected:
     request = CompatibilityRequest(
         source_snapshot_id=snapshot_id, module_path=module, capsule_id=capsule_id
     )
-    with review.working("Reading the module"):
-        checked = api.check_compatibility(source_id, request)
-        report = checked.report
-        (found,) = api.install_modules(
-            source_id, report.source_snapshot_id, module_path=report.module_path
-        )
+    checked = session.api.check_compatibility(source_id, request)
+    report = checked.report
+    (found,) = session.api.install_modules(
+        source_id, report.source_snapshot_id, module_path=report.module_path
+    )
     if errors := [str(item.diagnostic) for item in report.findings if item.severity == "error"]:
         raise Stop("\n".join(errors))
     return Inspected(report, checked.run.id if checked.run else "", found)
@@ -109,13 +135,7 @@ def start_install(
             request.initial_state_id = api.import_state(workspace_id, document).id
     source_id = _source_id(session, workspace_id, request.source)
     found = inspect(session, source_id, module=request.options.module_path)
-    request.preflight = Preflight(
-        source_id=source_id,
-        source_snapshot_id=found.report.source_snapshot_id,
-        compatibility_check_run_id=found.check_run_id,
-        compatibility_report_id=found.report.id,
-        install_config_id=DEFAULT_CONFIG_ID,
-    )
+    request.preflight = found.preflight
     mappings = [item for need in request.dependencies or [] for item in need.outputs.values()]
     marked = {variable.name for variable in found.module.variables if variable.is_marked}
     for item in mappings:  # the module has said that this variable may hold a secret
@@ -133,14 +153,20 @@ def start_install(
     request.options.provider_bindings = chosen.bindings
     request.options.secret_variables = chosen.secret_variables
     with chosen.undone_on_refusal(session):
-        plan = api.create_install_plan(workspace_id, request)
-        while plan.plan_run_id is None:
-            if plan.diagnostic:
-                raise Stop(plan.diagnostic.message)
-            plan = api.reconcile_install_plan(plan.id)
-    run = review.planned(session, api.run(plan.plan_run_id))
-    api.reconcile_install_plan(plan.id)
+        plan_id, run = submit(session, request)
+    run = review.planned(session, run)
+    api.reconcile_install_plan(plan_id)
     return run
+
+
+def submit(session: Session, request: InstallRequest) -> tuple[str, Run]:
+    """The install plan's id, and its first plan as soon as that exists."""
+    plan = session.api.create_install_plan(session.workspace.id, request)
+    while plan.plan_run_id is None:
+        if plan.diagnostic:
+            raise Stop(plan.diagnostic.message)
+        plan = session.api.reconcile_install_plan(plan.id)
+    return plan.id, session.api.run(plan.plan_run_id)
 
 
 @command(app, panel="Deploy")
@@ -168,6 +194,9 @@ def install(
     ] = None,
     runner: Annotated[str | None, typer.Option(help="A runner profile.")] = None,
     opentofu: OpenTofu = None,
+    tofu_workspace: TofuWorkspace = None,
+    former_state: FormerState = None,
+    env_connection: EnvConnections = None,
     inputs: Inputs = None,
     settings: Extras = None,
     endpoint: proposal.Endpoint = None,
@@ -200,6 +229,9 @@ def install(
             var_files=tracked_var_file,
             runner_id=runner,
             opentofu_version=opentofu,
+            tofu_workspace=tofu_workspace,
+            former_state=former_state,
+            environment_connections=connection_ids(session, workspace.id, env_connection),
             endpoint=endpoint,
             manifest_use=manifest,
         ),

@@ -9,6 +9,8 @@ import typer
 
 from takosumi.cli import (
     admin,
+    adopt,
+    as_code,
     check,
     connections,
     demo,
@@ -47,7 +49,21 @@ app = typer.Typer(
     context_settings={"help_option_names": ["--help", "-h"]},
 )
 admin.app.add_typer(issuer.app)
-for module in (install, deploy, status, lists, groups, login, check, vendor, demo, serve, doctor):
+workspaces.app.add_typer(as_code.app)
+for module in (
+    install,
+    adopt,
+    deploy,
+    status,
+    lists,
+    groups,
+    login,
+    check,
+    vendor,
+    demo,
+    serve,
+    doctor,
+):
     app.add_typer(module.app)
 for name, group, panel in (
     ("connection", connections.app, "Prepare"),

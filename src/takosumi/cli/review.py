@@ -131,6 +131,8 @@ def show_plan(session: Session, run: Run) -> None:
                     f"\nThis changes the ref that {capsule.name} follows, {change}.", "bold yellow"
                 )
             )
+        if run.release and not run.applied_by:
+            out.print(text("\nThis ends the Capsule, and destroys nothing.", "bold yellow"))
         if run.rollback and capsule.auto_update and not run.applied_by:
             resume = f"To resume it later: takosumi auto-update {capsule.name}"
             out.print(text(f"Applying it pauses auto-update. {resume}", "yellow"))
@@ -245,6 +247,8 @@ def finish(session: Session, run: Run) -> None:
     output = session.api.outputs(run.capsule_id or "")
     if session.as_json:
         return terminal.print_json({"run": run, "output": output})
+    if run.release:
+        return out.print(text("\nThe Capsule is released.", "bold green"))
     if run.type == "restore":
         return out.print(text("\nThe state is edited. Check it with a plan.", "bold green"))
     counts = f": {run.changes.in_words(done=True)}" if run.changes and run.changes.kinds else ""

@@ -31,7 +31,7 @@ def _report(session: Session, capsule: Capsule, version: StateVersion | Run) -> 
     facts = f"generation {version.generation}, with {version.resource_count} resource(s)"
     step = "Check it: takosumi plan"
     if not version.resource_count:
-        step = "A plan would now create everything. To end the Capsule instead: takosumi destroy"
+        step = "A plan would now create everything. To end the Capsule instead: takosumi release"
     session.show(version, f"The state is now {facts}. {step} {capsule.name}")
 
 
@@ -84,6 +84,10 @@ def pull(
         raise Stop(f'"{found.name}" has no state yet.')
     if output is None:
         return session.api.download_state(version_id, sys.stdout.buffer)
+    return save_state(session, version_id, output)
+
+
+def save_state(session: Session, version_id: str, output: Path) -> None:
     with os.fdopen(os.open(output, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
         try:
             return session.api.download_state(version_id, file)

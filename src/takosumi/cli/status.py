@@ -87,6 +87,8 @@ def _capsule_status(session: Session, capsule: Capsule) -> None:
         "Source": source.url,
         "Module": config.module_path != "." and config.module_path,
         "OpenTofu": config.opentofu_version,
+        "CLI workspace": config.tofu_workspace,
+        "Former state": config.former_state,
         "Deployed": revision(capsule) or "nothing yet",
         "Newer": condition and condition.commit and condition.commit[:10],
         "Auto-update": terminal.advice(_auto_update(capsule) or ""),

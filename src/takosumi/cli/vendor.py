@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from takosumi.cli import values
-from takosumi.cli.terminal import out, print_table, say
+from takosumi.cli.terminal import Stop, out, print_table, say
 
 app = typer.Typer()
 
@@ -18,10 +18,17 @@ def vendor(
     folder: Annotated[
         Path, typer.Argument(metavar="[DIR]", exists=True, file_okay=False, help="A working tree.")
     ] = Path(),
+    check: Annotated[
+        bool, typer.Option("--check", help="Fetch nothing, and fail if the copies are out of step.")
+    ] = False,
 ) -> None:
     """Copy remote modules into a working tree and point to the copies. Run again to update."""
     from takosumi.runner import vendor as vendoring  # slow to load, and only needed here
 
+    if check:
+        if problems := list(vendoring.out_of_step(folder, say)):
+            raise Stop("\n".join([*problems, "To mend this: takosumi vendor"]))
+        return out.print("The copies are in step with their calls.")
     copies = vendoring.vendor(values.local_tofu(), folder, say)
     if not copies:
         return out.print("No module here has a remote source.")

@@ -58,6 +58,10 @@ class CapsuleRoutes(Transport):
     def delete_capsule(self, capsule_id: str) -> c.Deletion:
         return self._call(c.Deletion, "DELETE", path("/capsules/{}", capsule_id))
 
+    def release_capsule(self, capsule_id: str, *, generation: int) -> c.Release:
+        body = c.ReleaseRequest(generation=generation)
+        return self._call(c.Release, "POST", path("/capsules/{}/release", capsule_id), body)
+
     def install_config(self, config_id: str) -> c.InstallConfig:
         route = path("/capsule-configs/{}", config_id)
         return self._call(c.InstallConfigEnvelope, "GET", route).install_config

@@ -6,7 +6,7 @@ from takosumi.client.transport import Transport, path
 from takosumi.schemas import dependencies as d
 from takosumi.schemas.backups import Backup, BackupEnvelope, BackupPage
 from takosumi.schemas.drift import DriftSchedule, ScheduledCheck
-from takosumi.schemas.groups import DriftCheckRequest, GroupApproval, RunGroupEnvelope
+from takosumi.schemas.groups import DriftCheckRequest, GroupApproval, GroupRequest, RunGroupEnvelope
 
 
 class GraphRoutes(Transport):
@@ -55,6 +55,10 @@ class GraphRoutes(Transport):
     ) -> RunGroupEnvelope:
         route = path("/workspaces/{}/drift-check", workspace_id)
         return self._call(RunGroupEnvelope, "POST", route, DriftCheckRequest(limit=limit))
+
+    def group_runs(self, workspace_id: str, request: GroupRequest) -> RunGroupEnvelope:
+        route = path("/workspaces/{}/run-groups", workspace_id)
+        return self._call(RunGroupEnvelope, "POST", route, request)
 
     def run_group(self, group_id: str) -> RunGroupEnvelope:
         return self._call(RunGroupEnvelope, "GET", path("/run-groups/{}", group_id))

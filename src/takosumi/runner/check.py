@@ -3,11 +3,11 @@
 import functools
 import os
 import posixpath
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from takosumi.base.errors import SetupError
+from takosumi.base.errors import Failure, Invalid, SetupError
 from takosumi.base.settings import Limits
 from takosumi.runner import tools, working_tree
 from takosumi.runner.manifest.problems import module_place, problem
@@ -21,6 +21,8 @@ from takosumi.runner.scan.graph import (
     read_graph,
 )
 from takosumi.runner.scan.module import scan_module
+from takosumi.runner.tofu import releases
+from takosumi.runner.tofu.lockfile import LOCK_FILE, read_lock
 from takosumi.runner.tree import Tree
 from takosumi.schemas.common import Diagnostic
 
@@ -53,15 +55,31 @@ def check(box: Sandbox, folder: Path, scratch: Path) -> Checked:
         read_graph(tree, path, lambda paths: list(map(scan, paths)), limits)
         for path in _roots(tree, folder.resolve().relative_to(top).as_posix())
     ]
-    found = [*tree.manifest.problems, *_listed_modules(tree)]
-    for graph in graphs:
+    found = [item for graph in graphs for item in graph.diagnostics]
+    found += [*tree.manifest.problems, *_listed_modules(tree)]
+    for graph in (graph for graph in graphs if graph.complete):  # or it would be a mere echo
         proposal = propose(graph)
-        found += [*graph.diagnostics, *first_plan_notes(graph)]
+        found += [*_refusals(graph, source, box.tofu.version), *first_plan_notes(graph)]
         found += proposal.diagnostics if proposal else []
     chosen = tree.resolve(chosen_module(tree))
     graphs.sort(key=lambda graph: graph.path != chosen)
     distinct = list({str(item): item for item in found}.values())
     return Checked(tree, graphs, distinct, chosen if chosen in tree.modules else None)
+
+
+def _refusals(graph: ModuleGraph, source: Path, usual: str) -> Iterator[Diagnostic]:
+    """What an install finds after its scan."""
+    try:
+        releases.choose(
+            graph, usual, set(), os.environ.get("TAKOSUMI_OPENTOFU_CHANNEL") or tools.CHANNEL
+        )
+    except Invalid as refusal:
+        yield Diagnostic(code=refusal.reason, message=refusal.message)
+    try:
+        if (lock := source / graph.path / LOCK_FILE).is_file():
+            read_lock(lock.read_bytes())
+    except Failure as failure:
+        yield from (item.model_copy(update={"path": graph.path}) for item in failure.diagnostics)
 
 
 def _roots(tree: Tree, below: str) -> list[str]:

@@ -6,6 +6,8 @@ import re
 import shutil
 import subprocess
 import sys
+import time
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -15,11 +17,14 @@ from filelock import FileLock
 from takosumi.base import files, trust
 from takosumi.base.errors import SetupError
 from takosumi.schemas import codec
+from takosumi.schemas.modules import RELEASE
 
-OPENTOFU = "opentofu=1.11.5"
+TESTED_OPENTOFU = "1.11.5"
+OPENTOFU = f"opentofu={TESTED_OPENTOFU}"
 BUBBLEWRAP = "bubblewrap=0.11"
 PASST = "passt=2025"
 CHANNEL = "conda-forge"
+_LISTING_SECONDS = 60
 _OLDEST_OPENTOFU = (1, 11)
 _OLDEST_GIT = (2, 31)  # an older one ignores GIT_CONFIG_COUNT, and so would follow redirects
 
@@ -79,7 +84,38 @@ def install(*specs: str, channel: str = CHANNEL) -> Path:
     return prefix
 
 
-async def versions_of(package: str, channel: str) -> set[str]:
+def installed_tofus() -> set[str]:
+    names = (path.parent.name for path in _home().glob("programs/opentofu-*/.installed"))
+    return {name.removeprefix("opentofu-") for name in names}
+
+
+def offered_tofus(channel: str) -> set[str]:
+    try:
+        found = asyncio.run(asyncio.wait_for(_versions_of("opentofu", channel), _LISTING_SECONDS))
+    except Exception as error:  # rattler's errors have no common base
+        raise SetupError(str(error) or f"{channel} did not answer") from error
+    return {version for version in found if re.fullmatch(RELEASE, version)}
+
+
+def _default_tofu(channel: str, *, fetch: bool) -> Path:
+    """The newest patch of the tested series. The channel is asked at most once a day."""
+
+    def newest(versions: set[str]) -> str | None:
+        series = version_numbers(TESTED_OPENTOFU)[:2]
+        ours = (version for version in versions if version_numbers(version)[:2] == series)
+        return max(ours, key=version_numbers, default=None)
+
+    asked, have = _home() / "opentofu-listed", newest(installed_tofus())
+    if fetch and not (have and asked.exists() and time.time() - asked.stat().st_mtime < 86400):
+        with suppress(SetupError, OSError):  # what is here will do
+            _home().mkdir(parents=True, exist_ok=True)
+            asked.touch()
+            if patch := newest(offered_tofus(channel) | installed_tofus()):
+                return install(f"opentofu=={patch}", channel=channel) / "bin/tofu"
+    return _installed(f"opentofu={have or TESTED_OPENTOFU}", "tofu", fetch=fetch)
+
+
+async def _versions_of(package: str, channel: str) -> set[str]:
     import rattler
 
     gateway = rattler.Gateway(cache_dir=_home() / "repodata")
@@ -127,7 +163,7 @@ def _installed(spec: str, program: str, *, fetch: bool) -> Path:
     return install(spec) / "bin" / program
 
 
-def find_tofu(configured: Path | None, *, fetch: bool = True) -> Tofu:
+def find_tofu(configured: Path | None, *, fetch: bool = True, channel: str = CHANNEL) -> Tofu:
     if configured is None and (on_path := shutil.which("tofu")):
         # A version manager's shim would not work in the sandbox.
         with Path(on_path).open("rb") as program:
@@ -135,7 +171,7 @@ def find_tofu(configured: Path | None, *, fetch: bool = True) -> Tofu:
         if not is_script and (tofu := identify(Path(on_path))):
             return tofu
     try:
-        path = configured or _installed(OPENTOFU, "tofu", fetch=fetch)
+        path = configured or _default_tofu(channel, fetch=fetch)
     except SetupError as error:
         advice = "Check the network, or install OpenTofu 1.11 or later and set TAKOSUMI_TOFU."
         raise SetupError(f"{error}\n{advice}") from None

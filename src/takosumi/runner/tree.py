@@ -68,6 +68,7 @@ class ModuleFolder(Wire):
     has_var_files: bool
     has_state: bool
     has_entry_file: bool = True  # format 1 does not say
+    opentofu_version: str | None = None  # from the nearest .opentofu-version
 
 
 class Tree(Wire):

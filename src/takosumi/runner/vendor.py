@@ -1,5 +1,6 @@
 """Copying a working tree's remote modules into it. OpenTofu fetches them, as the user would."""
 
+import itertools
 import os
 import re
 import shutil
@@ -12,8 +13,9 @@ from pathlib import Path
 from takosumi.base import files
 from takosumi.base.errors import Failure
 from takosumi.base.ids import digest
-from takosumi.runner.scan.calls import Call, read_calls, repoint
+from takosumi.runner.scan.calls import Call, Target, read_calls, repoint
 from takosumi.runner.scan.graph import VENDORED, is_local, without_credentials
+from takosumi.runner.scan.usable import usable
 from takosumi.runner.tofu.events import diagnostics_of
 from takosumi.runner.tools import Tofu
 from takosumi.runner.tree import configuration_files
@@ -26,11 +28,16 @@ _DEEPEST = 32
 
 
 class Origin(Closed):
-    """Where a copy came from. People edit it to take another version."""
+    """Where a copy came from."""
 
     source: str
     version: str | None = None
     resolved: str | None = None
+    digest: str | None = None
+
+    @property
+    def key(self) -> tuple[str, str | None]:
+        return self.source, self.version
 
 
 @dataclass(frozen=True)
@@ -38,6 +45,21 @@ class Copy:
     name: str
     origin: Origin
     module: Path  # the called module within the package, from the package's top
+
+    def target(self, home: Path, caller: Path) -> Target:
+        return Target(_relative(home / self.name / self.module, caller), *self.origin.key)
+
+
+def _digest(copy: Path) -> str:
+    """Git may change line ends on a checkout."""
+    paths = (p for p in copy.rglob("*") if p.is_file() and not p.is_symlink())
+    named = sorted((p.relative_to(copy).as_posix(), p) for p in paths)
+    parts = [
+        (ascii(n), digest(p.read_bytes().replace(b"\r\n", b"\n")))
+        for n, p in named
+        if ".terraform" not in n
+    ]
+    return digest(codec.dumps(parts))
 
 
 def _module_folders(root: Path) -> Iterator[Path]:
@@ -48,57 +70,68 @@ def _module_folders(root: Path) -> Iterator[Path]:
 
 
 def _relative(target: Path, start: Path) -> str:
-    text = os.path.relpath(target, start)
+    text = Path(os.path.relpath(target, start)).as_posix()
     return text if text.startswith("../") else f"./{text}"
+
+
+def _read_record(home: Path) -> dict[str, Origin]:
+    if not home.exists():
+        return {}
+    try:
+        entries = codec.loads((home / RECORD).read_text("utf-8-sig"))
+        return {name: Origin.model_validate(entry) for name, entry in entries.items()}
+    except (OSError, ValueError, AttributeError):
+        advice = "Restore it from Git, or move the folder away if `vendor` did not make it."
+        raise Failure.of(
+            "vendor", f"{home / RECORD} is missing or cannot be read.", advice
+        ) from None
+
+
+def _origin_of(
+    call: Call, folder: Path, home: Path, known: dict[str, Origin]
+) -> tuple[str | None, Origin] | None:
+    """The name of an earlier copy, if any, and what to fetch. None for a local module."""
+    if not is_local(call.source):
+        return None, Origin(source=call.source, version=call.version)
+    target = Path(os.path.normpath(folder / call.source))
+    name = target.relative_to(home).parts[0] if home in target.parents else None
+    if call.origin:
+        return name, Origin(source=call.origin[0], version=call.origin[1])
+    return (name, known[name]) if name in known else None
 
 
 class _Vendor:
     def __init__(self, tofu: Tofu, root: Path, stage: Path, report: Callable[[str], None]) -> None:
-        self.tofu, self.root, self.stage, self.report = tofu, root, stage, report
-        self.home = root / FOLDER
+        self.tofu, self.stage, self.report = tofu, stage, report
         self.copies: dict[tuple[str, str | None], Copy] = {}
-        self.known = self._read_record()
+        self.known = _read_record(root / FOLDER)
+        self.wanted: set[tuple[str, str | None]] = set()  # by the tree's own calls
 
-    def _read_record(self) -> dict[str, Origin]:
-        record = self.home / RECORD
-        if not self.home.exists():
-            return {}
-        try:
-            entries = codec.loads(record.read_text("utf-8-sig"))
-            return {name: Origin.model_validate(entry) for name, entry in entries.items()}
-        except (OSError, ValueError, AttributeError):
-            advice = "Restore it from Git, or move the folder away if `vendor` did not make it."
-            raise Failure.of("vendor", f"{record} is missing or cannot be read.", advice) from None
-
-    def origin_of(self, call: Call, folder: Path) -> tuple[str | None, Origin] | None:
-        """The name of an earlier copy, if any, and what to fetch. None for a local module."""
-        if not is_local(call.source):
-            return None, Origin(source=call.source, version=call.version)
-        target = Path(os.path.normpath(folder / call.source))
-        name = target.relative_to(self.home).parts[0] if self.home in target.parents else ""
-        return (name, self.known[name]) if name in self.known else None
-
-    def copy(self, origin: Origin, name: str | None = None, depth: int = 0) -> Copy:
-        key = origin.source, origin.version
-        if key not in self.copies:
+    def copy(self, origin: Origin, earlier: str | None = None, depth: int = 0) -> Copy:
+        if origin.key not in self.copies:
             if without_credentials(origin.source) != origin.source:
                 message = f"The source {without_credentials(origin.source)} holds a credential."
                 raise Failure.of("vendor", message, "Give it to git by a credential helper.")
             if depth > _DEEPEST:
                 raise Failure.of("vendor", f"Modules call each other without end: {origin.source}")
-            name = name or self._name(origin)
+            name, called = self._name(origin, earlier), set[Path]()
             self.report(f"Fetching {origin.source} {origin.version or ''}".strip())
-            self.copies[key] = copy = self._fetch(origin, name)
-            self._repoint_inside(self.stage / name / copy.module, depth, set())
-        return self.copies[key]
+            self.copies[origin.key] = copy = self._fetch(origin, name)
+            self._repoint_inside(self.stage / name / copy.module, depth, called)
+            _prune(self.stage / name, called)
+            copy.origin.digest = _digest(self.stage / name)
+        return self.copies[origin.key]
 
-    def _name(self, origin: Origin) -> str:
-        for name, known in self.known.items():
-            if (known.source, known.version) == (origin.source, origin.version):
-                return name
+    def _name(self, origin: Origin, earlier: str | None) -> str:
+        """An upgrade keeps its folder if no other call needs it, so that Git shows what changed."""
+        names = [name for name, known in self.known.items() if known.key == origin.key]
+        if earlier in self.known and self.known[earlier or ""].key not in self.wanted:
+            names.append(earlier or "")
         words = re.findall(r"[\w-]+", origin.source.partition("?")[0].replace(".git", ""))
-        mark = digest(codec.dumps([origin.source, origin.version]))[7:13]
-        return f"{'-'.join(words[-2:])[:60]}-{mark}"
+        marks = (digest(codec.dumps([*origin.key, *[n] * n]))[7:13] for n in itertools.count())
+        fresh = (f"{'-'.join(words[-2:])[:60]}-{mark}" for mark in marks)
+        unused = (name for name in fresh if name not in self.known)
+        return next(n for n in itertools.chain(names, unused) if not (self.stage / n).exists())
 
     def _fetch(self, origin: Origin, name: str) -> Copy:
         with files.scratch(self.stage.parent) as work:
@@ -133,9 +166,24 @@ class _Vendor:
                 self._repoint_inside(folder / call.source, depth, seen)
             else:
                 copy = self.copy(Origin(source=call.source, version=call.version), None, depth + 1)
-                sources[call.name] = _relative(self.stage / copy.name / copy.module, folder)
+                sources[call.name] = copy.target(self.stage, folder)
         for path, content in repoint(folder, sources).items():
             path.write_bytes(content)
+
+
+def _prune(package: Path, called: set[Path]) -> None:
+    own = {
+        path.relative_to(package).as_posix()
+        for path in called
+        if path.is_relative_to(package) and path.is_dir()
+    }
+    kept = usable(package, own)
+    for path in sorted(package.rglob("*"), reverse=True):
+        if path.is_symlink() or path.is_file():
+            if path.relative_to(package).as_posix() not in kept:
+                path.unlink()
+        elif not any(path.iterdir()):
+            path.rmdir()
 
 
 def _one_per_file(edits: dict[Path, bytes]) -> dict[Path, bytes]:
@@ -155,12 +203,20 @@ def vendor(tofu: Tofu, root: Path, report: Callable[[str], None]) -> list[Copy]:
         stage = Path(scratch).resolve() / FOLDER
         stage.mkdir()
         job, edits = _Vendor(tofu, root, stage, report), dict[Path, bytes]()
-        for folder in _module_folders(root):
+        home = root / FOLDER
+        calls = {
+            folder: {
+                call: _origin_of(call, folder, home, job.known)
+                for call in read_calls(folder, report)
+            }
+            for folder in _module_folders(root)
+        }
+        job.wanted = {found[1].key for own in calls.values() for found in own.values() if found}
+        for folder, own in calls.items():
             sources = {}
-            for call in read_calls(folder, report):
-                if found := job.origin_of(call, folder):
-                    copy = job.copy(found[1], found[0])
-                    sources[call.name] = _relative(job.home / copy.name / copy.module, folder)
+            for call, found in own.items():
+                if found:
+                    sources[call.name] = job.copy(found[1], found[0]).target(home, folder)
                 elif not (folder / call.source).resolve().is_relative_to(root):
                     report(f"Warning: {folder / call.source} is outside {root}, and is not read.")
             edits |= repoint(folder, sources)
@@ -168,9 +224,39 @@ def vendor(tofu: Tofu, root: Path, report: Callable[[str], None]) -> list[Copy]:
         copies = sorted(job.copies.values(), key=lambda copy: copy.name)
         record = codec.pretty({copy.name: copy.origin for copy in copies})
         (stage / RECORD).write_text(record + "\n")
-        files.remove(job.home)
+        files.remove(home)
         if copies:
-            shutil.move(stage, job.home)
+            shutil.move(stage, home)
     for path, content in edits.items():
         path.write_bytes(content)
     return copies
+
+
+def out_of_step(root: Path, report: Callable[[str], None]) -> Iterator[str]:
+    """Without fetching anything."""
+    root = root.resolve()
+    home = root / FOLDER
+    known, used, pending, seen = (
+        _read_record(home),
+        set[str](),
+        list(_module_folders(root)),
+        set[Path](),
+    )
+    while pending:
+        if (folder := pending.pop().resolve()) in seen or not folder.is_relative_to(root):
+            continue
+        seen.add(folder)
+        for call in read_calls(folder, report):
+            pending += [folder / call.source] if is_local(call.source) else []
+            if found := _origin_of(call, folder, home, known):
+                name, at = found[0] or "", f'Module "{call.name}" in {_relative(folder, root)}'
+                used.add(name)
+                if name not in known or not (folder / call.source).is_dir():
+                    yield f"{at} has no copy."
+                elif known[name].key != found[1].key:
+                    yield f"{at} asks for another source or version than its copy has."
+    for name, origin in known.items():
+        if name not in used:
+            yield f"Nothing calls {FOLDER}/{name}."
+        elif (home / name).is_dir() and origin.digest not in (None, _digest(home / name)):
+            yield f"{FOLDER}/{name} has been edited."

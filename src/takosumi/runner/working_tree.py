@@ -28,15 +28,19 @@ def top_of(folder: Path) -> Path:
     return Path(top.removesuffix("\n") if top else folder).resolve()
 
 
-def _names(top: Path) -> Iterator[str]:
+def names(top: Path) -> Iterator[str]:
     listed = _git(top, "ls-files", "-z", "--cached", "--others", "--exclude-standard")
     if listed is not None:
         yield from sorted({name.rstrip("/") for name in listed.split("\0") if name})
         return
-    for folder, inner, names in os.walk(top):
+    for folder, inner, files in os.walk(top):
         inner[:] = [name for name in inner if name not in (".git", ".terraform")]
-        for name in [*names, *(name for name in inner if Path(folder, name).is_symlink())]:
+        for name in [*files, *(name for name in inner if Path(folder, name).is_symlink())]:
             yield Path(folder, name).relative_to(top).as_posix()
+
+
+def tracked(top: Path) -> set[str]:
+    return {*(_git(top, "ls-files", "-z") or "").split("\0")} - {""}
 
 
 def _manifest(root: Path, tree: Tree) -> ParsedManifest:
@@ -55,7 +59,7 @@ def copy_tree(top: Path, target: Path, limits: Limits) -> Tree:
     """A copy, so that files that Git ignores cannot change what the scan finds."""
     tree, size = Tree(root=".", modules={}, links={}, obstacles={}), 0
     target.mkdir()
-    for count, name in enumerate(_names(top), 1):
+    for count, name in enumerate(names(top), 1):
         path, copy = top / name, target / name
         if ".terraform" in name.split("/") or path.parent.resolve() != path.parent:
             continue

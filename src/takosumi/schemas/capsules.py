@@ -11,7 +11,7 @@ from takosumi.schemas.builds import (
     PublicOutput,
     SourceBuild,
 )
-from takosumi.schemas.common import Closed, Flag, Id, Name, Page, Printable, Wire
+from takosumi.schemas.common import Closed, Count, Flag, Id, Name, Page, Printable, Wire
 from takosumi.schemas.conditions import CapsuleCondition
 from takosumi.schemas.modules import DEFAULT_VERSION, Identifier, Level, ProviderSource
 from takosumi.schemas.policy import Policy
@@ -102,6 +102,17 @@ class Deletion(Wire):
     already_deleted: Literal[True] | None = None
 
 
+class ReleaseRequest(Closed):
+    generation: Count = Field(description="Of the state that you have taken.")
+
+
+class Release(Wire):
+    """The Capsule once it has ended, or a Run that waits for approval."""
+
+    capsule: Capsule | None = None
+    run: Run | None = None
+
+
 class RunnerChoice(Wire):
     runner_id: Id | None = Field(None, validation_alias=AliasChoices("runnerId", "runnerProfileId"))
 
@@ -162,6 +173,13 @@ SecretVariables = Annotated[dict[Identifier, SecretReference], Field(max_length=
 VarFiles = Annotated[list[Annotated[str, Field(max_length=1024), Printable]], Field(max_length=16)]
 
 
+TofuWorkspace = Annotated[str, Field(pattern=r"^[\w.~$&+=:@-]{1,128}$")]
+FormerState = Annotated[
+    str, Field(pattern=r"^$|^(s3|gcs|azurerm|https?|local|pg|remote)://\S", max_length=2048)
+]
+EnvironmentConnections = Annotated[list[Id], Field(max_length=16)]
+
+
 class CapsuleExtras(Closed):
     source_build: SourceBuild | None = None
     output_allowlist: OutputAllowlist | None = None
@@ -182,6 +200,9 @@ class CapsuleSettings(Wire):
     module_path: str = "."
     runner_id: str = DEFAULT_RUNNER
     opentofu_version: str | None = None
+    tofu_workspace: str | None = None
+    former_state: str | None = None
+    environment_connections: list[str] | None = None
     var_files: list[str] = Field(default_factory=list)
     provider_bindings: list[ProviderBinding] = Field(default_factory=list)
     secret_variables: dict[str, SecretReference] = Field(default_factory=dict)
@@ -199,16 +220,34 @@ class CapsuleSettings(Wire):
     generated_secrets: list[str] | None = None
     masked_variables: list[str] | None = None  # secret when given, whatever later code says
 
-    @field_validator("opentofu_version")
+    @field_validator(
+        "opentofu_version", "tofu_workspace", "former_state", "environment_connections"
+    )
     @classmethod
-    def _default_is_no_choice(cls, version: str | None) -> str | None:
-        return None if version == DEFAULT_VERSION else version
+    def _default_is_no_choice(cls, chosen: Any) -> Any:
+        return None if chosen == DEFAULT_VERSION else chosen or None
 
     @property
     def secret_names(self) -> set[str]:
         """The variables that are secret whatever the module calls them."""
         kept = [*(self.masked_variables or []), *(self.generated_secrets or [])]
         return {*self.secret_variables, *kept}
+
+    @property
+    def installers_extras(self) -> dict[str, Any]:
+        """Those of CapsuleExtras that a manifest adds to, without what it has added."""
+        if (added := self.manifest) is None:
+            return {}
+        offers = [b for b in self.interface_blueprints or [] if b.key not in added.blueprints]
+        needs = [r for r in self.required_interfaces or [] if r.key not in (added.consumes or [])]
+        return {
+            "interface_blueprints": offers or None,
+            "required_interfaces": needs or None,
+            "output_allowlist": {
+                n: o for n, o in self.output_allowlist.items() if n not in added.outputs
+            },
+            "source_build": None if added.builds else self.source_build,
+        }
 
     @property
     def reads(self) -> tuple[object, ...]:
@@ -219,7 +258,7 @@ class CapsuleSettings(Wire):
     def connection_ids(self) -> set[str]:
         uses: list[ProviderBinding | SecretReference]
         uses = [*self.provider_bindings, *self.secret_variables.values()]
-        return {use.connection_id for use in uses}
+        return {*(use.connection_id for use in uses), *(self.environment_connections or [])}
 
 
 class InstallConfig(CapsuleSettings):

@@ -28,6 +28,9 @@ class DependencyCreate(Wire):
         default_factory=dict
     )
     visibility: Visibility = "workspace"
+    sensitive: Flag | None = Field(
+        None, description="Blocks that name the producer's former state get sensitive Outputs too."
+    )
 
     @model_validator(mode="after")
     def _is_a_valid_pair(self) -> Self:
@@ -35,6 +38,8 @@ class DependencyCreate(Wire):
             raise ValueError("mode published_output and visibility cross_workspace go together")
         if self.mode != "remote_state" and not self.outputs:
             raise ValueError("outputs must map at least one Output to a variable")
+        if self.sensitive and (self.mode != "remote_state" or self.outputs):
+            raise ValueError("sensitive goes with mode remote_state alone. Mappings have their own")
         return self
 
 
@@ -46,6 +51,8 @@ class Dependency(Wire):
     mode: DependencyMode
     outputs: dict[str, OutputMapping]
     visibility: Visibility
+    former_state: str | None = Field(None, description="The place that the consumer's code names.")
+    sensitive: bool | None = None
     created_at: datetime
 
 

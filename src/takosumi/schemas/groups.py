@@ -3,7 +3,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from takosumi.schemas.common import Count, Id, Wire
+from takosumi.schemas.common import Closed, Count, Id, Wire
 from takosumi.schemas.runs import Run
 
 GroupType = Literal["workspace_update", "workspace_drift_check"]
@@ -33,3 +33,8 @@ class GroupApproval(Wire):
     plan_digests: dict[Id, Id] | None = Field(
         None, description="By Run id: the plans that you reviewed. Default: all that wait by then."
     )
+
+
+class GroupRequest(Closed):
+    run_ids: Annotated[list[Id], Field(min_length=1, max_length=1000)]
+    run_group_id: Id | None = Field(None, description="One of yours to add them to.")

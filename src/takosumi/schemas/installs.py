@@ -3,7 +3,15 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
-from takosumi.schemas.capsules import CapsuleExtras, ProviderBindings, SecretVariables, VarFiles
+from takosumi.schemas.capsules import (
+    CapsuleExtras,
+    EnvironmentConnections,
+    FormerState,
+    ProviderBindings,
+    SecretVariables,
+    TofuWorkspace,
+    VarFiles,
+)
 from takosumi.schemas.common import Closed, Flag, Id, Name, RelativePath, Slug, Wire
 from takosumi.schemas.dependencies import DependencyCreate
 from takosumi.schemas.modules import VersionChoice
@@ -43,6 +51,13 @@ class InstallOptions(Closed):
     runner_id: Id | None = None
     opentofu_version: VersionChoice | None = Field(
         None, description='Such as 1.11.5, or "default" for the runner profile\'s.'
+    )
+    tofu_workspace: TofuWorkspace | None = Field(None, description="What terraform.workspace is.")
+    former_state: FormerState | None = Field(
+        None, description='Where its state used to be, such as s3://BUCKET/KEY. "" for nowhere.'
+    )
+    environment_connections: EnvironmentConnections | None = Field(
+        None, description="For the Run's environment, without a provider."
     )
     var_files: VarFiles | None = Field(None, description="Tracked files, from the module's folder.")
     endpoint: Endpoint | None = Field(None, description="For a manifest's http.endpoint.")

@@ -157,6 +157,7 @@ class Run(Wire):
         None, description="Applying it makes the Capsule follow `ref` in place of this."
     )
     rollback: Literal[True] | None = Field(None, description="Applying it pauses auto-update.")
+    release: Literal[True] | None = Field(None, description="Applying it ends the Capsule.")
     resolved_commit: str | None = None
     source_snapshot_id: str | None = None
     compatibility_report_id: str | None = None

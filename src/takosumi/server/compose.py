@@ -74,7 +74,7 @@ def _node_id(settings: Settings) -> str:
 def _sandbox(settings: Settings, private: bool) -> tuple[Sandbox, str | None]:
     """The sandbox, and why nothing may run if it does not work."""
     hidden = [settings.data_dir, config_file().resolve(), *filter(None, [settings.registry_config])]
-    bare = Sandbox(tools.find_tofu(settings.tofu), None, hidden)
+    bare = Sandbox(tools.find_tofu(settings.tofu, channel=settings.opentofu_channel), None, hidden)
     if settings.sandbox == "none":
         return bare, None
     try:

@@ -1,9 +1,10 @@
 """The route class of the API. A route made with `router()` cannot forget to authenticate."""
 
+import base64
 import functools
 import inspect
 from collections.abc import Callable, Coroutine, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Annotated, Any, Concatenate, ParamSpec, TypeVar
 
@@ -135,7 +136,9 @@ class ApiRoute(PublicRoute):
     notes_use = True
 
     def identify(self, request: Request) -> _Call:
-        call = authenticate(request)
+        return self.admit(request, authenticate(request))
+
+    def admit(self, request: Request, call: _Call) -> _Call:
         access.require_scope(call.caller, "read" if request.method in _SAFE else "write")
         if call.caller.token_id and self.notes_use:
             call.s.token_usage.note(call.caller.token_id)
@@ -167,6 +170,19 @@ class QuietRoute(ApiRoute):
     """Promises to write nothing, not even a token's last use."""
 
     notes_use = False
+
+
+class BackendRoute(ApiRoute):
+    """OpenTofu's `http` backend can send a token only as a password."""
+
+    def identify(self, request: Request) -> _Call:
+        scheme, _, login = request.headers.get("authorization", "").partition(" ")
+        if scheme.lower() != "basic":
+            return super().identify(request)
+        secret = None
+        with suppress(ValueError):
+            secret = base64.b64decode(login).decode().partition(":")[2]
+        return self.admit(request, call_with_secret(request, secret))
 
 
 class SessionRoute(ApiRoute):

@@ -20,6 +20,7 @@ from takosumi.runner import archive, sandbox
 from takosumi.runner.diff.edits import edit_diff
 from takosumi.runner.tofu.state import State, read_state
 from takosumi.schemas import codec
+from takosumi.schemas.capsules import Release, ReleaseRequest
 from takosumi.schemas.runs import Run
 from takosumi.schemas.state import (
     Inventory,
@@ -31,7 +32,7 @@ from takosumi.schemas.state import (
 )
 from takosumi.workflows.execution.secrets import address_masker
 from takosumi.workflows.notifications import events
-from takosumi.workflows.run_requests import pending_state_edits
+from takosumi.workflows.run_requests import ending, pending_state_edits
 from takosumi.workflows.services import Services
 
 
@@ -116,6 +117,34 @@ def _change(
             shown = list(map(masker.address, addresses))
             activity.record(db, actor, f"capsule.state_{verb}", capsule, addresses=shown)
         return StateVersion.of(version)
+
+
+def release(s: Services, caller: Caller, capsule_id: str, request: ReleaseRequest) -> Release:
+    """The last state stays as it is, so an owner can still download it."""
+    with s.database.read() as db:
+        current = state.current(db, writable(db, caller, capsule_id, request.generation))
+        masker = address_masker(db, s, current)
+    diff = edit_diff(
+        read_state(state.document(s.blobs, current) if current else None), State(), masker
+    )
+    diff_ref = s.blobs.put("plans", codec.dumps(diff))
+    with s.database.write() as db:
+        capsule, actor = writable(db, caller, capsule_id, request.generation), caller.account_id
+        ending.require_acknowledged(db, capsule)
+        review = pending_state_edits.required_review(db, capsule)
+        if review and current:
+            facts = {"diff_ref": diff_ref, "changes": diff.changes, "releases": True}
+            held = PendingEdit.model_validate(
+                facts | {"stored": StoredState.of(current), "origin": "edit"}
+            )
+            run = results.submit_edit(
+                db, pending_state_edits.begin(db, capsule, actor, held), review
+            )
+            events.plan_ready(db, s, run)
+            return Release(run=views.view(db, run))
+        ended = ending.end(db, s, capsule, actor, "released")
+    s.blobs.delete(diff_ref)
+    return Release(capsule=capsules.view(ended))
 
 
 def writable(db: Session, caller: Caller, capsule_id: str, generation: int) -> CapsuleRow:

@@ -13,6 +13,7 @@ from takosumi.ledger.capsules import status
 from takosumi.ledger.tables.capsules import CapsuleRow, ConfigRow
 from takosumi.ledger.tables.runs import RunRow
 from takosumi.ledger.tables.sources import SnapshotRow
+from takosumi.ledger.tables.workspaces import WorkspaceRow
 from takosumi.schemas.capsules import Capsule, CapsulePage
 from takosumi.schemas.capsules import CapsulePatch as CapsulePatch
 from takosumi.schemas.installs import InstallCapsule
@@ -74,6 +75,7 @@ def create(
     config: ConfigRow,
 ) -> CapsuleRow | None:
     """None if its name is taken."""
+    _require_free_place(db, snapshot.workspace_id, config, None)
     return db.insert_new(
         CapsuleRow,
         id=new_id("cap"),
@@ -88,15 +90,44 @@ def create(
         lane_path=snapshot.path,
         install_config_id=config.id,
         compatibility_report_id=config.compatibility_report_id,
+        former_state=config.settings.former_state,
     )
+
+
+def holder_of(db: Session, workspace_id: str, place: str | None) -> CapsuleRow | None:
+    """The live Capsule whose state used to be there."""
+    mine = CapsuleRow.workspace_id == workspace_id, CapsuleRow.former_state == place
+    return next(iter(live(db, *mine)), None) if place else None
+
+
+def _require_free_place(db: Session, workspace_id: str, config: ConfigRow, own: str | None) -> None:
+    if place := config.settings.former_state:
+        db.get(WorkspaceRow, workspace_id, lock=True)
+        if (other := holder_of(db, workspace_id, place)) and other.id != own:
+            raise Conflict(
+                f'The state at {place} has already moved to "{other.name}" in {other.environment}.',
+                reason="former_state_taken",
+                capsuleId=other.id,
+            )
+
+
+def give_up_place(db: Session, capsule: CapsuleRow) -> None:
+    db.update(CapsuleRow, capsule.id, former_state=None)
+
+
+def record_reads(db: Session, capsule_id: str, reads: dict[str, str]) -> None:
+    db.update(CapsuleRow, capsule_id, state_reads=reads or None)
 
 
 def reconfigure(db: Session, capsule: CapsuleRow, config: ConfigRow) -> CapsuleRow:
     old = db.get(ConfigRow, capsule.install_config_id).settings
+    if config.settings.former_state != capsule.former_state:
+        _require_free_place(db, capsule.workspace_id, config, capsule.id)
     db.changed.add(capsule.id)
     return db.update(
         CapsuleRow,
         capsule.id,
+        former_state=config.settings.former_state,
         install_config_id=config.id,
         compatibility_report_id=config.compatibility_report_id,
         same_code=capsule.same_code if old.reads == config.settings.reads else [],

@@ -119,7 +119,8 @@ def _recipe_use(request: ConnectionCreate, recipe: Recipe) -> RecipeUse:
         _check_keyless(request, recipe, mode)
     else:
         mode = _stored_mode(recipe, names, mode)
-    if missing := recipe.mode_arguments.get(mode, {}).keys() - request.values.keys():
+    needed = recipe.mode_arguments.get(mode, {}).keys() & {*recipe.auth_modes.get(mode, [])}
+    if missing := needed - request.values.keys():
         raise Invalid(f'The mode "{mode}" needs {", ".join(sorted(missing))}.')
     if choice and choice.secret_partition not in (None, PARTITION):
         raise Invalid(f'credentialRecipe.secretPartition must be "{PARTITION}".')

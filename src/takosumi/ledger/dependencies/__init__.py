@@ -56,7 +56,8 @@ def supplied(db: Session, dependency: DependencyRow | DependencyCreate) -> list[
     """The consumer's variables that it sets."""
     names = [item.to for item in dependency.outputs.values()]
     producer = db.find(CapsuleRow, dependency.producer_capsule_id)
-    is_state = dependency.mode == "remote_state"
+    is_named = dependency.sensitive or getattr(dependency, "former_state", None)
+    is_state = dependency.mode == "remote_state" and not is_named
     return [*names, state_variable(producer)] if producer and is_state else names
 
 
@@ -125,19 +126,34 @@ def _producer(db: Session, consumer: CapsuleRow, request: DependencyCreate) -> C
     return db.get(CapsuleRow, producer_id)
 
 
-def _refuse_cycle(db: Session, consumer: CapsuleRow, producer: CapsuleRow) -> None:
+def would_be_cycle(db: Session, consumer: CapsuleRow, producer: CapsuleRow) -> bool:
     seen, level = set[str](), {producer.id}
-    while level:
-        if consumer.id in level:
-            name = name_for(consumer.workspace_id, producer)
-            message = f'{name} already depends on "{consumer.name}": that is a cycle.'
-            raise Conflict(message, reason="dependency_cycle")
+    while level and consumer.id not in level:
         seen |= level
         edges = _edges(db, DependencyRow.consumer_capsule_id.in_(level))
         level = {edge.producer_capsule_id for edge in edges} - seen
+    return bool(level)
 
 
-def add(db: Session, actor: str, consumer: CapsuleRow, request: DependencyCreate) -> DependencyRow:
+def _make_way_for_consent(db: Session, consumer: CapsuleRow, producer: CapsuleRow) -> None:
+    if producer.former_state is None:
+        raise Conflict(
+            f'"{producer.name}" has no former state for a block to name. Map each sensitive '
+            "Output to a variable instead."
+        )
+    for edge in of_consumer(db, consumer.id):
+        if edge.former_state and edge.producer_capsule_id == producer.id:
+            db.delete(DependencyRow, DependencyRow.id == edge.id)
+
+
+def add(
+    db: Session,
+    actor: str | None,
+    consumer: CapsuleRow,
+    request: DependencyCreate,
+    *,
+    from_code: bool = False,
+) -> DependencyRow:
     if request.producer_capsule_id == consumer.id:
         raise Invalid("A Capsule cannot depend on itself.")
     producer = _producer(db, consumer, request)
@@ -147,9 +163,14 @@ def add(db: Session, actor: str, consumer: CapsuleRow, request: DependencyCreate
     # Two edges that would close a cycle together must see each other.
     for workspace_id in sorted({consumer.workspace_id, producer.workspace_id}):
         db.get(WorkspaceRow, workspace_id, lock=True)
-    _refuse_cycle(db, consumer, producer)
+    if would_be_cycle(db, consumer, producer):
+        name = name_for(consumer.workspace_id, producer)
+        message = f'{name} already depends on "{consumer.name}": that is a cycle.'
+        raise Conflict(message, reason="dependency_cycle")
+    if request.sensitive:
+        _make_way_for_consent(db, consumer, producer)
     taken = [name for other in of_consumer(db, consumer.id) for name in supplied(db, other)]
-    for name in supplied(db, request):
+    for name in [] if from_code else supplied(db, request):
         if name in taken:
             raise Conflict(f'A Dependency already sets the variable "{name}". Remove it first.')
         taken.append(name)
@@ -162,13 +183,15 @@ def add(db: Session, actor: str, consumer: CapsuleRow, request: DependencyCreate
         mode=request.mode,
         outputs=request.outputs,
         visibility=request.visibility,
+        former_state=producer.former_state if from_code or request.sensitive else None,
+        sensitive=request.sensitive or None,
     )
     db.changed.add(consumer.id)
     activity.record(db, actor, "dependency.created", dependency, producerCapsuleId=producer.id)
     return dependency
 
 
-def remove(db: Session, actor: str, dependency: DependencyRow) -> None:
+def remove(db: Session, actor: str | None, dependency: DependencyRow) -> None:
     if db.delete(DependencyRow, DependencyRow.id == dependency.id):
         db.changed.add(dependency.consumer_capsule_id)
         activity.record(db, actor, "dependency.deleted", dependency)

@@ -6,7 +6,7 @@ from takosumi.base.database import Session
 from takosumi.base.errors import Conflict
 from takosumi.base.ids import new_id
 from takosumi.ledger import dependencies
-from takosumi.ledger.dependencies import offered, shares
+from takosumi.ledger.dependencies import former_states, offered, shares
 from takosumi.ledger.tables.capsules import CapsuleRow
 from takosumi.ledger.tables.dependencies import DependencyRow, DependencySnapshotRow
 from takosumi.ledger.tables.documents import DependencyPin
@@ -75,8 +75,22 @@ def _pins(db: Session, dependency: DependencyRow) -> list[DependencyPin]:
     return found
 
 
-def current(db: Session, capsule_id: str) -> list[DependencyPin]:
-    return [pin for item in dependencies.of_consumer(db, capsule_id) for pin in _pins(db, item)]
+def declared(db: Session, capsule_id: str) -> list[DependencyPin]:
+    edges = (edge for edge in dependencies.of_consumer(db, capsule_id) if not edge.former_state)
+    return [pin for edge in edges for pin in _pins(db, edge)]
+
+
+def current(db: Session, capsule: CapsuleRow) -> list[DependencyPin]:
+    return declared(db, capsule.id) + former_states.pins(db, capsule, capsule.state_reads or {})
+
+
+def as_read_by(
+    db: Session, capsule: CapsuleRow, now: list[DependencyPin], own: list[DependencyPin]
+) -> list[DependencyPin]:
+    """What a Run with the pins `own` would get now. Its code may read other places."""
+    if (reads := former_states.reads_of(own)) == former_states.reads_of(now):
+        return now
+    return [pin for pin in now if not pin.read] + former_states.pins(db, capsule, reads)
 
 
 def store(db: Session, workspace_id: str, pins: list[DependencyPin]) -> str | None:
@@ -95,25 +109,28 @@ def of_run(db: Session, run: RunRow) -> list[DependencyPin]:
 
 def values(pins: list[DependencyPin]) -> dict[str, dict[str, str]]:
     """The fingerprints that each variable is set from."""
-    return {pin.variable: pin.outputs for pin in pins if pin.outputs or pin.as_state}
+    others = (pin for pin in pins if not (pin.read and pin.read.is_own))
+    return {pin.variable: pin.outputs for pin in others if pin.outputs or pin.as_state}
 
 
 def wiring(pins: list[DependencyPin]) -> set[tuple[str, str]]:
-    return {(pin.variable, pin.dependency_id) for pin in pins}
+    return {(pin.variable, pin.dependency_id) for pin in pins if not pin.read}
 
 
 def why_outdated(
     db: Session, run: RunRow, *, only_if_available: bool = False
 ) -> tuple[str, str] | None:
     """A reason and a sentence, unless the Run's Capsule would get the same values today."""
+    capsule, own = db.get(CapsuleRow, run.capsule_id), of_run(db, run)
     try:
-        new = values(current(db, run.capsule_id or ""))
+        now = as_read_by(db, capsule, declared(db, capsule.id), own)
     except Conflict as refusal:
         if only_if_available:
             return None
         revoked = refusal.reason == "output_share_revoked"
         return refusal.reason if revoked else "dependency_snapshot_stale", refusal.message
-    old = values(of_run(db, run))
+    gone = {pin.variable for pin in now if only_if_available and pin.read and pin.read.problem}
+    old, new = (values([pin for pin in pins if pin.variable not in gone]) for pins in (own, now))
     if changed := sorted(name for name in old | new if old.get(name) != new.get(name)):
         return "dependency_snapshot_stale", f"A Dependency has changed {', '.join(changed)}."
     return None

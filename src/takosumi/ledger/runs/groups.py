@@ -42,6 +42,14 @@ def create(
     return group
 
 
+def gather(
+    db: Session, group: RunGroupRow, found: list[RunRow], layers: list[list[str]]
+) -> RunGroupRow:
+    for run in found:
+        db.update(RunRow, run.id, run_group_id=group.id)
+    return db.update(RunGroupRow, group.id, layers=layers)
+
+
 def members(db: Session, group_id: str) -> dict[str | None, RunRow]:
     """Each Capsule's newest Run: a consumer gets another once its producer is applied."""
     query = sa.select(RunRow).where(RunRow.run_group_id == group_id).order_by(RunRow.number)

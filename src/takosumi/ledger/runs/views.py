@@ -11,7 +11,7 @@ from takosumi.ledger.access import Action, Caller
 from takosumi.ledger.runs import kinds, reviews
 from takosumi.ledger.runs.stages import REVIEWABLE, WORKING, stage_of
 from takosumi.ledger.tables.capsules import CapsuleRow, ConfigRow
-from takosumi.ledger.tables.documents import SyncOptions
+from takosumi.ledger.tables.documents import PendingEdit, SyncOptions
 from takosumi.ledger.tables.runs import PlanRow, RunEventRow, RunRow, Stage
 from takosumi.ledger.tables.sources import SnapshotRow, SourceRow
 from takosumi.ledger.tables.state import StateVersionRow
@@ -37,6 +37,8 @@ def _derived(run: RunRow) -> dict[str, Any]:
     }
     if stage is Stage.EXPIRED:
         facts["error_code"], facts["error"] = runs.why_expired(run)
+    if isinstance(run.options, PendingEdit):
+        facts["release"] = run.options.releases or None
     if kind.deploys:
         phase, mode = "apply" if run.applied_by else "plan", runs.plan_options(run).mode
         facts["type"] = f"destroy_{phase}" if mode == "destroy" else phase

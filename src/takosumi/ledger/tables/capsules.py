@@ -86,6 +86,10 @@ class CapsuleRow(Owned, Changing):
     provider_lock: Mapped[Lock] = mapped_column(default=dict)
     applying_run_id: Mapped[str | None] = mapped_column()
     discards: Mapped[int] = mapped_column(default=0)  # of configurations
+    # Its configuration's, until it lets go of its resources without destroying them.
+    former_state: Mapped[str | None] = mapped_column(index=True)
+    # The places that its last deployment read with terraform_remote_state, by how each is named.
+    state_reads: Mapped[dict[str, str] | None] = mapped_column()
 
     # What its syncs have found. `same_code` holds snapshots' content ids that are alike for it.
     head_origin: Mapped[HeadOrigin] = mapped_column(default="fetched")

@@ -20,6 +20,9 @@ class DependencyRow(Owned):
     mode: Mapped[DependencyMode] = mapped_column()
     visibility: Mapped[Visibility] = mapped_column()
     outputs: Mapped[dict[str, OutputMapping]] = mapped_column()
+    # Set if it is for blocks that name this place. Without `sensitive` it follows from the code.
+    former_state: Mapped[str | None] = mapped_column()
+    sensitive: Mapped[bool | None] = mapped_column()
 
 
 class DependencySnapshotRow(Owned):

@@ -50,6 +50,7 @@ class PendingEdit(Wire):
     origin: StateOrigin
     diff_ref: str
     changes: ChangeCounts | None = None
+    releases: bool = False  # it ends the Capsule, and `stored` is the state that is handed over
 
 
 RunOptions = PlanOptions | SyncOptions | PendingEdit | Empty
@@ -72,6 +73,19 @@ class PolicyFacts(Wire):
     grows_to: int | None = None  # the number of resources, if the plan raises it
 
 
+class StateRead(Wire):
+    """A place that terraform_remote_state names. Without a producer, it is read where it is."""
+
+    place: str
+    spellings: list[str]
+    producer_id: str | None = None
+    problem: str | None = None
+    withheld: list[str] = Field(default_factory=list)  # sensitive Outputs, for want of consent
+    # Without facts about its Outputs: the reader's own state, or one that was only imported.
+    is_raw: bool = False
+    is_own: bool = False
+
+
 class DependencyPin(Wire):
     """One variable's value, by where it is kept."""
 
@@ -81,6 +95,7 @@ class DependencyPin(Wire):
     outputs: dict[str, str]  # name: fingerprint. Empty if an optional Output is missing.
     as_state: bool = False  # the variable gets the path of a state file with these Outputs
     sensitive: bool = False
+    read: StateRead | None = None
 
 
 class RevisionTarget(Wire):

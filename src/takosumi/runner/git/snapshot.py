@@ -2,6 +2,7 @@
 
 import os
 import posixpath
+import re
 import stat
 import subprocess
 from collections import Counter, defaultdict
@@ -18,6 +19,7 @@ from takosumi.runner.manifest.read import LARGEST, ParsedManifest, read_manifest
 from takosumi.runner.tree import ENTRY_FILES, ModuleFolder, Tree, auto_var_files, is_configuration
 from takosumi.schemas import codec
 from takosumi.schemas.manifest import MANIFEST
+from takosumi.schemas.modules import RELEASE
 
 _LFS = b"version https://git-lfs.github.com/spec/"
 
@@ -182,5 +184,17 @@ def _module_folders(
                 has_var_files=bool(auto_var_files(names)),
                 has_state="terraform.tfstate" in names,
                 has_entry_file=any(path in ENTRY_FILES for path in paths),
+                opentofu_version=_named_version(tree, root, folder),
             )
     return modules
+
+
+def _named_version(tree: Tree, root: Path, folder: str) -> str | None:
+    """As tenv and tofuenv find it. Words such as `latest` leave the choice to the constraints."""
+    for above in (PurePosixPath(folder), *PurePosixPath(folder).parents):
+        name = tree.resolve(f"{above}/.opentofu-version")
+        if name and name not in tree.obstacles and (root / name).is_file():
+            with (root / name).open(encoding="utf-8-sig", errors="replace") as file:
+                found = re.match(rf"\s*v?({RELEASE})(\s|$)", file.read(100))
+            return found[1] if found else None
+    return None

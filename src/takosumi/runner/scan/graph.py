@@ -91,6 +91,10 @@ class ModuleGraph:
         return [(folder, c) for folder, o in outlines.items() for c in o.required_versions]
 
     @property
+    def named_version(self) -> str | None:
+        return self.tree.modules[self.path].opentofu_version if self.complete else None
+
+    @property
     def constraints(self) -> dict[str, str]:
         merged: dict[str, set[str]] = {}
         for scan in self.scans.values() if self.complete else ():

@@ -10,7 +10,7 @@ from pydantic import Field
 from takosumi.base import files
 from takosumi.runner import sandbox
 from takosumi.runner.sandbox import Sandbox
-from takosumi.runner.scan.outline import Outline, read_outline, without_provider_for_each
+from takosumi.runner.scan.outline import Outline, for_scanning, read_outline
 from takosumi.runner.tofu.events import NO_ENCRYPTION, diagnostics_of
 from takosumi.runner.tree import auto_var_files, configuration_files
 from takosumi.schemas import codec
@@ -18,7 +18,7 @@ from takosumi.schemas.common import Diagnostic, Wire
 from takosumi.schemas.modules import BasicType, OutputDeclaration, ProviderRequirement, Variable
 from takosumi.secrecy.credentials import without_credentials
 
-SCAN_FORMAT = 4
+SCAN_FORMAT = 5
 _UNSET = re.compile(r"module\.([\w-]+)\.\w+ depends on (\S+) which is not available")
 _BASIC_TYPES: dict[str, BasicType] = {"string": "string", "number": "number", "bool": "boolean"}
 
@@ -59,9 +59,7 @@ def scan_module(box: Sandbox, source: Path, path: str, scratch: Path) -> ModuleS
         names = [entry.name for entry in (source / path).iterdir() if entry.is_file()]
         values = [f"-var-file={folder / name}" for name in auto_var_files(names)]
         shown = show(folder)
-        if shown.code and "for_each" in shown.stderr:
-            # A provider's `for_each` is evaluated on loading, and a scan has no Run's variables.
-            _copy_without_for_each(source / path, names, work / "copy")
+        if shown.code and _copy_for_scanning(source / path, names, work / "copy"):
             folder = box.inside(work) / "copy"
             shown = show(folder)
         if shown.code and (unset := _UNSET.search(" ".join(shown.stderr.split()))):
@@ -82,12 +80,16 @@ def scan_module(box: Sandbox, source: Path, path: str, scratch: Path) -> ModuleS
     return scan
 
 
-def _copy_without_for_each(folder: Path, names: list[str], copy: Path) -> None:
+def _copy_for_scanning(folder: Path, names: list[str], copy: Path) -> bool:
+    """False if that changes nothing."""
     files.remove(copy)
     copy.mkdir()
+    differs = False
     for name in configuration_files(names):
         text = (folder / name).read_bytes()
-        (copy / name).write_bytes(without_provider_for_each(text, is_json=name.endswith(".json")))
+        (copy / name).write_bytes(plain := for_scanning(text, is_json=name.endswith(".json")))
+        differs |= plain != text
+    return differs
 
 
 def _source_unknown(call: str, variable: str, path: str) -> Diagnostic:

@@ -35,10 +35,11 @@ class OwnNetwork:
     def __init__(self, wanted: Network, resolver_file: Path) -> None:
         own = [] if wanted.loopback_ports is None else netlink.own_addresses()
         ranges = [ip_network(text, strict=False) for text in (*wanted.denied, *own)]
-        self._has_ipv6 = _has_default_ipv6_route()
+        self._has_ipv6, self._leads_out = _ipv6()
         self._denied = [
             r for r in ranges if not r.is_loopback and (r.version == 4 or self._has_ipv6)
         ]
+        self._denied += [ip_network("::/0")] if self._has_ipv6 and not self._leads_out else []
         self.resolver_file: Path | None = None
         options = [*self._addresses(), *_ports(wanted.loopback_ports), *self._dns(resolver_file)]
         # It is started now, to stay outside, and is told later whom to attach to.
@@ -82,6 +83,8 @@ class OwnNetwork:
             f"{os.getuid()}:{os.getgid()}",
         ]
         options += ["-I", _DEVICE, "-a", _ADDRESS, "-n", "29", "-g", _GATEWAY, "--no-dhcp"]
+        # Without a way out it still carries the worker's ::1, but must be told of a device.
+        options += ["--outbound-if6", "lo"] if self._has_ipv6 and not self._leads_out else []
         return options + (
             ["-a", _ADDRESS6, "-g", _GATEWAY6, "--no-ra"] if self._has_ipv6 else ["-4"]
         )
@@ -92,7 +95,7 @@ class OwnNetwork:
         text = source.read_text(errors="replace") if source.exists() else ""
         servers = [ip_address(found) for found in _NAMESERVER.findall(text) or ["127.0.0.1"]]
         hidden = [s for s in servers if s.is_loopback or any(s in r for r in self._denied)]
-        usable = [server for server in hidden if server.version == 4 or self._has_ipv6]
+        usable = [server for server in hidden if server.version == 4 or self._leads_out]
         if not usable:
             return []
         stand_in = _RESOLVER if usable[0].version == 4 else _RESOLVER6
@@ -109,10 +112,13 @@ def _ports(ports: list[int] | None) -> list[str]:
     return ["-t", "none", "-u", "none", "-T", outward, "-U", outward]
 
 
-def _has_default_ipv6_route() -> bool:
+def _ipv6() -> tuple[bool, bool]:
+    """Whether the worker has it at all, and whether it has a default route."""
     table = Path("/proc/net/ipv6_route")
-    routes = map(str.split, table.read_text().splitlines() if table.exists() else [])
-    return any(route[1] == "00" and route[-1] != "lo" for route in routes)
+    routes = list(map(str.split, table.read_text().splitlines() if table.exists() else []))
+    has_loopback = any(route[:2] == ["1".zfill(32), "80"] for route in routes)
+    leads_out = any(route[1] == "00" and route[-1] != "lo" for route in routes)
+    return has_loopback or leads_out, leads_out
 
 
 def _unshare() -> None:

@@ -3,13 +3,14 @@
 import fcntl
 import json
 import os
+import re
 import resource
 import signal
 import subprocess
 import tempfile
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import IO, Any
@@ -162,6 +163,16 @@ def members(process_file: Path) -> list[Member]:
             is_provider = parent == command and "".join(status["Name"]).startswith(_PROVIDERS)
             found.append(Member(pid, 1024 * sum(map(int, sizes)), pid == command or is_provider))
     return found
+
+
+def with_its_share(member: Member) -> Member:
+    """Forked processes share pages. Counting each once is slow, so it is done when in doubt."""
+    with suppress(OSError):
+        rollup = Path(f"/proc/{member.pid}/smaps_rollup").read_text()
+        sizes = re.findall(r"^(?:Pss_Anon|Pss_Shmem|SwapPss): +(\d+)", rollup, re.MULTILINE)
+        if len(sizes) == 3:
+            return replace(member, memory=1024 * sum(map(int, sizes)))
+    return member
 
 
 def send(process_file: Path, number: signal.Signals) -> bool:

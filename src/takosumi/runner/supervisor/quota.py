@@ -75,6 +75,8 @@ class Meter:
             return None
         self._next_look = time.monotonic() + _LOOK_EVERY
         quota, members = self._quota, process.members(self._process_file)
+        if sum(member.memory for member in members) > quota.memory:
+            members = list(map(process.with_its_share, members))
         memory = sum(member.memory for member in members)
         excess: Excess
         if memory > quota.memory:
@@ -102,7 +104,11 @@ class Meter:
         return grown > self._quota.reserve // 8 and all(_growth(job) <= grown for job in others)
 
     def free_large_files(self) -> None:
-        for parent, name, size in _written(Path(self._quota.work), self._began):
-            if size > _LARGE_FILE and name != process.ERRORED_STATE:
-                with suppress(OSError):
-                    os.unlink(name, dir_fd=parent)
+        """And the small ones too, if that leaves no room."""
+        for least in (_LARGE_FILE, -1):
+            for parent, name, size in _written(Path(self._quota.work), self._began):
+                if size > least and name != process.ERRORED_STATE:
+                    with suppress(OSError):
+                        os.unlink(name, dir_fd=parent)
+            if self._free >= self._quota.reserve * 9 // 8:
+                return

@@ -32,6 +32,9 @@ _VERBS = {
 }
 
 
+UNROUTED = "takosumi-unrouted:"  # see remote_state.py
+
+
 def parse(line: bytes) -> Event:
     try:
         event = codec.loads(line)
@@ -82,6 +85,9 @@ def diagnostic(event: Event, folder: str) -> Diagnostic | None:
     line = field(event, "diagnostic", "range", "start", "line")
     ours = name is not None and (name.startswith(("/", "<")) or "takosumi_" in name)
     detail = text(event, "diagnostic", "detail")
+    if detail and UNROUTED in detail:
+        summary = "A terraform_remote_state names a place that was not known while planning"
+        detail = "It may be one whose state has moved, so it was not read. Plan again."
     if name and "_takosumi_" in name and summary == "Extraneous JSON object property":
         detail = f"{detail} Check the providerConfig of the Connection, and the binding's region."
     return Diagnostic(

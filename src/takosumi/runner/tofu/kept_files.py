@@ -3,6 +3,7 @@
 import os
 import posixpath
 import stat
+from collections import defaultdict
 from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,7 +16,7 @@ from takosumi.runner.scan.touched import is_stack_file
 from takosumi.runner.supervisor.process import ERRORED_STATE
 from takosumi.schemas.common import Wire
 
-_MOST_FILES = 10_000
+MOST_FILES = 10_000
 
 
 class Baseline(Wire):
@@ -30,8 +31,8 @@ class Baseline(Wire):
 @dataclass(frozen=True)
 class Packed:
     is_unchanged: bool
-    count: int
-    left_out: int
+    names: list[str]
+    left_out: list[str]
 
 
 def restore(stream: IO[bytes], source: Path, loaded: Collection[str]) -> list[str]:
@@ -51,27 +52,40 @@ def restore(stream: IO[bytes], source: Path, loaded: Collection[str]) -> list[st
     return restored
 
 
-def pack(work: Path, before: Baseline, target: Path, limits: Limits) -> Packed:
-    """After the sandbox has ended. Past the limit, the largest files are left out."""
+def _entry(name: str, module: str) -> str:
+    """What it lies in, in the module's folder or else at the top."""
+    inside = module != "." and name.startswith(f"{module}/")
+    return "/".join(name.split("/")[: module.count("/") + 2 if inside else 1])
+
+
+def pack(work: Path, before: Baseline, target: Path, limits: Limits, room: int) -> Packed:
+    """After the sandbox has ended. A folder is kept whole or not at all, the smallest first."""
     source = work.resolve() / before.source
     if files.leads_through_link(source) or not source.is_dir():
-        return Packed(is_unchanged=False, count=0, left_out=0)
+        return Packed(is_unchanged=False, names=[], left_out=[])
     ours = [posixpath.normpath(f"{before.module}/{name}") for name in (".terraform", ERRORED_STATE)]
-    restored, sizes, is_written = set(before.restored), {}, False
+    restored, is_written = set(before.restored), False
+    entries: dict[str, dict[str, int]] = defaultdict(dict)
     for name, status in archive.walk(source):
         is_new = status.st_ctime_ns > before.changed_after
         is_ours = name in ours or name.startswith(f"{ours[0]}/")
-        if stat.S_ISREG(status.st_mode) and (is_new or name in restored) and not is_ours:
-            sizes[name], is_written = status.st_size, is_written or is_new
-    room, kept = int(limits.kept_files_size), list[str]()
-    for name in sorted(sizes, key=sizes.__getitem__)[:_MOST_FILES]:
-        room -= sizes[name]
-        # JSON cannot hold a name that is not UTF-8.
-        kept += [name] if room >= 0 and name.isprintable() else []
+        is_file = stat.S_ISREG(status.st_mode) or stat.S_ISLNK(status.st_mode)
+        if is_file and (is_new or name in restored) and not is_ours:
+            entries[_entry(name, before.module)][name] = status.st_size
+            is_written |= is_new
+    kept, left_out = list[str](), []
+    for entry, sizes in sorted(
+        entries.items(), key=lambda it: sum(it[1].values()) + 512 * len(it[1])
+    ):
+        is_nameable = all(map(str.isprintable, sizes))  # JSON cannot hold a name that is not UTF-8
+        if is_nameable and sum(sizes.values()) <= room and len(kept) + len(sizes) <= MOST_FILES:
+            kept, room = [*kept, *sizes], room - sum(sizes.values())
+        else:
+            left_out.append(ascii(entry)[1:-1])
     is_unchanged = not is_written and restored == {*kept}
     if not is_unchanged:
         archive.pack(source, sorted(kept), target, limits, exact_modes=True)
-    return Packed(is_unchanged, len(kept), len(sizes) - len(kept))
+    return Packed(is_unchanged, kept, left_out)
 
 
 def moment(folder: Path) -> int:

@@ -1,13 +1,15 @@
 """OpenTofu's releases: fetching one, and telling whether a module accepts it."""
 
-import asyncio
+import functools
 import operator
 import re
+import time
 
 import structlog
 
 from takosumi.base.errors import Conflict, Invalid, SetupError
 from takosumi.runner import tools
+from takosumi.runner.scan.graph import ModuleGraph
 from takosumi.runner.tools import Tofu, version_numbers
 from takosumi.schemas.modules import RELEASE
 
@@ -34,6 +36,57 @@ def accepts(constraint: str, version: str) -> bool:
         if have[:fixed] != named[:fixed] or not _COMPARE[sign](have, (*named, 0, 0)[:3]):
             return False
     return True
+
+
+def misfit(graph: ModuleGraph, version: str) -> str | None:
+    """What in the code rules that version out. From 1.12 on, OpenTofu has its own rules for it."""
+    if version_numbers(version) >= (1, 12):
+        return None
+    for folder, scan in graph.scans.items():
+        if scan.outline and (what := scan.outline.needs_1_12):
+            return f'The module in "{folder}" uses {what}, which needs OpenTofu 1.12'
+    for folder, constraint in graph.required_versions:
+        if not accepts(constraint, version):
+            return f'The module in "{folder}" has required_version = "{constraint}"'
+    return None
+
+
+def require_accepted(graph: ModuleGraph, version: str, advice: str) -> None:
+    if cause := misfit(graph, version):
+        message = f"{cause}, and the Capsule would run OpenTofu {version}. {advice}"
+        raise Invalid(message, reason="opentofu_version_mismatch")
+
+
+@functools.lru_cache(8)
+def _offered(channel: str, _period: float) -> set[str]:
+    try:
+        return tools.offered_tofus(channel)
+    except SetupError as error:
+        log.warning("The versions of OpenTofu could not be listed", cause=str(error))
+        return set()
+
+
+def choose(graph: ModuleGraph, usual: str, at_hand: set[str], channel: str) -> str:
+    """The version that the repository names, else the usual one, else the newest that fits."""
+    named = graph.named_version
+
+    def rank(version: str) -> tuple[object, ...]:
+        numbers = version_numbers(version)
+        is_series = numbers[:2] == version_numbers(named or "")[:2]
+        is_meant = all(accepts(constraint, version) for _, constraint in graph.required_versions)
+        return version == named, is_series, version == usual, is_meant, numbers
+
+    def best(versions: set[str]) -> str | None:
+        fitting = (v for v in versions if (v == usual or _is_usable(v)) and not misfit(graph, v))
+        return max(fitting, key=rank, default=None)
+
+    versions = {usual, *at_hand, *tools.installed_tofus()}
+    if (found := best(versions)) is None or (named and _is_usable(named) and found != named):
+        found = best(versions := versions | _offered(channel, time.monotonic() // 600))
+    if found is None:
+        choices = ", ".join(sorted(filter(_is_usable, versions), key=version_numbers))
+        require_accepted(graph, usual, f"None of {choices} fits. Change that, or add a version.")
+    return found or usual
 
 
 def _is_usable(version: str) -> bool:
@@ -66,11 +119,7 @@ def fetch(version: str, channel: str) -> Tofu:
 
 
 def _require_offered(version: str, channel: str) -> None:
-    try:
-        offered = asyncio.run(tools.versions_of("opentofu", channel))
-    except Exception as error:  # rattler's errors have no common base
-        raise SetupError(str(error)) from error
-    if version not in offered:
+    if version not in (offered := tools.offered_tofus(channel)):
         choices = ", ".join(sorted(filter(_is_usable, offered), key=version_numbers)) or "none"
         raise Invalid(
             f"There is no OpenTofu {version} to install. The choices are: {choices}.",

@@ -150,6 +150,13 @@ class Workdir:
         advice = "Name a committed file, from the module's folder or the top of the snapshot."
         raise Failure.of("var_file_missing", f"The variable file {name} is not there.", advice)
 
+    def last_name(self, folder: str) -> str:
+        """Of several overrides the last by name wins, and nothing can hide a `.tofu` file."""
+        last = max(filter(is_configuration, (p.name for p in (self.source / folder).iterdir())))
+        return posixpath.normpath(
+            f"{self.source_name}/{folder}/{'zz' if last < 'zz' else last[:200]}_takosumi"
+        )
+
     def configure(self, inputs: Inputs, provider_blocks: set[str]) -> None:
         """Put our backend, and the providers' settings, over the module's own."""
         override: dict[str, Any] = {}
@@ -166,9 +173,7 @@ class Workdir:
         if inputs.ephemeral:
             declaration = {"type": "string", "sensitive": True, "ephemeral": True}
             ordinary["variable"] = dict.fromkeys(inputs.ephemeral, declaration)
-        # Of several overrides the last by name wins, and nothing can hide a `.tofu` file.
-        last = max(path.name for path in self.module.iterdir() if is_configuration(path.name))
-        stem = f"{self.module_name}/{'zz' if last < 'zz' else last[:200]}_takosumi"
+        stem = self.last_name(self.module_path)
         # Not JSON, which a module's `fileset(path.module, "*.json")` would pick up.
         self.write(f"{stem}_override.tofu", _OVERRIDE)
         if override:

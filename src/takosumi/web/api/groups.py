@@ -5,7 +5,7 @@ from fastapi import Path
 from takosumi.ledger.runs import groups as records
 from takosumi.ledger.workspaces import drift
 from takosumi.schemas.drift import DriftSchedule
-from takosumi.schemas.groups import DriftCheckRequest, GroupApproval, RunGroupEnvelope
+from takosumi.schemas.groups import DriftCheckRequest, GroupApproval, GroupRequest, RunGroupEnvelope
 from takosumi.web.api.parameters import WorkspaceId
 from takosumi.web.routing import Call, Paged, router
 from takosumi.workflows.run_requests import groups
@@ -31,6 +31,12 @@ def check_workspace_drift(
     call: Call, id: WorkspaceId, body: DriftCheckRequest | None = None
 ) -> RunGroupEnvelope:
     return call.write(groups.check_drift, call.s, id, body or DriftCheckRequest())
+
+
+@routes.post("/workspaces/{workspaceId}/run-groups", status_code=201)
+def create_group(call: Call, id: WorkspaceId, body: GroupRequest) -> RunGroupEnvelope:
+    """Gathers plans that you have asked for into one update."""
+    return call.write(groups.gather, id, body)
 
 
 @routes.get("/run-groups/{runGroupId}")

@@ -3,7 +3,7 @@ from contextlib import asynccontextmanager
 from pathlib import Path
 from typing import Annotated, Any
 
-from fastapi import Query, Request
+from fastapi import Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import StreamingResponse
 
@@ -11,6 +11,7 @@ from takosumi.base import files
 from takosumi.ledger import access, state
 from takosumi.ledger.access import Action
 from takosumi.ledger.state import outputs
+from takosumi.schemas.capsules import Release, ReleaseRequest
 from takosumi.schemas.runs import Run
 from takosumi.schemas.state import (
     HeldStateEdit,
@@ -25,8 +26,9 @@ from takosumi.schemas.state import (
 from takosumi.web import bodies
 from takosumi.web.api.parameters import CapsuleId, StateVersionId, WorkspaceId
 from takosumi.web.errors import NO_STORE
-from takosumi.web.routing import Call, Paged, router
+from takosumi.web.routing import BackendRoute, Call, Paged, router
 from takosumi.workflows import state as raw_state
+from takosumi.workflows.execution import dependency_inputs
 
 routes = router("state")
 _DOCUMENT = {"content": {"application/json": {"schema": {"type": "object"}}}}
@@ -118,6 +120,26 @@ async def push_state(
 def edit_state(call: Call, id: CapsuleId, body: StateEdit) -> StateVersionEnvelope | HeldStateEdit:
     """`tofu state mv` or `tofu state rm`, as a new StateVersion."""
     return _changed(call, raw_state.edit(call.s, call.caller, id, body))
+
+
+@routes.post("/capsules/{capsuleId}/release")
+def release_capsule(call: Call, id: CapsuleId, body: ReleaseRequest) -> Release:
+    """Ends the Capsule and destroys nothing. Approval rules hold it as they do a state edit."""
+    return raw_state.release(call.s, call.caller, id, body)
+
+
+def get_remote_state(call: Call, id: CapsuleId) -> Response:
+    """The Outputs that are not sensitive, for an `http` backend. The token may be its password."""
+    document = dependency_inputs.as_remote_state(call.s, call.caller, id)
+    return Response(document, headers=NO_STORE, media_type="application/json")
+
+
+routes.add_api_route(
+    "/capsules/{capsuleId}/remote-state",
+    get_remote_state,
+    responses={200: _DOCUMENT},
+    route_class_override=BackendRoute,
+)
 
 
 @routes.get("/workspaces/{workspaceId}/current-state-versions")

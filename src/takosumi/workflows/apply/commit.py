@@ -6,6 +6,7 @@ from takosumi.base.database import Session
 from takosumi.base.errors import Failure, Unavailable
 from takosumi.ledger import activity, capsules, dependencies, runs, state
 from takosumi.ledger.capsules import configs, status
+from takosumi.ledger.dependencies import former_states, pins
 from takosumi.ledger.runs import logs, results
 from takosumi.ledger.sources import snapshots
 from takosumi.ledger.state import outputs, secrets
@@ -124,6 +125,10 @@ def _succeeded(
     counts = {**dict(run.summary or {}), "changes": run.changes}
     activity.record(db, run.applied_by, action, run, capsuleId=run.capsule_id, **counts)
     resolve.follow_capsule(db, s, capsule.id)
+    reads = former_states.reads_of(pins.of_run(db, run))
+    if deploys and (reads or capsule.state_reads or capsule.former_state):
+        capsules.record_reads(db, capsule.id, reads)
+        former_states.link(db, capsule.id, capsule.former_state)
     if deploys or gone:
         settings = configs.settings_of(db, run)
         blueprints.materialize(db, s, capsule, [] if gone else settings.interface_blueprints or [])

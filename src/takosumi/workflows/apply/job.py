@@ -100,6 +100,8 @@ def _prepare(s: Services, run: RunRow) -> None:
     files.write_durably(folder.path / outcome.FACTS_FILE, codec.dumps(facts))
     env = _EVERY_RESOURCE if _is_cheap_to_save(plan, folder) else {}
     again = workdir.var_options if workdir.box.tofu.has_ephemeral_variables else []
+    if runs.is_destroy(run) and workdir.box.tofu.numbers >= (1, 12):
+        again = [*again, "-suppress-forget-errors"]  # the reviewed plan has said what it forgets
     argv = ["apply", "-json", *again, workdir.inside(PLAN_FILE)]
     steps = [Step(workdir.tofu(*argv, env=env))]
     job = follow.describe(

@@ -1,9 +1,12 @@
 """What an apply came to, from whatever is left of it."""
 
+import posixpath
+import shutil
 import uuid
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, Literal
 
 from takosumi.base.errors import Failure
@@ -242,19 +245,42 @@ def keep_files(s: Services, folder: JobFolder, found: Outcome) -> None:
     baseline, target = _facts(folder).baseline, folder.path / "kept.tar"
     if baseline is None or found.document is None:
         return
+    # They are written twice, to the job folder and to storage, and the state comes first.
+    spare = max(shutil.disk_usage(folder.path).free - s.settings.disk_reserve // 2, 0) // 3
+    limit = s.settings.limits.kept_files_size
     try:
-        packed = kept_files.pack(folder.work, baseline, target, s.settings.limits)
-    except (OSError, Failure):
-        packed = None
-    if packed and not packed.is_unchanged:
-        found.files_ref = s.blobs.put("states", target) if packed.count else None
-    if packed is None or packed.left_out:
-        limit = s.settings.limits.kept_files_size.human_readable()
-        cause = f"they are more than {limit}" if packed else "they could not be read"
-        message = f"Some files that the apply left in the checkout are not kept: {cause}."
-        found.warnings.append(
-            Diagnostic(severity="warning", message=message, detail="Later Runs lack them.")
+        packed = kept_files.pack(
+            folder.work, baseline, target, s.settings.limits, min(limit, spare)
         )
+        if not packed.is_unchanged:
+            found.files_ref = s.blobs.put("states", target) if packed.names else None
+        lost = packed.left_out + _local_files_lost(found, baseline, packed.names)
+    except (OSError, Failure):
+        lost = ["any that it wrote"]
+    target.unlink(missing_ok=True)
+    if lost:
+        rule = f"{limit.human_readable()} and {kept_files.MOST_FILES:,} files"
+        found.warnings.append(
+            Diagnostic(
+                severity="warning",
+                message=f"These files of the apply are not kept: {', '.join(lost[:10])}.",
+                detail=f"Later Runs lack them. Only the checkout is kept, up to {rule}, "
+                "and while the worker's disk has room.",
+            )
+        )
+
+
+def _local_files_lost(found: Outcome, baseline: kept_files.Baseline, kept: list[str]) -> list[str]:
+    """Each later plan would make these anew. A path of the worker's own may well last."""
+    lost = []
+    for resource, instance in found.state.managed():
+        if resource.type in ("local_file", "local_sensitive_file"):
+            name = str((codec.loads(bytes(instance.attributes)) or {}).get("filename"))
+            place = posixpath.normpath(posixpath.join(baseline.module, name))
+            is_gone = name.startswith(("/tmp/", "/var/tmp/")) and not Path(name).exists()
+            if is_gone or (not name.startswith("/") and place not in kept):
+                lost.append(resource.address(instance))
+    return list(map(found.masker.address, lost)) if found.masker else []
 
 
 def of_lost_node(s: Services, run: RunRow) -> Outcome:

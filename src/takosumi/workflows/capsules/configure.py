@@ -183,8 +183,8 @@ def create(
     settings = _settings(old, request)
     graph = read_module(s, snapshot, settings.module_path)
     values = _values(old, values, graph, request)
-    if settings.opentofu_version != previous.opentofu_version:
-        tofu_version.provide(s, settings.runner_id, settings.opentofu_version)
+    if graph.complete:
+        tofu_version.for_module(s, settings.runner_id, settings.opentofu_version, graph)
 
     with s.database.write() as db:
         capsule = capsules.lock(db, caller, capsule_id)

@@ -2,29 +2,12 @@
 
 from takosumi.base.database import Session
 from takosumi.base.errors import Invalid
-from takosumi.ledger import activity, capsules, runs, state
+from takosumi.ledger import capsules, state
 from takosumi.ledger.access import Caller
-from takosumi.ledger.capsules import status
-from takosumi.ledger.runs import alerts
-from takosumi.ledger.runs.stages import REVIEWABLE, WORKING
 from takosumi.ledger.tables.capsules import CapsuleRow
 from takosumi.schemas.capsules import Deletion, DestroyRequest
-from takosumi.workflows.interfaces import resolve
-from takosumi.workflows.run_requests import plan
-from takosumi.workflows.run_requests.apply import require_acknowledged
+from takosumi.workflows.run_requests import ending, plan
 from takosumi.workflows.services import Services
-
-
-def abandon(db: Session, s: Services, capsule: CapsuleRow, actor: str) -> CapsuleRow:
-    capsules.require_idle(capsule)
-    require_acknowledged(db, capsule)
-    for run in runs.of_capsule(db, capsule.id, WORKING | REVIEWABLE, pull_requests=True):
-        runs.stop(db, run, actor)
-    alerts.clear(db, capsule.id)
-    activity.record(db, actor, "capsule.abandoned", capsule)
-    capsule = status.apply_event(db, capsule.id, "removed")
-    resolve.follow_capsule(db, s, capsule.id)
-    return capsule
 
 
 def needs_destroying(db: Session, capsule: CapsuleRow) -> bool:
@@ -43,5 +26,5 @@ def delete(
     capsules.require_idle(capsule)
     if needs_destroying(db, capsule):
         return Deletion(run=plan.request_destroy(db, caller, s, capsule_id, DestroyRequest()))
-    capsule = abandon(db, s, capsule, caller.account_id)
+    capsule = ending.end(db, s, capsule, caller.account_id, "abandoned")
     return Deletion(capsule=capsules.view(capsule), abandoned=True)

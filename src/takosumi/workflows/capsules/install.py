@@ -17,6 +17,8 @@ from takosumi.ledger.tables.sources import ReportRow, SnapshotRow, SourceRow
 from takosumi.ledger.tables.workspaces import ProjectRow
 from takosumi.ledger.workspaces import drift, policy, projects
 from takosumi.runner.manifest.propose import propose
+from takosumi.runner.scan.graph import ModuleGraph
+from takosumi.runner.tofu import places
 from takosumi.schemas.capsules import (
     DEFAULT_CONFIG_ID,
     DEFAULT_RUNNER,
@@ -30,8 +32,8 @@ from takosumi.schemas.installs import (
     InstallRequest,
     Preflight,
 )
-from takosumi.schemas.sources import SourceCreate, bare_url
-from takosumi.workflows.capsules import coordinator, delete, depend, update
+from takosumi.schemas.sources import SourceCreate, bare_url, repository_name
+from takosumi.workflows.capsules import coordinator, depend, update
 from takosumi.workflows.capsules.coordinator import Commit, Step
 from takosumi.workflows.configuration import (
     compatibility,
@@ -42,7 +44,7 @@ from takosumi.workflows.configuration import (
 )
 from takosumi.workflows.configuration.manifests import proposals
 from takosumi.workflows.configuration.manifests.compile import Target, compile_proposal
-from takosumi.workflows.run_requests import plan
+from takosumi.workflows.run_requests import ending, plan
 from takosumi.workflows.services import Services
 from takosumi.workflows.snapshot_reader import read_module
 from takosumi.workflows.state import replace_state
@@ -169,7 +171,8 @@ def _duplicate(request: InstallRequest, capsule_id: str | None = None) -> Confli
     name, environment = request.capsule.name, request.capsule.environment
     return Conflict(
         f'There is already a Capsule "{name}" in {environment}. Choose another name, '
-        f"update it with `takosumi plan {name}`, or remove it with `takosumi destroy {name}`.",
+        f"update it with `takosumi plan {name}`, or end it with `takosumi release {name}`, which "
+        "destroys nothing.",
         reason="duplicate_capsule",
         capsuleId=capsule_id,
     )
@@ -222,7 +225,7 @@ def _create_capsule(s: Services, row: InstallPlanRow) -> Commit:
         report = db.get(ReportRow, row.compatibility_report_id)
     graph = read_module(s, snapshot, report.module_path)
     own = _settings(request, report.module_path)
-    tofu_version.provide(s, own.runner_id, own.opentofu_version)
+    tofu_version.for_module(s, own.runner_id, own.opentofu_version, graph)
     given = s.vault.open(row.sealed_variables or b"", row.id)
     for need in request.dependencies or []:
         depend.require_fit(s, row.workspace_id, [graph], need)
@@ -236,8 +239,13 @@ def _create_capsule(s: Services, row: InstallPlanRow) -> Commit:
         settings, values = compile_proposal(proposal, target, own, given)
         validation.require(db, s, row.workspace_id, graph, settings, values, supplied)
         if holder := _name_holder(db, row.workspace_id, request):
-            delete.abandon(db, s, holder, row.created_by)
+            ending.end(db, s, holder, row.created_by, "abandoned")
         policy.require_room(db, row.workspace_id)
+        if request.initial_state_id and request.options.former_state is None:
+            place = _backend_place(snapshot, graph, settings)
+            settings.former_state = (
+                None if capsules.holder_of(db, row.workspace_id, place) else place
+            )
         variables.mark_secrets(graph, settings, values)
         hidden = variables.hidden(settings, values)
         config = configs.create(db, s.vault, request.capsule.name, report, settings, values, hidden)
@@ -252,6 +260,20 @@ def _create_capsule(s: Services, row: InstallPlanRow) -> Commit:
         return install_plans.attach_plan(db, row, run)
 
     return commit
+
+
+def _backend_place(
+    snapshot: SnapshotRow, graph: ModuleGraph, settings: CapsuleSettings
+) -> str | None:
+    """Where the module's own backend block says that an imported state comes from."""
+    outline, module = (
+        graph.root.outline,
+        f"{repository_name(snapshot.url)}/{snapshot.path}/{graph.path}",
+    )
+    backend, config = (outline.backend, outline.backend_settings) if outline else (None, {})
+    if [] in (*config.values(), *config.get("workspaces", {}).values()):
+        return None
+    return places.place(backend or "local", config, settings.tofu_workspace, module)
 
 
 def _add_capsule(

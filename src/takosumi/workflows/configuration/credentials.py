@@ -28,8 +28,7 @@ from takosumi.workflows.services import Services
 
 
 @dataclass(frozen=True)
-class BoundConnection:
-    binding: ProviderBinding
+class Credential:
     connection: ConnectionRow
     recipe: Recipe
     mode: str
@@ -85,6 +84,25 @@ class BoundConnection:
         return not self.secrets.files and self.values.keys() <= known
 
 
+@dataclass(frozen=True)
+class BoundConnection(Credential):
+    binding: ProviderBinding
+
+
+def _open(
+    db: Session, s: Services, workspace_id: str, connection_id: str, grant: Grant
+) -> Credential:
+    connection = connections.usable(db, workspace_id, connection_id)
+    recipe = connections.recipe_of(s.recipes, connection)
+    if recipe is None or (use := connection.credential_recipe) is None:
+        raise _invalid(f"Connection {connection.id} is for Git, or its recipe was removed.")
+    secrets = connections.secrets_of(s.vault, connection)
+    item = Credential(connection, recipe, use.auth_mode, secrets, grant)
+    if item.pre_run and {*recipe.auth_modes[item.mode]} - item.secrets.values.keys():
+        raise _invalid(f"Connection {connection.id} lacks values that its recipe now needs.")
+    return item
+
+
 def _invalid(message: str) -> Invalid:
     return Invalid(message, reason="provider_binding_invalid")
 
@@ -107,21 +125,29 @@ def bind(
                 f"no provider configuration of the module. The module has: {choices}."
             )
         free.remove((binding.provider, binding.label))
-        connection = connections.usable(db, workspace_id, binding.connection_id)
-        recipe = connections.recipe_of(s.recipes, connection)
-        if recipe is None or (use := connection.credential_recipe) is None:
-            raise _invalid(f"Connection {connection.id} is for Git, or its recipe was removed.")
-        serves = {connection.provider, *recipe.providers}
-        if not {binding.provider, rules.ANY_PROVIDER} & serves:
+        item = _open(db, s, workspace_id, binding.connection_id, grant)
+        connection = item.connection
+        if not {binding.provider, rules.ANY_PROVIDER} & {
+            connection.provider,
+            *item.recipe.providers,
+        }:
             raise _invalid(
                 f"Connection {connection.id} is for {connection.provider}, not {binding.provider}."
             )
-        secrets = connections.secrets_of(s.vault, connection)
-        item = BoundConnection(binding, connection, recipe, use.auth_mode, secrets, grant)
-        if item.pre_run and {*recipe.auth_modes[item.mode]} - item.secrets.values.keys():
-            raise _invalid(f"Connection {connection.id} lacks values that its recipe now needs.")
-        bound.append(item)
+        bound.append(BoundConnection(**vars(item), binding=binding))
     return bound
+
+
+def unbound(
+    db: Session, s: Services, workspace_id: str, ids: list[str], grant: Grant
+) -> list[Credential]:
+    return [_open(db, s, workspace_id, connection_id, grant) for connection_id in ids]
+
+
+def deliver_unbound(found: list[Credential], inputs: Inputs) -> None:
+    for item in found:
+        _as_environment(item, inputs, skip=set(item.mode_arguments), files=item.script_files)
+        inputs.secrets += item.secret_values
 
 
 def deliver(
@@ -178,7 +204,7 @@ def shared_by_accident(
 
 
 def _as_environment(
-    item: BoundConnection, inputs: Inputs, skip: set[str], files: list[tuple[str, str]]
+    item: Credential, inputs: Inputs, skip: set[str], files: list[tuple[str, str]]
 ) -> None:
     for name, value in item.values.items():
         if name not in skip and inputs.env.setdefault(name, value) != value:

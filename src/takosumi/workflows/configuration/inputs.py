@@ -62,7 +62,10 @@ def resolve(
     for name, value in (inputs.defaults | inputs.variables).items():
         marked, is_given = declared[name].is_marked, name in secret
         inputs.secrets += net.of_variable(name, value, marked=marked, given_as_secret=is_given)
-    pre_run = {item.connection.id: item.pre_run for item in bound if item.pre_run}
+    ids = settings.environment_connections or []
+    free = credentials.unbound(db, s, workspace_id, ids, grant or Grant())
+    credentials.deliver_unbound(free, inputs)
+    pre_run = {item.connection.id: item.pre_run for item in (*bound, *free) if item.pre_run}
     return Resolved(inputs, credentials.deliver(graph, bound, inputs), pre_run)
 
 

@@ -1,13 +1,11 @@
-"""Which OpenTofu a Capsule runs: the version that it names, or else its runner profile's."""
+"""Which OpenTofu a Capsule runs: the version that it names, or else what suits its repository."""
 
-from takosumi.base.errors import Invalid
 from takosumi.runner.scan.graph import ModuleGraph
 from takosumi.runner.tofu import releases
-from takosumi.runner.tools import Tofu, version_numbers
+from takosumi.runner.tools import Tofu
+from takosumi.schemas.capsules import CapsuleSettings
+from takosumi.schemas.common import Diagnostic
 from takosumi.workflows.services import Services
-
-# From this version on, OpenTofu has its own rules for which constraints are meant for it.
-_JUDGES_FOR_ITSELF = (1, 12)
 
 
 def provide(s: Services, runner_id: str, version: str | None) -> Tofu:
@@ -20,13 +18,23 @@ def provide(s: Services, runner_id: str, version: str | None) -> Tofu:
 
 
 def require_accepted(graph: ModuleGraph, version: str) -> None:
-    if version_numbers(version) >= _JUDGES_FOR_ITSELF:
-        return
-    for folder, constraint in graph.required_versions:
-        if not releases.accepts(constraint, version):
-            raise Invalid(
-                f'The module in "{folder}" has required_version = "{constraint}", and the Capsule '
-                f"would run OpenTofu {version}. Choose a version that fits (--opentofu VERSION), "
-                "or change the constraint.",
-                reason="opentofu_version_mismatch",
-            )
+    advice = "Choose a version that fits (--opentofu VERSION), or change the code."
+    releases.require_accepted(graph, version, advice)
+
+
+def for_module(s: Services, runner_id: str, version: str | None, graph: ModuleGraph) -> Tofu:
+    if version is None:
+        known = {tofu.version for tofu in (s.base_sandbox.tofu, *s.runner_tofus.values())}
+        usual = s.sandbox(runner_id).tofu.version
+        version = releases.choose(graph, usual, known, s.settings.opentofu_channel)
+    tofu = provide(s, runner_id, version)
+    require_accepted(graph, tofu.version)
+    return tofu
+
+
+def notes(graph: ModuleGraph, settings: CapsuleSettings, running: str) -> list[Diagnostic]:
+    if settings.opentofu_version or graph.named_version in (None, running):
+        return []
+    message = f".opentofu-version names {graph.named_version}, and this plan is made by {running}."
+    detail = "That release is not offered here, or does not fit required_version."
+    return [Diagnostic(severity="warning", message=message, detail=detail)]

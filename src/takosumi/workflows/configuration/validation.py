@@ -107,8 +107,8 @@ def require(
     """`supplied` names the variables that Dependencies set."""
     proposals.require_unchanged(graph, settings)
     check_commands(s, settings)
-    version = settings.opentofu_version or s.sandbox(settings.runner_id).tofu.version
-    tofu_version.require_accepted(graph, version)
+    if settings.opentofu_version:
+        tofu_version.require_accepted(graph, settings.opentofu_version)
     _check_allowlist(graph, settings)
     blueprints.check(settings.interface_blueprints or [], graph)
     inputs.resolve(db, s, workspace_id, graph, settings, values, supplied)

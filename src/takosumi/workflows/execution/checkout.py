@@ -51,6 +51,7 @@ class Checkout:
     tokens: list[str] = field(repr=False)
     known: secrets.KnownSecrets
     restored: list[str]  # the files that earlier applies left
+    injected: dependency_inputs.Injected = field(repr=False)
 
     @property
     def given(self) -> list[Any]:
@@ -79,7 +80,7 @@ def check_out(s: Services, run: RunRow, applying: PlanRow | None = None) -> Chec
     settings, folder = config.settings, s.job_folder(run.id)
     runner_id = runs.plan_options(run).runner_id
     version = applying.opentofu_version if applying else settings.opentofu_version
-    box = replace(s.sandbox(runner_id), tofu=tofu_version.provide(s, runner_id, version))
+    box = s.sandbox(runner_id)
     folder.create()
     with SnapshotReader(s, snapshot, snapshot.workspace_id) as reader:
         module = reader.tree.resolve(settings.module_path) or settings.module_path
@@ -88,7 +89,7 @@ def check_out(s: Services, run: RunRow, applying: PlanRow | None = None) -> Chec
         graph = reader.graph(settings.module_path)
     if not graph.complete:
         raise Failure(graph.diagnostics)
-    tofu_version.require_accepted(graph, box.tofu.version)
+    workdir.box = box = replace(box, tofu=tofu_version.for_module(s, runner_id, version, graph))
     injected = dependency_inputs.read(s, run, graph, workdir.module_name)
     phase: Phase = "apply" if applying else "plan"
     grant = workload_identity.Grant(phase, run.id, box.inside(folder.tokens.live, TOKENS))
@@ -102,6 +103,7 @@ def check_out(s: Services, run: RunRow, applying: PlanRow | None = None) -> Chec
         except Invalid as misfit:
             raise Failure.of(misfit.reason, misfit.message, READOPT) from None
     resolved.inputs.files |= injected.files
+    resolved.inputs.secrets += injected.secrets
     if resolved.inputs.ephemeral and not box.tofu.has_ephemeral_variables:
         raise Failure.of(
             "runner_capability_missing",
@@ -123,5 +125,15 @@ def check_out(s: Services, run: RunRow, applying: PlanRow | None = None) -> Chec
         with s.blobs.open(base.files_ref) as stream:
             restored = kept_files.restore(stream, workdir.source, graph.scans)
     return Checkout(
-        folder, workdir, snapshot, graph, settings, resolved, base_state, tokens, known, restored
+        folder,
+        workdir,
+        snapshot,
+        graph,
+        settings,
+        resolved,
+        base_state,
+        tokens,
+        known,
+        restored,
+        injected,
     )

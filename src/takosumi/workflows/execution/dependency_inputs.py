@@ -2,22 +2,28 @@
 
 import functools
 import posixpath
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
 import msgspec
 
 from takosumi.base.database import Session
-from takosumi.base.errors import Conflict, Failure
-from takosumi.ledger import runs, state
-from takosumi.ledger.dependencies import offered, pins
+from takosumi.base.errors import Conflict, Failure, NotFound
+from takosumi.ledger import access, runs, state
+from takosumi.ledger.access import Action, Caller
+from takosumi.ledger.dependencies import former_states, offered, pins
 from takosumi.ledger.tables.capsules import CapsuleRow
+from takosumi.ledger.tables.documents import DependencyPin, StateRead
 from takosumi.ledger.tables.runs import RunRow
-from takosumi.ledger.tables.state import StateVersionRow
+from takosumi.ledger.tables.state import OutputRow, StateVersionRow
 from takosumi.runner.scan.graph import ModuleGraph
+from takosumi.runner.tofu import places, remote_state
 from takosumi.runner.tofu.state import empty_state
 from takosumi.runner.tofu.workdir import SecretFile
 from takosumi.schemas import codec
+from takosumi.secrecy import net
+from takosumi.secrecy.net import Secret
 from takosumi.workflows.services import Services
 
 _NULL = msgspec.Raw(b'{"value": null}')
@@ -31,45 +37,115 @@ class _Outputs(msgspec.Struct):
 class Injected:
     values: dict[str, Any] = field(default_factory=dict)
     files: dict[str, SecretFile] = field(default_factory=dict)
+    secrets: list[Secret] = field(default_factory=list)
+    reads: list[StateRead] = field(default_factory=list)
+    is_redirected: bool = False  # its terraform_remote_state blocks must be
 
 
-def pin(db: Session, run: RunRow, capsule: CapsuleRow) -> str | None:
-    """The id of the Run's dependency snapshot."""
+def pin(db: Session, run: RunRow, capsule: CapsuleRow, found: former_states.Reads) -> str | None:
+    """The id of the Run's dependency snapshot. `found` are places that its code has named."""
+    own, last = pins.of_run(db, run), []
+    # A Capsule can still be destroyed after its producer has gone.
+    if runs.is_destroy(run):
+        applied = runs.last_applied(db, capsule.id, RunRow.state_version_id.is_not(None))
+        last = pins.of_run(db, applied) if applied else []
     try:
-        current = pins.current(db, capsule.id)
+        current = pins.declared(db, capsule.id)
     except Conflict:
-        # A Capsule can still be destroyed after its producer has gone.
         if not runs.is_destroy(run):
             raise
-        last = runs.last_applied(db, capsule.id, RunRow.state_version_id.is_not(None))
-        return last.dependency_snapshot_id if last else None
-    if current == pins.of_run(db, run):
-        return run.dependency_snapshot_id
-    return pins.store(db, run.workspace_id, current)
+        current = [item for item in last if not item.read]
+    reads = (capsule.state_reads or {}) | former_states.reads_of([*last, *own]) | found
+    earlier = {item.variable: item for item in last}
+    for item in former_states.pins(db, capsule, reads):
+        current.append(
+            earlier.get(item.variable, item) if item.read and item.read.problem else item
+        )
+    return (
+        run.dependency_snapshot_id if current == own else pins.store(db, run.workspace_id, current)
+    )
+
+
+def _state_file(outputs: Mapping[str, msgspec.Raw]) -> SecretFile:
+    document = codec.loads(empty_state()) | {"outputs": outputs}
+    return SecretFile(codec.dumps(document).decode(), 0o400, None)
+
+
+def _outputs(s: Services, version_id: str) -> dict[str, msgspec.Raw]:
+    with s.database.read() as db:
+        version = db.get(StateVersionRow, version_id)
+    return msgspec.json.decode(state.document(s.blobs, version), type=_Outputs).outputs
+
+
+def as_remote_state(s: Services, caller: Caller, capsule_id: str) -> bytes:
+    """For a stack elsewhere: the Outputs that are not sensitive, and no resources."""
+    with s.database.read() as db:
+        capsule = access.load(db, caller, Action.READ, CapsuleRow, capsule_id)
+        output = db.find(OutputRow, capsule.output_id) if capsule.status != "destroyed" else None
+    if output is None:
+        raise NotFound(f'"{capsule.name}" has no Outputs: it is not applied yet, or has ended.')
+    found = _outputs(s, output.state_version_id)
+    plain = {name: found[name] for name, fact in output.facts.items() if not fact.sensitive}
+    return _state_file(plain).content.encode()
+
+
+def _readable(s: Services, item: DependencyPin, read: StateRead, into: Injected) -> SecretFile:
+    """OpenTofu drops an Output's mark here, so what is sensitive is masked by its value."""
+    chosen = {}
+    for name, raw in _outputs(s, item.state_version_id).items():
+        output = codec.loads(bytes(raw))
+        value, is_marked = output["value"], bool(output.get("sensitive"))
+        secrets = net.of_variable(name, value, marked=False, given_as_secret=is_marked)
+        is_plain = not (is_marked or secrets) if read.is_raw else name in item.outputs
+        if is_plain or item.sensitive:
+            chosen[name] = raw
+            into.secrets += secrets if item.sensitive else []
+        elif read.is_raw:
+            read.withheld.append(name)
+    return _state_file(chosen)
+
+
+def _redirect(
+    s: Services, run: RunRow, pinned: list[DependencyPin], module_name: str, into: Injected
+) -> None:
+    with s.database.read() as db:
+        watched = set(map(places.backend_of, former_states.places(db, run.workspace_id)))
+    routes = dict.fromkeys(watched, remote_state.ASK)
+    for item in pinned:
+        if (read := item.read) is None:
+            continue
+        into.reads.append(read)
+        file = _readable(s, item, read, into) if item.state_version_id else None
+        for spelling in read.spellings:
+            routes[spelling] = remote_state.ASK if read.problem else remote_state.AS_WRITTEN
+            if file:
+                into.files[name := remote_state.file_name(spelling)] = file
+                routes[spelling] = _from(module_name, name)
+    into.is_redirected = any(routes.values())
+    into.files[remote_state.ROUTES] = SecretFile(codec.dumps(routes).decode(), 0o400, None)
+
+
+def _from(module_name: str, name: str) -> str:
+    return posixpath.relpath(f"run/files/{name}", module_name)
 
 
 def read(s: Services, run: RunRow, graph: ModuleGraph, module_name: str) -> Injected:
-    @functools.cache
-    def outputs_of(version_id: str) -> dict[str, msgspec.Raw]:
-        with s.database.read() as db:
-            version = db.get(StateVersionRow, version_id)
-        return msgspec.json.decode(state.document(s.blobs, version), type=_Outputs).outputs
-
+    outputs_of = functools.cache(functools.partial(_outputs, s))
     with s.database.read() as db:
-        pinned = [item for item in pins.of_run(db, run) if item.outputs or item.as_state]
+        pinned = pins.of_run(db, run)
     declared, found = {variable.name: variable for variable in graph.root.variables}, Injected()
-    for item in pinned:
+    if remote_state.folders(graph):
+        _redirect(s, run, pinned, module_name, found)
+    for item in (it for it in pinned if (it.outputs or it.as_state) and not it.read):
         variable = declared.get(item.variable)
         outputs = {
             name: _NULL if fingerprint == offered.NULL else outputs_of(item.state_version_id)[name]
             for name, fingerprint in item.outputs.items()
         }
         if item.as_state:
-            name = f"states/{item.variable}.tfstate"
-            document = codec.loads(empty_state()) | {"outputs": outputs}
-            found.files[name] = SecretFile(codec.dumps(document).decode(), 0o400, None)
+            found.files[name := f"states/{item.variable}.tfstate"] = _state_file(outputs)
             if variable:
-                found.values[item.variable] = posixpath.relpath(f"run/files/{name}", module_name)
+                found.values[item.variable] = _from(module_name, name)
         elif variable is None or (item.sensitive and not variable.is_marked):
             problem = "must be declared sensitive" if variable else "the module does not declare"
             raise Failure.of(

@@ -6,6 +6,7 @@ from contextlib import nullcontext
 
 from takosumi.base.errors import Cancelled, Failure
 from takosumi.ledger import runs
+from takosumi.ledger.dependencies.former_states import Reads
 from takosumi.ledger.runs import results
 from takosumi.ledger.tables.capsules import CapsuleRow
 from takosumi.ledger.tables.runs import RunRow
@@ -14,6 +15,7 @@ from takosumi.runner.diff.plans import build_diff
 from takosumi.runner.masking import Masker, marked
 from takosumi.runner.scan.graph import first_plan_notes
 from takosumi.runner.supervisor.folder import Step
+from takosumi.runner.tofu import remote_state, tofu_workspace
 from takosumi.runner.tofu.lockfile import on_our_registry
 from takosumi.runner.tofu.plan import ShownPlan, read_plan
 from takosumi.runner.tofu.providers import Providers
@@ -23,11 +25,11 @@ from takosumi.schemas.common import Diagnostic
 from takosumi.secrecy import net
 from takosumi.secrecy.net import Secret
 from takosumi.workflows import run_lifecycle
-from takosumi.workflows.configuration import workload_identity
+from takosumi.workflows.configuration import tofu_version, workload_identity
 from takosumi.workflows.configuration.validation import READOPT
 from takosumi.workflows.execution import dependency_inputs, follow, registries
 from takosumi.workflows.execution.checkout import Checkout, check_out
-from takosumi.workflows.plans import policy_checks, rules, saved_plan, source_build
+from takosumi.workflows.plans import policy_checks, rules, saved_plan, source_build, state_reads
 from takosumi.workflows.services import Services
 
 _MOST_CRASHES = 2
@@ -42,20 +44,23 @@ def run_plan(s: Services, run_id: str) -> None:
     is_suspect = run.crashes or run.process_id not in (None, s.process_id)
     # One at a time, so that the plan that kills a worker does not take the others down twice.
     with _after_a_crash if is_suspect else nullcontext():
-        _attempt(s, run_id)
+        found: Reads | None = {}
+        while found is not None:
+            found = _attempt(s, run_id, found)
 
 
-def _attempt(s: Services, run_id: str) -> None:
+def _attempt(s: Services, run_id: str, reads: Reads) -> Reads | None:
+    """Returns the places that its code has turned out to read, if it must begin again for that."""
     with s.database.write() as db:
         if (claimed := run_lifecycle.claim(s, db, run_id)) is None:
-            return
+            return None
         run = runs.begin_attempt(db, claimed, s.process_id)
         capsule = db.get(CapsuleRow, run.capsule_id)
-        run = results.pin_dependencies(db, run, dependency_inputs.pin(db, run, capsule))
+        run = results.pin_dependencies(db, run, dependency_inputs.pin(db, run, capsule, reads))
         run = results.pin_state(db, run, capsule)
-        run_lifecycle.log_message(
-            s, db, run, f"Preparing {run.ref} at {(run.resolved_commit or '')[:10]}"
-        )
+        doing = f"Preparing {run.ref} at {(run.resolved_commit or '')[:10]}"
+        again = "Planning again, now that it is known which remote states it reads"
+        run_lifecycle.log_message(s, db, run, again if reads else doing)
     folder = s.job_folder(run_id)
     try:
         folder.abort()
@@ -67,11 +72,11 @@ def _attempt(s: Services, run_id: str) -> None:
         checkout = check_out(s, run)
         masker = checkout.known.masker()
         try:
-            _plan(s, run, capsule, checkout, masker)
+            return _plan(s, run, capsule, checkout, masker)
         except Failure as failure:
-            run_lifecycle.fail_or_cancel(
-                s, run_id, _explained(failure, checkout), masker, planning=True
-            )
+            found = _explained(failure, checkout) + state_reads.hints(s, capsule, checkout, failure)
+            run_lifecycle.fail_or_cancel(s, run_id, Failure(found), masker, planning=True)
+            return None
     finally:
         folder.abort()
         folder.remove()
@@ -79,7 +84,7 @@ def _attempt(s: Services, run_id: str) -> None:
 
 def _plan(
     s: Services, run: RunRow, capsule: CapsuleRow, checkout: Checkout, masker: Masker
-) -> None:
+) -> Reads | None:
     folder, workdir, graph = checkout.folder, checkout.workdir, checkout.graph
     options, given = runs.plan_options(run), checkout.resolved.inputs
     facts = policy_checks.facts_of(s, run, checkout)
@@ -88,6 +93,10 @@ def _plan(
     source_build.build(s, run, checkout, masker)
     providers = _providers(s, run, capsule, checkout)
     workdir.give(given)
+    if name := checkout.settings.tofu_workspace:
+        tofu_workspace.select(workdir, graph, name)
+    if checkout.injected.is_redirected:
+        remote_state.redirect(workdir, graph)
     workdir.configure(given, set(graph.root.outline.provider_blocks if graph.root.outline else ()))
     workdir.link(providers)
     workdir.resolve_modules(graph, s.settings.scratch_dir)
@@ -110,11 +119,14 @@ def _plan(
     if result.stopped == "cancelled":
         raise Cancelled
     found = follow.diagnostics(folder, graph.path)
+    if result.code and not result.stopped and (reads := state_reads.unknown(checkout)):
+        return reads
     if result.code or result.stopped:
         raise follow.failure(result, found)
 
     workload_identity.require_absent(checkout.tokens, folder.path / _SHOWN)
-    shown = read_plan((folder.path / _SHOWN).read_bytes())
+    shown = read_plan(document := (folder.path / _SHOWN).read_bytes())
+    run = state_reads.drop_unused(s, run, checkout, shown, document)
     first, in_plan = masker, marked.in_plan(shown, checkout.state.identifiers)
     masker = masker.plus([*_committed_secrets(checkout, shown), *in_plan])
     if masker is not first:
@@ -128,6 +140,7 @@ def _plan(
     notes = (
         graph.diagnostics
         + policy_checks.warnings(s, run, checkout)
+        + tofu_version.notes(graph, checkout.settings, workdir.box.tofu.version)
         + ([] if run.base_state_version_id else first_plan_notes(graph))
     )
     found = list(map(masker.diagnostic, [*notes, *found]))
@@ -137,6 +150,7 @@ def _plan(
     saved_plan.save(
         s, run, checkout, untouched, providers, planned, learned, diff, found, facts, verdict
     )
+    return None
 
 
 def _providers(s: Services, run: RunRow, capsule: CapsuleRow, checkout: Checkout) -> Providers:
@@ -159,7 +173,7 @@ def _committed_secrets(checkout: Checkout, shown: ShownPlan) -> Iterator[Secret]
             yield from net.of_variable(item.name, value, marked=item.is_marked, committed=True)
 
 
-def _explained(failure: Failure, checkout: Checkout) -> Failure:
+def _explained(failure: Failure, checkout: Checkout) -> list[Diagnostic]:
     """Add what OpenTofu cannot know: why a file is unreadable, and how to give a variable."""
     tree, text = checkout.graph.tree, " ".join(map(str, failure.diagnostics))
     named = [tree.obstacle(path) for path in tree.obstacles if path.rpartition("/")[2] in text]
@@ -168,4 +182,4 @@ def _explained(failure: Failure, checkout: Checkout) -> Failure:
         found.append(
             Diagnostic(message="Give the variable a value (--var NAME=VALUE).", detail=READOPT)
         )
-    return Failure(found)
+    return found

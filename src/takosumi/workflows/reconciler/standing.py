@@ -114,13 +114,14 @@ class Standing:
         return snapshots.are_alike(self.capsule, own, self.head)
 
     def has_inputs(self, run: RunRow) -> bool:
-        own = pins.values(pins.of_run(self.db, run))
-        return self.missing_inputs is None and own == pins.values(self.inputs)
+        own = pins.of_run(self.db, run)
+        now = pins.as_read_by(self.db, self.capsule, self.inputs, own)
+        return self.missing_inputs is None and pins.values(own) == pins.values(now)
 
 
 def read(db: Session, capsule: CapsuleRow) -> Standing:
     try:
-        inputs, missing = pins.current(db, capsule.id), None
+        inputs, missing = pins.current(db, capsule), None
     except Conflict as refusal:
         inputs, missing = [], refusal
     unended = [

@@ -12,19 +12,9 @@ from takosumi.ledger.workspaces import policy
 from takosumi.schemas.capsules import ApplyEnvelope
 from takosumi.schemas.runs import ApplyRequest, Remark, Run
 from takosumi.workflows.configuration import oidc_client, runners
-from takosumi.workflows.run_requests import dispatch, holds, pending_state_edits
+from takosumi.workflows.run_requests import dispatch, ending, holds, pending_state_edits
 from takosumi.workflows.run_requests.outdated_plans import why_outdated
 from takosumi.workflows.services import Services
-
-
-def require_acknowledged(db: Session, capsule: CapsuleRow) -> None:
-    if earlier := runs.unacknowledged(db, capsule.id):
-        raise Conflict(
-            f"Run {earlier.id} was interrupted, and resources may exist that the state lacks. "
-            f"Check them, then run `takosumi acknowledge {earlier.id}`.",
-            reason="acknowledgement_required",
-            runId=earlier.id,
-        )
 
 
 def require_applicable(db: Session, run: RunRow, *, once_approved: bool = False) -> None:
@@ -32,7 +22,7 @@ def require_applicable(db: Session, run: RunRow, *, once_approved: bool = False)
     capsule = db.get(CapsuleRow, run.capsule_id)
     if moved := why_outdated(db, run, capsule):
         raise Conflict(f"{moved[1]} The plan is out of date: plan again.", reason=moved[0])
-    require_acknowledged(db, capsule)
+    ending.require_acknowledged(db, capsule)
     capsules.require_idle(capsule)
     holds.require_not_held(db, run, capsule)
     plan = db.get(PlanRow, run.id)
@@ -60,7 +50,7 @@ def request_apply(
         if kinds.of(run).deploys:
             run = start(db, s, run, caller.account_id)
         else:
-            run = pending_state_edits.apply(db, caller, run)
+            run = pending_state_edits.apply(db, caller, s, run)
     capsule = capsules.view(db.get(CapsuleRow, run.capsule_id))
     return ApplyEnvelope(run=views.view(db, run), capsule=capsule)
 

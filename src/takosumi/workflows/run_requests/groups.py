@@ -2,13 +2,13 @@
 
 from takosumi.base.database import Session
 from takosumi.base.errors import Conflict
-from takosumi.ledger import access, capsules, dependencies
+from takosumi.ledger import access, capsules, dependencies, runs
 from takosumi.ledger.access import Action, Caller
 from takosumi.ledger.capsules import following, status
-from takosumi.ledger.runs import groups
+from takosumi.ledger.runs import groups, kinds
 from takosumi.ledger.tables.capsules import CapsuleRow
-from takosumi.ledger.tables.runs import RunGroupRow
-from takosumi.schemas.groups import DriftCheckRequest, GroupType, RunGroupEnvelope
+from takosumi.ledger.tables.runs import RunGroupRow, RunRow
+from takosumi.schemas.groups import DriftCheckRequest, GroupRequest, GroupType, RunGroupEnvelope
 from takosumi.workflows.run_requests import plan
 from takosumi.workflows.services import Services
 
@@ -52,6 +52,34 @@ def plan_update(db: Session, caller: Caller, s: Services, workspace_id: str) -> 
     ids = dependencies.with_consumers(db, workspace_id, {capsule.id for capsule in stale})
     ids -= {row.id for row in capsules.live(db, unsettled[0], CapsuleRow.is_paused.is_(True))}
     return _create(db, caller, s, workspace_id, "workspace_update", ids)
+
+
+def gather(
+    db: Session, caller: Caller, workspace_id: str, request: GroupRequest
+) -> RunGroupEnvelope:
+    """Of plans that exist, such as those of installs and configurations."""
+    access.require(db, caller, Action.WRITE, workspace_id)
+    found = [access.load_within(db, workspace_id, RunRow, id) for id in request.run_ids]
+    for run in found:
+        if not kinds.of(run).deploys or runs.is_destroy(run) or run.created_by != caller.account_id:
+            raise Conflict(f"Run {run.id} is not a plan that you asked for.")
+    # One that an open update has taken in stays there.
+    found = [run for run in found if run.run_group_id in (None, request.run_group_id)]
+    ids = {run.capsule_id or "" for run in found}
+    locked = [db.get(CapsuleRow, id, lock=True) for id in sorted(ids)]
+    if request.run_group_id is None:
+        group = groups.create(db, caller, workspace_id, "workspace_update", [])
+    else:
+        group = access.load_within(db, workspace_id, RunGroupRow, request.run_group_id)
+        group = db.get(RunGroupRow, group.id, lock=True)
+        if (group.created_by, group.type) != (caller.account_id, "workspace_update"):
+            raise Conflict(f"RunGroup {group.id} is not an update that you began.")
+    for capsule in locked:
+        following.set_group(db, capsule, group.id)
+    ids |= {id for layer in group.layers for id in layer}
+    return groups.view(
+        db, groups.gather(db, group, found, dependencies.layers(db, workspace_id, ids))
+    )
 
 
 def check_drift(

@@ -11,7 +11,9 @@ from takosumi.ledger.tables.runs import Kind, RunRow, Stage
 from takosumi.ledger.tables.state import StateVersionRow
 from takosumi.schemas.rules import Review
 from takosumi.schemas.state import StateOrigin
+from takosumi.workflows.run_requests import ending
 from takosumi.workflows.run_requests.plan import deployed_snapshot
+from takosumi.workflows.services import Services
 
 
 def required_review(db: Session, capsule: CapsuleRow) -> Review | None:
@@ -52,11 +54,16 @@ def require_applicable(db: Session, run: RunRow) -> None:
         raise Conflict(message, reason="state_generation_mismatch")
 
 
-def apply(db: Session, caller: Caller, run: RunRow) -> RunRow:
+def apply(db: Session, caller: Caller, s: Services, run: RunRow) -> RunRow:
     capsules.lock(db, caller, run.capsule_id or "", Action.OWN)
     require_applicable(db, run)
     review, actor = reviews.require_approved(db, run), caller.account_id
     run = runs.queue_apply(db, run, actor, review)
     edit = runs.options_of(run, PendingEdit)
-    make_current(db, runs.move(db, run, Stage.APPLYING), actor, edit.stored, edit.origin)
+    run = runs.move(db, run, Stage.APPLYING)
+    if edit.releases:
+        runs.move(db, run, Stage.SUCCEEDED)
+        ending.end(db, s, db.get(CapsuleRow, run.capsule_id), actor, "released")
+    else:
+        make_current(db, run, actor, edit.stored, edit.origin)
     return db.get(RunRow, run.id)

@@ -77,7 +77,7 @@ def start(
     for connection_id in sorted(configs.settings_of(db, capsule).connection_ids):
         connections.usable(db, capsule.workspace_id, connection_id)
     if options.mode != "destroy":
-        pins.current(db, capsule.id)
+        pins.declared(db, capsule.id)
     return enqueue(db, s, capsule, actor, snapshot, options, kind=kind, report_id=report_id)
 
 
@@ -124,7 +124,7 @@ def enqueue(
 def _note_target(db: Session, run: RunRow, capsule: CapsuleRow) -> RunRow:
     """So that the reconciler knows what it was for, even if its job never begins."""
     with suppress(Conflict):
-        pinned = pins.store(db, run.workspace_id, pins.current(db, capsule.id))
+        pinned = pins.store(db, run.workspace_id, pins.current(db, capsule))
         results.pin_dependencies(db, run, pinned)
     return results.pin_state(db, run, capsule)
 

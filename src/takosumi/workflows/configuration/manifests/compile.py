@@ -39,17 +39,8 @@ def without_manifest_additions(
     """Without what a manifest added. Generated secrets stay: they could not be made again."""
     if (added := settings.manifest) is None:
         return settings, values
-    offers = [b for b in settings.interface_blueprints or [] if b.key not in added.blueprints]
-    needs = [r for r in settings.required_interfaces or [] if r.key not in (added.consumes or [])]
-    outputs = {n: o for n, o in settings.output_allowlist.items() if n not in added.outputs}
-    own = dict.fromkeys(
-        ("manifest", "oidc_client", "endpoint", "variable_presentation", "install_experience")
-    ) | {
-        "interface_blueprints": offers or None,
-        "required_interfaces": needs or None,
-        "output_allowlist": outputs,
-        "source_build": None if added.builds else settings.source_build,
-    }
+    made = ("manifest", "oidc_client", "endpoint", "variable_presentation", "install_experience")
+    own = dict.fromkeys(made) | settings.installers_extras
     kept = {name: value for name, value in values.items() if name not in added.variables}
     return settings.model_copy(update=own), kept
 
