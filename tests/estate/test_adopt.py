@@ -129,7 +129,7 @@ def test_an_estate_moves_in_whole_and_follows_a_change_with_its_bucket_gone(
 
     labels = {f"{name}@{it}" for name in ("network", "db", "app") for it in ENVIRONMENTS}
     assert {it.capsule for it in done.json if it.adopted} == labels | {"edge@blue", "edge@green"}
-    assert not any(api.run(it.run_id).planResources for it in done.json)
+    assert not any(api.diff(api.run(it.run_id)).resources for it in done.json)
     assert (changed_in(clone).replace("?? takosumi.workspace.toml\n", ""), stored()) == before
     file = clone / "takosumi.workspace.toml"
     assert "marker" not in file.read_text() + done.out + done.err
@@ -219,7 +219,10 @@ workflows:
   us:
     plan: {steps: [run: tofu plan -var-file=$PROJECT_NAME.tfvars]}
 """
-    files = {f"{name}/main.tf": held for name in ("web", "jobs", "live/prod/dns", "examples/one")}
+    files = {
+        f"{name}/main.tf": held
+        for name in ("web", "jobs", "live/prod/dns", "examples/one", "mail-qa")
+    }
     files |= dict.fromkeys(
         ("jobs/env/qa.tfvars", "live/common.tfvars", "vars/dev.tfvars", "vars/prod.tfvars"),
         "size = 1",
@@ -237,6 +240,7 @@ workflows:
     } == {
         "web@eu": ["key=eu", "eu.tfvars"],
         "web@us": ["web-us.tfvars"],
+        "mail@qa": [],
         "jobs@qa": ["env/qa.tfvars"],
         "dns@prod": ["../../common.tfvars", "../../../vars/prod.tfvars"],
     }

@@ -5,6 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from itertools import pairwise
 
 from takosumi.runner.estate import atlantis
 from takosumi.runner.estate.old_backend import Pulled
@@ -208,24 +209,25 @@ def _slug(words: list[str]) -> str:
     return "-".join(dict.fromkeys(word for text in words for word in _words(text)))[:128]
 
 
+def _environment(stack: Stack, steps: list[str]) -> str:
+    """A folder, file or workspace that is named for one, or else has one in its name."""
+    own = [it for it in (stack.variant, stack.workspace) if it and it != "default"]
+    whole = [it for it in (*steps, *own) if it.lower() in _SYNONYMS]
+    whole += [step for above, step in pairwise(steps) if above in _ENVIRONMENT_FOLDERS]
+    inner = [word for it in (*own, *steps[::-1]) for word in _words(it) if word in _SYNONYMS]
+    return (whole or inner or own or ["production"])[0]
+
+
 def give_names(stacks: list[Stack], repository: str) -> None:
     for stack in stacks:
         steps = [] if stack.root.path == "." else stack.root.path.split("/")
-        marked = [
-            s
-            for n, s in enumerate(steps)
-            if s.lower() in _SYNONYMS or (n and steps[n - 1] in _ENVIRONMENT_FOLDERS)
-        ]
+        stack.environment = environment = _environment(stack, steps)
         own = [it for it in (stack.variant, stack.workspace) if it and it != "default"]
-        known = [it for it in own if it.lower() in _SYNONYMS]
-        stack.environment = (marked or known or own or ["production"])[0]
-        rest = [
-            it
-            for it in (*steps, *own)
-            if it != stack.environment and it.lower() not in _PLAIN_FOLDERS
-        ]
-        is_bare = all(it in own for it in rest)
-        stack.name = _slug([repository] * is_bare + rest) or "stack"
+        folders = [it for it in steps if it != environment and it.lower() not in _PLAIN_FOLDERS]
+        words = _words(
+            " ".join([*(folders or [repository]), *(it for it in own if it != environment)])
+        )
+        stack.name = _slug([word for word in words if word != environment]) or "stack"
     for is_last_resort in (False, True):
         counts, seen = Counter(stack.label for stack in stacks), Counter[str]()
         for stack in (stack for stack in stacks if counts[stack.label] > 1):
