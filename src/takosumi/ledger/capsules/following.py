@@ -80,8 +80,8 @@ def conclude(
 
 def recheck_all(db: Session) -> None:
     """For changes that were made where no reconciler runs."""
-    live = sa.update(CapsuleRow).where(CapsuleRow.status != "destroyed")
-    db.execute(live.values(recheck_at=now(), updated_at=CapsuleRow.updated_at))
+    for capsule in db.all(sa.select(CapsuleRow).where(CapsuleRow.status != "destroyed")):
+        db.update(CapsuleRow, capsule.id, recheck_at=now(), updated_at=capsule.updated_at)
 
 
 def due(db: Session) -> list[str]:
