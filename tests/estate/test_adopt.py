@@ -244,3 +244,19 @@ workflows:
         "jobs@qa": ["env/qa.tfvars"],
         "dns@prod": ["../../common.tfvars", "../../../vars/prod.tfvars"],
     }
+
+
+def test_running_it_again_reads_the_secrets_again(api, cli, repository, mirror):
+    main = variable("login", sensitive="true") + thing("a", "[var.login, 1]")
+    code = repository({"main.tf": main, ".gitignore": "*.tfvars\n*.tfstate*\n"})
+    (values := code.path / "terraform.tfvars").write_text('login = { password = "marker-first" }')
+    programs.by_hand(code.path, mirror, "apply", "-auto-approve")
+    values.write_text('login = { password = "marker-second" }')
+    assert f"takosumi adopt {code.path} -w" in cli("adopt", code.path, code=3).err
+    cli("adopt", code.path, "--yes", code=3)
+    file = code.path / "takosumi.workspace.toml"
+    assert "not adopted yet" in cli("workspace", "apply", file, "--yes", code=2).err
+
+    programs.by_hand(code.path, mirror, "apply", "-auto-approve")
+
+    assert "marker-" not in cli("adopt", code.path, "--yes").out

@@ -122,7 +122,7 @@ def test_without_applying_a_new_consumer_waits_for_its_producer(cli, file):
         ('name = "net"', 'nmae = "net"', 17, "nmae: is no key here"),
         ('name = "net"', 'name = "app"', 17, "twice"),
         ('source = "code"', 'source = "other"', 11, 'no source "other"'),
-        ('producer = "net"', 'producer = "nat"', 14, '"nat" is not one Capsule'),
+        ('producer = "net"', 'producer = "nat"', 14, 'in the file is "nat"'),
         ('producer = "net"', 'producer = "app"', 14, "cycle"),
         ('random = "dice"', 'random = "dyce"', 6, 'no Connection "dyce"'),
         ("0.10000000000000000001", "2026-01-01", 24, "in quotes"),

@@ -49,6 +49,7 @@ class SlowApply:
         """The status and the error code."""
         self.run = self.api.wait(self.run)
         eventually(lambda: not self.job.path.exists(), "the job folder to go")
+        self.run = self.api.run(self.run.id)
         assert all(path.read_text() == "made\n" for path in self.folder.glob("*.times"))
         return self.run.status, self.run.get("errorCode")
 

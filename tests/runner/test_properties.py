@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from takosumi.base import files
 from takosumi.base.settings import Limits
 from takosumi.runner import archive
-from takosumi.runner.scan.calls import Call, read_calls, repoint
+from takosumi.runner.scan.calls import Call, Target, read_calls, repoint
 from takosumi.runner.tofu.lockfile import read_lock, write_lock
 from takosumi.runner.tree import Tree
 from takosumi.schemas.provider_lock import Pin
@@ -116,6 +116,7 @@ def test_a_lock_file_reads_back_however_it_was_saved(lock, saved):
     assert read_lock(text.encode()) == lock
 
 
+COPY = Target("./copy", "acme/net/any", "~> 1.0")
 BYSTANDERS = [
     "",
     '# module "m" { source = "acme/old/any" } é\n',
@@ -151,18 +152,22 @@ def test_repointing_a_call_changes_its_source_and_nothing_else(around, lines, la
         path.write_bytes(text(lines))
 
         assert Call("m", "acme/net/any", "~> 1.0") in read_calls(path.parent, lambda _: None)
-        edits = repoint(path.parent, {"m": "./copy"})
+        edits = repoint(path.parent, {"m": COPY})
 
     kept = [line for line in lines if not line.startswith("version")]
-    assert edits == {path: text([line.replace("acme/net/any", "./copy") for line in kept])}
+    assert edits == {
+        path: text([line.replace('"acme/net/any"', f'"./copy" # {COPY.note}') for line in kept])
+    }
 
 
 def test_repointing_json_keeps_every_digit_and_the_line_ends(tmp_path):
     before = '{"module": [{"m": {"source": "a/b/c", "version": "1", "n": 0.12345678901234567890}}]}'
     (tmp_path / "main.tf.json").write_bytes(f"{before}\r\n".encode())
 
-    (after,) = repoint(tmp_path, {"m": "./copy"}).values()
+    (after,) = repoint(tmp_path, {"m": COPY}).values()
 
-    expected = {"module": [{"m": {"source": "./copy", "n": "0.12345678901234567890"}}]}
+    expected = {
+        "module": [{"m": {"//": COPY.note, "source": "./copy", "n": "0.12345678901234567890"}}]
+    }
     assert json.loads(after, parse_float=str) == expected
     assert after.count(b"\n") == after.count(b"\r\n")

@@ -63,7 +63,7 @@ def test_a_team_moves_in_edits_its_state_and_moves_out(api, cli, repository, mir
 
     left = json.loads((code.path / "terraform.tfstate").read_text())
     ours.write_text(json.dumps(left | {"resources": []}))
-    assert "takosumi destroy app" in cli("state", "push", "app", ours)
+    assert "takosumi release app" in cli("state", "push", "app", ours)
     assert "is removed" in cli("destroy", "app")
 
 

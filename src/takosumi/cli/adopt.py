@@ -2,6 +2,7 @@
 
 import posixpath
 import re
+import shlex
 import tempfile
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -83,6 +84,12 @@ def adopt(
     from takosumi.runner.estate import stacks
     from takosumi.runner.estate.roots import Clone
 
+    again = [
+        "takosumi",
+        "adopt",
+        *[str(folder)] * (folder != Path()),
+        *["--file", str(file)] * bool(file),
+    ]
     clone, file = Clone(folder), file or folder / DEFAULT_FILE
     url, ref, commit = clones.origin(clone.top)
     repository, found = repository_name(url), list["Stack"]()
@@ -111,7 +118,8 @@ def adopt(
             _offer_vendoring(session, clone, found, yes)
         question = f"Adopt what {file} lists into {session.workspace.handle}?"
         if not yes and not (can_ask(session) and terminal.confirm(question)):
-            raise Stop("Nothing is adopted yet. To go on: takosumi adopt --yes", Exit.NOT_APPLIED)
+            step = shlex.join([*again, "-w", session.workspace.handle, "--yes"])
+            raise Stop(f"Nothing is adopted yet. To go on: {step}", Exit.NOT_APPLIED)
         estate = Estate(session, Document(file))
         for entry in estate.file.capsules:
             estate.wanted.whole(entry, None)

@@ -48,8 +48,9 @@ def schema() -> None:
 def _differences(estate: Estate) -> tuple[dict[str, list[str]], list[CapsuleEntry]]:
     found, entries = dict(estate.common_changes()), []
     for entry in (entry for layer in estate.layers for entry in layer):
-        if (changes := estate.changes(entry)) is None and entry.adopt:
-            cause = f"{entry.label} has its state elsewhere, so this would make all anew."
+        changes, capsule = estate.changes(entry), estate.live.find(entry)
+        if entry.adopt and not (capsule and capsule.adopted_source_revision):
+            cause = f"{entry.label} is not adopted yet, and still has its state elsewhere."
             raise estate.document.error(
                 estate.document.place_of(entry, "adopt"), f"{cause} Run `takosumi adopt`."
             )

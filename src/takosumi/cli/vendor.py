@@ -25,6 +25,7 @@ def vendor(
     """Copy remote modules into a working tree and point to the copies. Run again to update."""
     from takosumi.runner import vendor as vendoring  # slow to load, and only needed here
 
+    folder = vendoring.root_for(folder)
     if check:
         if problems := list(vendoring.out_of_step(folder, say)):
             raise Stop("\n".join([*problems, "To mend this: takosumi vendor"]))

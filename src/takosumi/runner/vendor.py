@@ -13,6 +13,7 @@ from pathlib import Path
 from takosumi.base import files
 from takosumi.base.errors import Failure
 from takosumi.base.ids import digest
+from takosumi.runner import working_tree
 from takosumi.runner.scan.calls import Call, Target, read_calls, repoint
 from takosumi.runner.scan.graph import VENDORED, is_local, without_credentials
 from takosumi.runner.scan.usable import usable
@@ -230,6 +231,13 @@ def vendor(tofu: Tofu, root: Path, report: Callable[[str], None]) -> list[Copy]:
     for path, content in edits.items():
         path.write_bytes(content)
     return copies
+
+
+def root_for(folder: Path) -> Path:
+    """The nearest folder of its repository that has copies already, or else itself."""
+    top, here = working_tree.top_of(folder), folder.resolve()
+    above = (it for it in (here, *here.parents) if it.is_relative_to(top))
+    return next((it for it in above if (it / FOLDER / RECORD).is_file()), folder)
 
 
 def out_of_step(root: Path, report: Callable[[str], None]) -> Iterator[str]:

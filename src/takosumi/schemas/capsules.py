@@ -166,6 +166,9 @@ class ProviderBindingsEnvelope(Wire):
 class SecretReference(Closed):
     connection_id: Id
     key: Name
+    is_json: Flag | None = Field(
+        None, description="For a list or object, if the variable has no type."
+    )
 
 
 ProviderBindings = Annotated[list[ProviderBinding], Field(max_length=64)]

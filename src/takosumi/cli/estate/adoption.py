@@ -100,6 +100,9 @@ class Adoption:
     def _cause(self, entry: CapsuleEntry, run: Run) -> str:
         root, diff = self._stacks[entry.label].root, self._api.plan_diff(run.id)
         unused = [n for n in finding.candidates(self._clone, root) if n not in entry.var_files]
+        for it in self._api.logs(run.id).diagnostics:
+            if it.code == "output_withheld":
+                return f"it needs consent. {it}"
         if any(it.type.startswith("local_") for it in diff.resources):
             return "a local_file lies only in your clone, and one apply here makes it anew"
         if {it.address for it in diff.drift} & {it.address for it in diff.resources}:

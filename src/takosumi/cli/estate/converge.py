@@ -30,7 +30,7 @@ from takosumi.schemas.modules import InstallModule
 from takosumi.schemas.policy import Policy
 from takosumi.schemas.runs import Run
 from takosumi.schemas.sources import Source, SourceCreate, SourcePatch, bare_url
-from takosumi.schemas.variable_text import to_text
+from takosumi.schemas.variable_text import is_expression, to_text
 from takosumi.schemas.workspace_file import CapsuleEntry, DependencyEntry, MappingEntry
 from takosumi.schemas.workspaces import ProjectCreate, WorkspacePatch
 
@@ -230,24 +230,29 @@ class Estate:
             for need in module.provider_requirements
             if (name := new.connections.get(need.label))
         ]
-        made, texts = Configuration(new.variables, {}, bindings), {}
+        made, given = Configuration(new.variables, {}, bindings), {}
         declared = {variable.name: variable for variable in module.variables}
         for name, (held, _, key) in (
             (n, text.rpartition(":")) for n, text in new.secret_variables.items()
         ):
+            was = found.own.secret_variables.get(name) if found else None
             if held:
-                made.secret_variables[name] = SecretReference(connection_id=id_of(held), key=key)
-            elif found and name in found.own.secret_variables:
-                made.secret_variables[name] = found.own.secret_variables[name]
-            elif not (found and name in found.hidden):
-                value = (
+                named = SecretReference(connection_id=id_of(held), key=key)
+                is_same = was and (was.connection_id, was.key) == (named.connection_id, key)
+                made.secret_variables[name] = was if was and is_same else named
+            elif was and name not in secrets:
+                made.secret_variables[name] = was
+            elif name in secrets or not (found and name in found.hidden):
+                given[name] = (
                     secrets[name]
                     if name in secrets
                     else values.parse(values.secret(name, f"TF_VAR_{name}"), declared[name])
                 )
-                texts[name] = to_text(value, declared[name])
-        if texts:
+        if texts := {name: to_text(value, declared[name]) for name, value in given.items()}:
             keep_secrets(self.session, self.live.workspace.id, new.label, texts, made)
+        for name, text in texts.items():
+            if isinstance(given[name], dict | list) and not is_expression(text, declared[name]):
+                made.secret_variables[name].is_json = True
         return made
 
     def _options(self, new: CapsuleEntry, chosen: Configuration) -> InstallOptions:
@@ -330,7 +335,8 @@ class Estate:
             report, module = self.newest(entry).report, self.newest(entry).module.model_copy()
         old, new = self.live.capsule_entry(found, entry.source), self.require_fit(entry, module)
         is_rewired, run = self._rewire(found, new), None
-        if any(comparing.configuration_changes(old, new, found)):
+        has_secrets = any(not new.secret_variables.get(name, True) for name in secrets)
+        if has_secrets or any(comparing.configuration_changes(old, new, found)):
             run = self._configure(found, new, report.source_snapshot_id, module, secrets)
         elif is_rewired:
             is_deployed = found.capsule.adopted_source_revision is not None

@@ -218,6 +218,13 @@ def _entry(clone: Clone, stack: Stack, found: list[Stack], source: str) -> Capsu
             entry.secret_variables[name] = ""
         else:
             entry.variables[name] = given[name]
+    if entry.variables:
+        names = ", ".join(entry.variables)
+        advice = "Move any that is secret to secretVariables before you commit the file."
+        say(
+            f"Warning: {entry.label} gets values from outside Git: {names}. {advice}",
+            "yellow",
+        )
     if entry.adopt and entry.secret_variables:
         entry.adopt.local_var_files = local
     return entry

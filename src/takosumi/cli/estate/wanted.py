@@ -51,7 +51,9 @@ class Wanted:
             if len(found := found or [it for bare, _, it in choices if bare == name]) == 1:
                 return found[0]
         place = self.document.place_of(entry, "dependencies", number, "producer")
-        raise self.document.error(place, f'"{name}" is not one Capsule. Write NAME@ENVIRONMENT.')
+        raise self.document.error(
+            place, f'No one Capsule here or in the file is "{name}". Write NAME@ENVIRONMENT.'
+        )
 
     def producer_id(self, entry: CapsuleEntry, number: int) -> str | None:
         """None while it is not installed."""

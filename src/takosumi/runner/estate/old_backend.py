@@ -42,6 +42,7 @@ def _reads(state: State, module: str) -> set[str]:
         if (resource.mode, resource.type) == ("data", "terraform_remote_state"):
             given = codec.loads(bytes(instance.attributes))
             config = (given.get("config") or {}).get("value") or {}
+            config = {"conn_str": os.environ.get("PG_CONN_STR")} | config
             found.add(places.place(given.get("backend"), config, given.get("workspace"), module))
     return set(filter(None, found))
 

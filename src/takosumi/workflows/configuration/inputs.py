@@ -81,7 +81,8 @@ def _secret(
         )
     text = values[reference.key]
     try:
-        return read_expression(text, s.evaluate) if is_expression(text, variable) else text
+        is_read = reference.is_json or is_expression(text, variable)
+        return read_expression(text, s.evaluate) if is_read else text
     except ValueError:
         message = f'The secret variable "{variable.name}" must be a value in JSON or HCL.'
         raise Invalid(message) from None
