@@ -84,7 +84,12 @@ class World:
             "passkeyId": "none",
             "identityId": "none",
         }
-        self.query = home | {"generation": 1, "path": "a.json"}
+        self.query = home | {
+            "generation": 1,
+            "path": "a.json",
+            "address": "terraform_data.it",
+            "base": run.sourceSnapshotId,
+        }
         change = api.change_body(capsule)
         self.bodies = {
             "create_workspace": {"handle": "never-made"},

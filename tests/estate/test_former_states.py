@@ -153,9 +153,37 @@ def test_a_stack_that_moves_first_reads_the_old_place_until_its_producer_follows
     api.apply(api.plan(app))
     assert api.outputs(app) == {"it": "one"}
 
+    cli("auto-update", "app")
     cli("release", net.name, "--yes", "--output", tmp_path / "taken")
+    assert api.capsule(app.id).autoUpdatePaused and api.outputs(app) == {"it": "one"}
     api.apply(api.plan(app))
     assert api.outputs(app) == {"it": "old"} and not edges(api, app)
+
+
+def test_a_read_is_noted_whatever_its_backend_and_pg_may_leave_out_its_database(api, repository):
+    db, _ = moved(
+        api, repository, "pg://db.example.test:5432/x/terraform_remote_state.states/default"
+    )
+    text = reading("db", "pg", {}) + echo("data.terraform_remote_state.db.outputs.it")
+    app = api.deploy(repository(text))
+    assert api.outputs(app) == {"it": "one"} and edges(api, app) == {db.id}
+
+    other = api.try_install(
+        repository(reading("net", "http", {"address": f"{api.url}/none"})), name="b"
+    )
+    assert "Planning again" in api.log(api.run(other.planRunId))
+
+
+def test_a_default_in_place_of_a_withheld_output_is_named_and_masked(api, repository):
+    app = api.deploy(code := repository(echo('"this-is-a-secret"')))
+    moved(api, repository, "s3://b/db", echo() + SECRET)
+    text = reading("db", "s3", {"bucket": "b", "key": "db"}, defaults='{ password = "none" }')
+    code.commit({"main.tf": text + echo("data.terraform_remote_state.db.outputs.password")})
+
+    run = api.plan(app)
+
+    assert "this-is-a-secret" not in str(api.diff(run))
+    assert "--sensitive" in str(api.get(f"/runs/{run.id}/logs").diagnostics)
 
 
 def test_a_stack_that_reads_its_own_state_does_not_chase_itself(

@@ -35,7 +35,7 @@ def test_attempts_keep_their_pause_and_come_to_an_end_and_old_entries_are_pruned
     with inside.database.write() as db:
         of_a_pull_request = runs.create(
             db,
-            "pull_request_plan",
+            "trial",
             api.workspace.id,
             runs.SYSTEM,
             PlanOptions(runner_id="r"),

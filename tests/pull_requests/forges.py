@@ -14,7 +14,7 @@ from tests.support.api import parse, unique
 from tests.support.programs import eventually
 
 TOKEN = "marker-forge-token"
-USERS = {"bot": 1, "writer": 2, "reader": 3, "stranger": 4}
+USERS = {"bot": 1, "writer": 2, "reader": 3, "stranger": 4, "renovate": 5}
 
 
 class Forge:
@@ -91,8 +91,8 @@ class Forge:
         where = {"apiUrl": self.url, "repository": self.repository}
         return {"forge": self.kind, "connectionId": made.id} | where
 
-    def turn_on(self, api, source_id):
-        body = self.connect(api, source_id)
+    def turn_on(self, api, source_id, **more):
+        body = self.connect(api, source_id) | more
         return api.call("PUT", f"/sources/{source_id}/pull-request-settings", body).settings
 
     def commit(self, number, files, **facts):
@@ -110,6 +110,16 @@ class Forge:
         action = "push" if number in self.pulls else "open"
         self.commit(number, files, **facts)
         return self.deliver(self.event(number, action, by or self.pulls[number]["author"]))
+
+    def merge(self, number):
+        """Squashed, so the base branch gets a commit that nobody has planned."""
+        self.code.git("merge", "-q", "--squash", self.pulls[number]["sha"])
+        self.pulls[number]["merged"] = self.code.commit()
+        self.close(number)
+        return self.pulls[number]["merged"]
+
+    def say(self, number, text, by):
+        self.deliver(self.note(number, text, by))
 
     def close(self, number):
         self.pulls[number]["open"] = False
@@ -157,6 +167,7 @@ class GitHub(Forge):
         return {
             "GET /user": lambda: (200, self.user("bot")),
             "GET ~": lambda: (200, self.repo()),
+            "GET /repositories/10": lambda: (200, self.repo()),
             r"GET ~/pulls/(\d+)": lambda n: (200, self.pull(int(n))),
             r"GET ~/collaborators/(\w+)/permission": self.permission,
             r"POST ~/statuses/(\w+)": self.set_status,
@@ -202,6 +213,17 @@ class GitHub(Forge):
             "user": self.user(pull["author"]),
             "head": {"ref": "change", "sha": pull["sha"], "repo": self.repo(pull["fork"])},
             "base": {"ref": pull["base"], "repo": self.repo()},
+            "merged": "merged" in pull,
+            "merge_commit_sha": pull.get("merged", "f" * 40),  # of a test merge, until then
+        }
+
+    def note(self, number, text, by):
+        return {
+            "action": "created",
+            "issue": {"number": number, "pull_request": {"url": "x"}},
+            "comment": {"id": 1, "body": text, "user": self.user(by)},
+            "repository": self.repo(),
+            "sender": self.user(by),
         }
 
     def event(self, number, action, by):
@@ -215,10 +237,13 @@ class GitHub(Forge):
         } | ({"after": self.pulls[number]["sha"]} if action == "push" else {})
 
     def sealed(self, text, id, secret):
+        kinds = {"comment": "issue_comment", "merge_group": "merge_group"}
         content = urlencode({"payload": text}).encode()
         return content, {
             "Content-Type": "application/x-www-form-urlencoded",
-            "X-GitHub-Event": "pull_request",
+            "X-GitHub-Event": next(
+                (v for k, v in kinds.items() if k in json.loads(text)), "pull_request"
+            ),
             "X-GitHub-Delivery": id,
             "X-Hub-Signature-256": "sha256="
             + hmac.digest(secret.encode(), content, "sha256").hex(),
@@ -234,6 +259,8 @@ class GitLab(Forge):
         return {
             "GET /user": lambda: (200, self.user("bot")),
             "GET ~": lambda: (200, self.project()),
+            "GET /projects/10": lambda: (200, self.project()),
+            r"GET ~/repository/commits/(\w+)": self.read_commit,
             r"GET ~/merge_requests/(\d+)": lambda n: (200, self.merge_request(int(n))),
             r"GET ~/members/all/(\d+)": self.member,
             r"POST ~/statuses/(\w+)": self.set_status,
@@ -265,20 +292,33 @@ class GitLab(Forge):
                 return 200, self.user(name) | {"access_level": level}
         return 404, {"message": "404 Not found"}
 
-    def set_status(self, sha, state, name, ref, description, target_url):
+    def set_status(self, sha, state, name, ref, description, target_url, pipeline_id=None):
         assert state in ("pending", "running", "success", "failed", "canceled")
         was = self.status(sha).get("state")
         if (was, state) in {("pending",) * 2, ("running",) * 2, ("running", "pending")}:
             return 400, {"message": f"Cannot transition status via :enqueue from :{was}"}
         made = {"state": state, "name": name, "description": description, "url": target_url}
-        self.statuses.append(made | {"sha": sha, "ref": ref})
+        self.statuses.append(made | {"sha": sha, "ref": ref, "pipeline": pipeline_id})
         return 201, made
+
+    def read_commit(self, sha):
+        return 200, {
+            "id": sha,
+            "parent_ids": self.code.git("log", "-1", "--format=%P", sha).split(),
+        }
+
+    def note(self, number, text, by):
+        about = {"note": text, "noteable_type": "MergeRequest", "action": "create"}
+        event = {"object_kind": "note", "user": self.user(by), "project": self.project()}
+        return event | {"object_attributes": about, "merge_request": {"iid": number}}
 
     def merge_request(self, number):
         pull = self.pulls[number]
         return {
             "iid": number,
-            "state": "opened" if pull["open"] else "merged",
+            "state": "opened" if pull["open"] else "merged" if "merged" in pull else "closed",
+            "squash_commit_sha": pull.get("merged"),
+            "head_pipeline": pull.get("pipeline"),
             "title": pull["title"],
             "web_url": f"https://forge.example.test/team/ops/infra/-/merge_requests/{number}",
             "author": self.user(pull["author"]),
@@ -303,5 +343,8 @@ class GitLab(Forge):
         }
 
     def sealed(self, text, id, secret):
-        event = {"X-Gitlab-Event": "Merge Request Hook", "Content-Type": "application/json"}
+        name = (
+            "Note Hook" if json.loads(text).get("object_kind") == "note" else "Merge Request Hook"
+        )
+        event = {"X-Gitlab-Event": name, "Content-Type": "application/json"}
         return text, event | {"X-Gitlab-Token": secret, "Idempotency-Key": id}

@@ -45,13 +45,13 @@ def test_it_plans_the_capsules_that_it_touches_and_nothing_can_deploy_its_code(
 
     run, (comment,) = api.run(plan.run.id), forge.ours(2)
     assert (run.capsuleId, run.type, run.pullRequest) == (shop.id, "plan", {"id": id, "number": 2})
-    assert "**Destroys** `module.db.terraform_data.old`" in comment and "newer commits" in comment
+    assert "**Destroys** `module.db.terraform_data.old`" in comment and "merged with" in comment
     assert "`mind`: `Tell @everyone`" in comment and f"({api.url}/runs/{run.id})" in comment
     assert "marker-sensitive" not in comment + str(forge.statuses)
 
-    assert not {"applyExpected", "compatibilityReportId", "review"} & run.keys()
-    for verb in ("approve", "apply"):
-        assert api.refused(409, "POST", f"/runs/{run.id}/{verb}").details.reason == "not_a_plan"
+    assert not {"applyExpected", "compatibilityReportId"} & run.keys()
+    api.post(f"/runs/{run.id}/approve")
+    assert api.refused(409, "POST", f"/runs/{run.id}/apply").details.reason == "not_a_plan"
     cli("apply", run.id, "--yes", "--approve", code=1)
     assert "for pull request 2" in cli("status", run.id).out
     theirs = {"sourceSnapshotId": run.sourceSnapshotId}

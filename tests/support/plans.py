@@ -1,6 +1,6 @@
 """Plans in the form of `tofu show -json`, for tests that need no OpenTofu."""
 
-from takosumi.cli import diff
+from takosumi.runner.diff import listing
 from takosumi.runner.diff.plans import build_diff
 from takosumi.runner.masking import Masker
 from takosumi.runner.tofu.plan import read_plan
@@ -20,4 +20,4 @@ def diff_of(*resources, masker=None, **rest):
 
 def printed(plan):
     """As the CLI prints it, without the padding."""
-    return [" ".join(line.plain.split()) for line in diff.lines(plan) if line.plain]
+    return [" ".join(line.plain.split()) for line in listing.lines(plan) if line.plain]

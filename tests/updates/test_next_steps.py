@@ -92,7 +92,7 @@ def test_the_pages_offer_the_way_back_the_way_on_and_the_fix(owner, repository, 
     code.commit({"main.tf": BROKEN})
     owner.sync(capsule.sourceId)
     page.goto(f"/capsules/{capsule.id}")
-    says(page, "A rollback has paused auto-update")
+    says(page, "has paused auto-update")
     press(page, "Resume auto-update")
 
     failed = eventually(lambda: (run := owner.runs(capsule)[0]).status == "failed" and run)

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from takosumi.cli import proposal, review, terminal, values
+from takosumi.cli import proposal, review, terminal, trial, values
 from takosumi.cli.change import Change, reconfigure, start_plan
 from takosumi.cli.configuration import (
     Choices,
@@ -26,6 +26,7 @@ from takosumi.client import ApiError
 from takosumi.schemas.capsules import CapsulePatch, DestroyRequest, PlanRequest
 from takosumi.schemas.changes import DiscardRequest, Expected
 from takosumi.schemas.installs import InstallOptions
+from takosumi.schemas.trials import TrialRequest
 
 app = typer.Typer()
 Target = Annotated[list[str] | None, typer.Option(metavar="ADDRESS", help="Only this resource.")]
@@ -40,6 +41,19 @@ Reason = Annotated[str | None, typer.Option(help="For the audit trail.")]
 def plan(
     session: Session,
     capsule: CapsuleName,
+    folder: Annotated[
+        Path | None,
+        typer.Argument(metavar="[DIR]", help="With --local: a clone. Default: this one."),
+    ] = None,
+    local: Annotated[
+        bool, typer.Option("--local", help="Try the files in a clone, committed or not.")
+    ] = False,
+    is_trial: Annotated[
+        bool, typer.Option("--trial", help="Only try: it saves nothing, and cannot be applied.")
+    ] = False,
+    generate_config_out: Annotated[
+        Path | None, typer.Option(help="Try, and write the configuration of import blocks here.")
+    ] = None,
     ref: Annotated[
         str | None,
         typer.Option(help="Another branch, tag or commit. Once applied, it is followed."),
@@ -77,6 +91,25 @@ def plan(
     sync: Annotated[bool, typer.Option(help="Fetch the newest commit first.")] = True,
 ) -> None:
     """Plan the newest commit and show what would change. Nothing is applied."""
+    if (folder and not local) or (local and ref):
+        raise Stop("A folder goes with --local, and --local goes with no --ref.", Exit.USAGE)
+    if local or is_trial or generate_config_out:
+        saved = [module, secret_var, unset, connection, settings, endpoint, manifest, opentofu]
+        if any([*saved, approve_build, readopt, refresh_only, outputs_only, deployed]):
+            takes = "--ref, --var, --var-file, --target, --replace, --upgrade and --no-sync"
+            raise Stop(f"A trial changes no configuration. It takes only {takes}.", Exit.USAGE)
+        asked = TrialRequest(
+            variables=values.read_var_files(var_file),
+            variable_texts=values.pairs("--var", var),
+            target=target,
+            replace=replace,
+            upgrade_providers=upgrade,
+            generate_config=generate_config_out is not None,
+        )
+        here, found = (folder or Path()) if local else None, session.capsule(capsule)
+        return trial.plan(
+            session, found, asked, folder=here, ref=ref, sync=sync, generated=generate_config_out
+        )
     request = PlanRequest(
         operation="refresh" if refresh_only else "output" if outputs_only else "plan",
         target=target,
@@ -91,7 +124,7 @@ def plan(
     )
     change = Change(choices, unset or [], options, read_extras(settings), approve_build, readopt)
     found = session.capsule(capsule)
-    review.end_unapplied(
+    return review.end_unapplied(
         session, start_plan(session, found, request, sync=sync, ref=ref, change=change)
     )
 
@@ -182,6 +215,8 @@ def approve(session: Session, run: RunName, reason: Reason = None) -> None:
     then = (
         review.missing_approvals(approved) if waits else f"To apply it: takosumi apply {found.id}"
     )
+    if approved.pull_request:
+        then = "It counts after the merge, if the plan is then the same."
     session.show({"run": approved}, f"Approved. {then}")
 
 

@@ -23,6 +23,8 @@ def revision(capsule: Capsule) -> str | None:
 def run_type(run: Run) -> str:
     if run.pull_request:
         return f"plan for pull request {run.pull_request.number}"
+    if run.trial:
+        return "trial"
     return "state edit" if run.type == "restore" else run.type
 
 

@@ -6,13 +6,13 @@ from typing import Annotated
 
 import typer
 
-from takosumi.cli import review, terminal
+from takosumi.cli import review, terminal, trial
 from takosumi.cli.configuration import read_document
 from takosumi.cli.session import RunName, Session, Yes, command, pick
 from takosumi.cli.terminal import Exit, Stop
 from takosumi.schemas.drift import DriftRule, ScheduledCheck
 from takosumi.schemas.policy import Policy
-from takosumi.schemas.rules import ApprovalRule, Effect, PolicyRule
+from takosumi.schemas.rules import ApprovalRule, Check, CheckRules, Effect, PolicyRule
 from takosumi.schemas.workspaces import WorkspacePatch
 
 app = typer.Typer(help="Limit what a Workspace may deploy, and who decides.", no_args_is_help=True)
@@ -46,8 +46,9 @@ def _parts(policy: Policy) -> list[str]:
     keys = [
         field.alias or name for name, field in Policy.model_fields.items() if getattr(policy, name)
     ]
-    return [key for key in keys if key != "rules"] + [
-        f"the rule {r.name}" for r in policy.rules or []
+    return [key for key in keys if key not in ("rules", "checks")] + [
+        *(f"the rule {r.name}" for r in policy.rules or []),
+        *(f"the check {c.name}" for c in policy.checks or []),
     ]
 
 
@@ -156,15 +157,55 @@ def add(
 
 
 @command(app)
+def check(
+    session: Session,
+    name: Annotated[str, typer.Argument(help="conftest, tflint, or a name for your command.")],
+    argv: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="[-- COMMAND...]", help="It may hold {plan} and {rules}."),
+    ] = None,
+    program: Annotated[str | None, typer.Option(help="conftest or tflint. Default: NAME.")] = None,
+    effect: Annotated[Effect, typer.Option(help="If it objects.")] = "deny",
+    environment: Environments = None,
+    rules: Annotated[
+        str | None, typer.Option(metavar="SOURCE", help="Where its rules are.")
+    ] = None,
+    rules_ref: Annotated[str | None, typer.Option(help="Default: that Source's ref.")] = None,
+    rules_path: Annotated[str, typer.Option(help="Their folder in that Source.")] = ".",
+) -> None:
+    """Have a program judge every plan. Its rules are taken as they are now: repeat it to update."""
+    if not rules and (rules_ref or rules_path != "."):
+        raise Stop("--rules-ref and --rules-path go with --rules SOURCE.", Exit.USAGE)
+    new = Check(
+        name=name,
+        effect=effect,
+        environments=environment,
+        program=program or (None if argv else name),
+        command=argv,
+    )
+    if rules:
+        snapshot_id = trial.fetch(session, session.source(rules).id, rules_ref)
+        new.rules = CheckRules(source_snapshot_id=snapshot_id, path=rules_path)
+    policy = _current(session)
+    policy.checks = [*(other for other in policy.checks or [] if other.name != name), new]
+    _save(session, policy, f"The check {name} now holds, with the effect {effect}.")
+
+
+@command(app)
 def remove(
     session: Session, name: Annotated[str, typer.Argument(help="From `policy show`.")]
 ) -> None:
-    """Take a rule out of the policy."""
+    """Take a rule or a check out of the policy."""
     policy = _current(session)
+    if len(kept := [it for it in policy.checks or [] if it.name != name]) < len(
+        policy.checks or []
+    ):
+        policy.checks = kept or None
+        return _save(session, policy, f"The check {name} is removed.")
     found = [rule for rule in policy.rules or [] if rule.name == name]
     rule = pick("rule", name, found, str, "`takosumi policy show` lists them.")
     policy.rules = [other for other in policy.rules or [] if other != rule]
-    _save(session, policy, f"The rule {name} is removed.")
+    return _save(session, policy, f"The rule {name} is removed.")
 
 
 @command(app)

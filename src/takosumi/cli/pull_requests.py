@@ -9,7 +9,7 @@ from takosumi.cli.lists import changes
 from takosumi.cli.session import Session, command, pick
 from takosumi.cli.sources import Name
 from takosumi.cli.terminal import Exit, Stop
-from takosumi.schemas.pull_requests import HOLDS, ForgeKind, PullRequest, PullRequestSetup
+from takosumi.schemas.pull_requests import HOLDS, OUTCOMES, ForgeKind, PullRequest, PullRequestSetup
 
 app = typer.Typer(help="Plan pull requests.", no_args_is_help=True)
 Number = Annotated[int, typer.Argument(min=1, help="Its number on the forge.")]
@@ -31,6 +31,12 @@ def enable(
     connection: Annotated[str, typer.Option(help="A Git token that may comment.")],
     api_url: Annotated[str | None, typer.Option(help="If it is not the usual one.")] = None,
     repository: Annotated[str | None, typer.Option(help="If it is not the URL's path.")] = None,
+    details: Annotated[
+        bool, typer.Option("--details", help="Show masked diffs and errors to all who read it.")
+    ] = False,
+    trust_bot: Annotated[
+        list[str] | None, typer.Option(metavar="LOGIN", help="Plan its commits without a go-ahead.")
+    ] = None,
 ) -> None:
     """Plan a Source's pull requests from now on."""
     source = session.source(name)
@@ -39,6 +45,8 @@ def enable(
         connection_id=session.connection(connection, source.workspace_id).id,
         api_url=api_url,
         repository=repository,
+        details=details,
+        trusted_bots=trust_bot or [],
     )
     made = session.api.turn_on_pull_request_plans(source.id, setup)
     session.show(
@@ -92,6 +100,9 @@ def show(session: Session, name: Name, number: Number) -> None:
         "Status": terminal.status(pull.status),
         "Base": pull.base_ref,
         "Commit": pull.head_commit,
+        "Merged as": pull.merge_commit,
+        "Conflicts": ", ".join(pull.conflicts),
+        "Not valid": "\n".join(map(str, pull.scan_errors)),
         "Error": pull.error,
         "Forge": pull.forge_error,
     }
@@ -107,11 +118,21 @@ def show(session: Session, name: Name, number: Number) -> None:
                 f"{p.name}@{p.run.environment}",
                 terminal.status(p.run.status),
                 changes(p.run),
+                p.run.review and f"{p.run.review.given} of {p.run.review.required}",
                 p.run.id,
             )
             for p in pull.plans
         )
-        terminal.print_table(["CAPSULE", "STATUS", "CHANGES", "RUN"], rows)
+        terminal.print_table(["CAPSULE", "STATUS", "CHANGES", "APPROVALS", "RUN"], rows)
+    for p in (p for p in pull.plans if p.unknown_inputs):
+        names = ", ".join(p.unknown_inputs)
+        terminal.say(f"More may change in {p.name}. Known only after apply: {names}", "yellow")
+    if pull.applies:
+        after = (
+            (f"{it.name}@{it.environment}", OUTCOMES.get(it.outcome), it.run and it.run.id)
+            for it in pull.applies
+        )
+        terminal.print_table(["CAPSULE", "AFTER THE MERGE", "RUN"], after)
     return None
 
 

@@ -8,14 +8,15 @@ from typing import NoReturn
 from rich.status import Status
 from rich.text import Text
 
-from takosumi.cli import diff, terminal
+from takosumi.cli import terminal
 from takosumi.cli.session import Session
 from takosumi.cli.terminal import Exit, Stop, err, out, say, text
 from takosumi.client import ApiError
 from takosumi.client.transport import patiently
+from takosumi.runner.diff import listing
 from takosumi.schemas import codec
 from takosumi.schemas.rules import Finding
-from takosumi.schemas.runs import LogLine, Run
+from takosumi.schemas.runs import EarlierReview, LogLine, Run
 from takosumi.schemas.state import Output
 
 LEVEL_STYLES = {"info": "", "warning": "yellow", "error": "red"}
@@ -122,7 +123,7 @@ def show_plan(session: Session, run: Run) -> None:
         age = terminal.ago(run.created_at)
         when = "" if age == "just now" else f"  planned {age}"
         out.print(heading + text(f"  {revision}  {run.id}{when}\n", "dim"))
-        for line in diff.lines(session.api.plan_diff(run.id)):
+        for line in listing.lines(session.api.plan_diff(run.id)):
             out.print(line)
         if run.previous_ref and not run.applied_by:
             change = f'from "{run.previous_ref}" to "{run.ref}"'
@@ -141,8 +142,21 @@ def show_plan(session: Session, run: Run) -> None:
             access = ", with the providers' credentials" if action.use_provider_credentials else ""
             out.print(text(f"{when} it runs{access}: {shlex.join(action.command)}", "yellow"))
         print_findings(run.policy_findings or [])
+        if earlier := run.earlier_review:
+            out.print(text(_about_earlier(earlier), "yellow" if earlier.differences else ""))
         if run.pull_request:
             say(f"It is for pull request {run.pull_request.number}, and can never be applied.")
+        elif run.trial:
+            say("This is a trial, and can never be applied.")
+
+
+def _about_earlier(earlier: EarlierReview) -> str:
+    approved = (
+        f"the plan approved for pull request {earlier.pull_request.number} ({earlier.run_id})"
+    )
+    if earlier.differences:
+        return f"It differs from {approved} in: {', '.join(earlier.differences)}."
+    return f"It is the same as {approved}."
 
 
 def print_findings(findings: list[Finding]) -> None:
@@ -179,7 +193,7 @@ def end_unapplied(session: Session, run: Run) -> None:
     """End with a plan that is not applied."""
     if session.as_json:
         terminal.print_json({"run": run, "plan": session.api.plan_diff(run.id)})
-    if run.type != "drift_check" and run.has_changes:
+    if run.type != "drift_check" and not run.trial and run.has_changes:
         say(f"Nothing is applied yet. To apply this plan: takosumi apply {run.id}", "dim")
 
 

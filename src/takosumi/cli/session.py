@@ -95,9 +95,9 @@ class Session:
         return sorted({c.name for w in self.workspaces for c in self.api.capsules(w.id)})
 
     def latest_run(self, capsule: Capsule, wanted: Callable[[Run], bool]) -> Run | None:
-        """A Capsule's name never stands for a pull request's plan."""
+        """A Capsule's name never stands for a trial."""
         runs = self.api.runs(capsule.workspace_id, capsule_id=capsule.id)
-        found = next((run for run in runs if not run.pull_request and wanted(run)), None)
+        found = next((run for run in runs if not run.trial and wanted(run)), None)
         return self.api.run(found.id) if found else None
 
     def run(self, name: str, prefer: Callable[[Run], bool] | None = None) -> Run:

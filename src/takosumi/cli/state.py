@@ -10,6 +10,7 @@ import typer
 from takosumi.cli import review, terminal
 from takosumi.cli.session import CapsuleName, Session, Yes, command
 from takosumi.cli.terminal import Exit, Stop, ago
+from takosumi.runner.diff import listing
 from takosumi.schemas.capsules import Capsule
 from takosumi.schemas.runs import Run
 from takosumi.schemas.state import StateEdit, StateMove, StateVersion
@@ -43,6 +44,21 @@ def list_resources(session: Session, capsule: CapsuleName) -> None:
     if session.as_json:
         return terminal.print_json(resources)
     return terminal.print_table([], ([item.address] for item in resources), "The state is empty.")
+
+
+@command(app)
+def show(
+    session: Session,
+    capsule: CapsuleName,
+    address: Annotated[str, typer.Argument(help="From `state list`.")],
+) -> None:
+    """Print one resource, with its secrets masked as in a plan."""
+    found = session.api.resource(session.capsule(capsule).id, address)
+    if session.as_json:
+        return terminal.print_json(found)
+    for line in [terminal.text(found.address, "bold"), *listing.value_lines(found.attributes)]:
+        terminal.out.print(line)
+    return None
 
 
 @command(app)

@@ -15,12 +15,12 @@ from rich.prompt import Prompt
 from rich.table import Table
 from rich.text import Text
 
+from takosumi.base.plain_text import text as text
 from takosumi.schemas import codec
 
 out = Console(highlight=False, markup=False, emoji=False, soft_wrap=True)
 err = Console(highlight=False, markup=False, emoji=False, soft_wrap=True, stderr=True)
 
-_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 _ADVICE = re.compile(r"(?:^|(?<=`)|(?<=: ))takosumi(?= [a-z])")
 _COLOURS = {
     "green": ("active", "succeeded", "verified", "applied", "delivered", "ok"),
@@ -47,11 +47,6 @@ class Stop(Exception):
         super().__init__(message)
         self.code = code
         self.reported = reported  # --json has already printed a result that shows it
-
-
-def text(content: object, style: str = "") -> Text:
-    """Repositories write much of what is shown, so none of it may steer the terminal."""
-    return Text(_CONTROL.sub(lambda match: ascii(match[0])[1:-1], str(content)), style)
 
 
 def program() -> str:

@@ -9,6 +9,7 @@ from takosumi.client.pull_requests import PullRequestRoutes
 from takosumi.client.runs import RunRoutes
 from takosumi.client.sources import SourceRoutes
 from takosumi.client.state import StateRoutes
+from takosumi.client.trials import TrialRoutes
 from takosumi.client.workspaces import WorkspaceRoutes
 from takosumi.schemas.discovery import Capabilities, Discovery
 
@@ -22,6 +23,7 @@ class Client(
     CapsuleRoutes,
     ChangeRoutes,
     RunRoutes,
+    TrialRoutes,
     StateRoutes,
     GraphRoutes,
     InterfaceRoutes,

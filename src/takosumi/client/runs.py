@@ -28,6 +28,11 @@ class RunRoutes(Transport):
     def plan_diff(self, run_id: str) -> PlanDiff:
         return self._call(PlanDiffEnvelope, "GET", path("/runs/{}/plan", run_id)).plan
 
+    def plan_json(self, run_id: str) -> bytes:
+        """`tofu show -json`, without sensitive values."""
+        with self._open("GET", path("/runs/{}/plan", run_id), format="opentofu") as response:
+            return response.read()
+
     def logs(self, run_id: str, *, cursor: str | None = None) -> r.Logs:
         """One page of lines, with the diagnostics and the audit events."""
         return self._call(r.Logs, "GET", path("/runs/{}/logs", run_id), cursor=cursor)

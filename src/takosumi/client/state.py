@@ -4,6 +4,7 @@ from typing import IO
 from takosumi.client.transport import Transport, path
 from takosumi.schemas import state as s
 from takosumi.schemas.common import Wire
+from takosumi.schemas.diff import ResourceEnvelope, ShownResource
 from takosumi.schemas.runs import Run
 
 
@@ -25,6 +26,10 @@ class StateRoutes(Transport):
     def inventory(self, capsule_id: str) -> s.Inventory | None:
         route = path("/capsules/{}/current-resource-inventory", capsule_id)
         return self._call(s.InventoryEnvelope, "GET", route).inventory
+
+    def resource(self, capsule_id: str, address: str) -> ShownResource:
+        route = path("/capsules/{}/resource", capsule_id)
+        return self._call(ResourceEnvelope, "GET", route, address=address).resource
 
     def state_versions(self, capsule_id: str) -> Iterator[s.StateVersion]:
         for page in self._pages(

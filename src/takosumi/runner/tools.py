@@ -201,9 +201,18 @@ def find_pasta(configured: Path | None, *, fetch: bool = True) -> Path:
 def require_git() -> None:
     if not shutil.which("git"):
         raise SetupError("git is not on PATH. Install it (https://git-scm.com) and try again.")
-    said = subprocess.run(["git", "--version"], capture_output=True, text=True).stdout.strip()
-    if said and version_numbers(said) < _OLDEST_GIT:
+    if (said := _git_version()) and version_numbers(said) < _OLDEST_GIT:
         raise SetupError(f"This is {said}. Install git 2.31 or later (https://git-scm.com).")
+
+
+def _git_version() -> str:
+    return subprocess.run(["git", "--version"], capture_output=True, text=True).stdout.strip()
+
+
+def merging_git() -> str:
+    """One that can merge without a checkout, which came with 2.38."""
+    is_able = version_numbers(_git_version()) >= (2, 38)
+    return "git" if is_able else str(install("git=2") / "bin/git")
 
 
 def network_env() -> dict[str, str]:

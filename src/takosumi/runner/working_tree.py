@@ -3,7 +3,7 @@
 import os
 import shutil
 import subprocess
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from takosumi.base.errors import Failure
@@ -39,6 +39,10 @@ def names(top: Path) -> Iterator[str]:
             yield Path(folder, name).relative_to(top).as_posix()
 
 
+def is_clone(folder: Path) -> bool:
+    return _git(folder, "rev-parse", "--show-toplevel") is not None
+
+
 def tracked(top: Path) -> set[str]:
     return {*(_git(top, "ls-files", "-z") or "").split("\0")} - {""}
 
@@ -55,12 +59,11 @@ def _manifest(root: Path, tree: Tree) -> ParsedManifest:
         return read_manifest(stream.read(LARGEST + 1))
 
 
-def copy_tree(top: Path, target: Path, limits: Limits) -> Tree:
-    """A copy, so that files that Git ignores cannot change what the scan finds."""
-    tree, size = Tree(root=".", modules={}, links={}, obstacles={}), 0
-    target.mkdir()
-    for count, name in enumerate(names(top), 1):
-        path, copy = top / name, target / name
+def present(top: Path, listed: Iterable[str], limits: Limits) -> Iterator[str]:
+    """Those that a commit would hold. A folder among them is a submodule."""
+    size = 0
+    for count, name in enumerate(listed, 1):
+        path = top / name
         if ".terraform" in name.split("/") or path.parent.resolve() != path.parent:
             continue
         if not (path.is_symlink() or path.is_file() or path.is_dir()):
@@ -69,7 +72,18 @@ def copy_tree(top: Path, target: Path, limits: Limits) -> Tree:
         if size > limits.snapshot_size or count > limits.snapshot_files:
             most = f"{limits.snapshot_size.human_readable()} or {limits.snapshot_files} files"
             advice = "Name a repository's folder, and have Git ignore what is not to be committed."
-            raise Failure.of("too_large", f"{top} holds more than {most}.", advice)
+            raise Failure.of("too_large", f"The working tree holds more than {most}.", advice)
+        yield name
+
+
+def copy_tree(
+    top: Path, target: Path, limits: Limits, listed: Iterable[str] | None = None, root: str = "."
+) -> Tree:
+    """A copy, so that files that Git ignores cannot change what the scan finds."""
+    tree = Tree(root=root, modules={}, links={}, obstacles={})
+    target.mkdir(parents=True)
+    for name in present(top, names(top) if listed is None else listed, limits):
+        path, copy = top / name, target / name
         copy.parent.mkdir(parents=True, exist_ok=True)
         if path.is_symlink():
             tree.links[name] = os.readlink(path)  # noqa: PTH115
@@ -77,7 +91,7 @@ def copy_tree(top: Path, target: Path, limits: Limits) -> Tree:
         elif path.is_dir():
             tree.obstacles[name] = "submodule"
             copy.mkdir(exist_ok=True)
-        elif is_lfs_pointer(shutil.copyfile(path, copy)):
+        elif is_lfs_pointer(Path(shutil.copy(path, copy))):
             tree.obstacles[name] = "lfs_pointer"
     tree.manifest = _manifest(target, tree)
     index(tree, target)

@@ -97,3 +97,15 @@ class PlanDiffEnvelope(Wire):
     run_id: str
     plan_digest: str
     plan: PlanDiff
+
+
+class ShownResource(Wire):
+    """A resource of the state, masked as a diff would be. Each attribute is `unchanged`."""
+
+    address: str
+    type: str
+    attributes: list[ValueChange]
+
+
+class ResourceEnvelope(Wire):
+    resource: ShownResource

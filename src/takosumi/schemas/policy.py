@@ -9,7 +9,7 @@ from takosumi.schemas.common import Closed, Count, Flag, Name
 from takosumi.schemas.drift import DriftRule
 from takosumi.schemas.interfaces import Permission
 from takosumi.schemas.modules import ProviderSource
-from takosumi.schemas.rules import ApprovalRule, PolicyRule, PolicyRules
+from takosumi.schemas.rules import ApprovalRule, Check, Checks, PolicyRule, PolicyRules
 
 _Names = Annotated[list[Name], Field(max_length=2000)]
 _Providers = Annotated[list[ProviderSource | Literal["*"]], Field(max_length=500)]
@@ -79,6 +79,7 @@ class Policy(Closed):
     quota: Quota | None = None
     approval_rules: Annotated[list[ApprovalRule], Field(max_length=50)] | None = None
     rules: PolicyRules | None = None
+    checks: Checks | None = None
     drift_checks: Annotated[list[DriftRule], Field(max_length=50)] | None = None
 
     def approval_rules_for(self, environment: str) -> list[ApprovalRule]:
@@ -86,6 +87,9 @@ class Policy(Closed):
 
     def rules_for(self, environment: str) -> list[PolicyRule]:
         return [rule for rule in self.rules or [] if rule.covers(environment)]
+
+    def checks_for(self, environment: str) -> list[Check]:
+        return [check for check in self.checks or [] if check.covers(environment)]
 
     def drift_hours(self, environment: str) -> int | None:
         rules = [rule for rule in self.drift_checks or [] if rule.covers(environment)]

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from takosumi.schemas.common import Closed, Id, Page, Printable, Wire
+from takosumi.schemas.common import Closed, Diagnostic, Flag, Id, Name, Page, Printable, Wire
 from takosumi.schemas.runs import Run
 from takosumi.schemas.sources import GitRef
 
@@ -26,6 +26,44 @@ HOLDS: dict[str, str] = {
 }
 
 
+Outcome = Literal[
+    "applied",
+    "up_to_date",
+    "working",
+    "needs_approval",
+    "needs_apply",
+    "needs_plan",
+    "failed",
+    "ended",
+]
+OUTCOMES: dict[Outcome, str] = {
+    "applied": "Applied",
+    "up_to_date": "Nothing to apply",
+    "working": "In progress",
+    "needs_approval": "Waiting for approval",
+    "needs_apply": "Waiting for someone to apply it",
+    "needs_plan": "Not planned yet",
+    "failed": "Failed",
+    "ended": "The Capsule has ended",
+}
+
+
+class Pipeline(Wire):
+    """A merge request's own, on GitLab."""
+
+    id: int
+    ref: str
+    commit: str
+    is_reachable: bool  # a fork's is not
+
+
+class QueueEntry(Wire):
+    """The commit that GitHub's merge queue would merge."""
+
+    ref: GitRef
+    commit: Commit
+
+
 class PullRequestSetup(Closed):
     forge: ForgeKind = Field(description="Forgejo is `gitea`.")
     connection_id: Id = Field(description="A Git token that may comment and set statuses.")
@@ -34,6 +72,10 @@ class PullRequestSetup(Closed):
     )
     repository: Annotated[str, Field(max_length=512), Printable] | None = Field(
         None, description="Such as `team/infra`. Without it, the path of the Source's URL."
+    )
+    details: Flag = Field(False, description="Put the masked diff and errors in the comment.")
+    trusted_bots: Annotated[list[Name], Field(max_length=20)] = Field(
+        default_factory=list, description="Logins that count as having write access."
     )
 
 
@@ -44,6 +86,8 @@ class PullRequestSettings(Wire):
     repository: str
     account: str = Field(description="Whom the token belongs to.")
     status_name: str = Field(description="The name of the commit status.")
+    details: bool = False
+    trusted_bots: list[str] = Field(default_factory=list)
 
 
 class SettingsEnvelope(Wire):
@@ -57,6 +101,20 @@ class SettingsMade(Wire):
 class PlannedCapsule(Wire):
     name: str
     run: Run
+    on_planned_outputs: bool = Field(False, description="Of a producer in this pull request.")
+    unknown_inputs: list[str] = Field(
+        default_factory=list, description="Those Outputs that are known only after apply."
+    )
+
+
+class MergedCapsule(Wire):
+    """How the merged change stands with one Capsule."""
+
+    capsule_id: str
+    name: str
+    environment: str
+    outcome: Outcome
+    run: Run | None = None
 
 
 class PullRequest(Wire):
@@ -73,7 +131,15 @@ class PullRequest(Wire):
     hold: Hold | None = Field(None, description="Why this commit needs a go-ahead.")
     go_ahead_by: str | None = None
     is_behind: bool = Field(description="The base branch had commits that it lacks.")
+    base_commit: str | None = Field(None, description="What it was merged with for the plans.")
+    queue_commit: str | None = Field(None, description="The merge queue's, which is planned.")
+    conflicts: list[str] = Field(default_factory=list, description="The first 100 files.")
+    scan_errors: list[Diagnostic] = Field(
+        default_factory=list, description="In modules that no Capsule deploys."
+    )
     plans: list[PlannedCapsule]
+    merge_commit: str | None = None
+    applies: list[MergedCapsule] = Field(default_factory=list)
     error: str | None = Field(None, description="Why a Capsule could not be given a Run.")
     forge_error: str | None = Field(None, description="Why the last call to the forge failed.")
     retry_at: datetime | None = None

@@ -2,11 +2,11 @@
 
 import re
 from fnmatch import fnmatchcase
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
-from pydantic import AfterValidator, Field
+from pydantic import AfterValidator, Field, model_validator
 
-from takosumi.schemas.common import Closed, Flag, Name, Printable, Slug, Wire
+from takosumi.schemas.common import Closed, Flag, Id, Name, Printable, RelativePath, Slug, Wire
 
 Effect = Literal["deny", "require_approval", "warn"]
 PolicyStatus = Literal["pass", "warn", "deny"]
@@ -41,13 +41,38 @@ class PolicyRule(ByEnvironment):
     message: Annotated[str, Field(max_length=500), Printable]
 
 
-def _named_once(rules: list[PolicyRule]) -> list[PolicyRule]:
+class CheckRules(Closed):
+    source_snapshot_id: Id
+    path: RelativePath = Field(".", description="A folder of that snapshot.")
+
+
+class Check(ByEnvironment):
+    """A program that judges the checkout and the plan."""
+
+    name: Slug
+    effect: Effect
+    program: Slug | None = Field(None, description="One that comes with Takosumi.")
+    command: (
+        Annotated[list[Annotated[str, Field(max_length=4096)]], Field(min_length=1, max_length=64)]
+        | None
+    ) = Field(None, description="`{plan}`, `{rules}` and `{module}` stand for those paths.")
+    rules: CheckRules | None = None
+
+    @model_validator(mode="after")
+    def _runs_something(self) -> Self:
+        if not (self.program or self.command):
+            raise ValueError("must have a program or a command")
+        return self
+
+
+def _named_once(rules: list[PolicyRule] | list[Check]) -> list[PolicyRule] | list[Check]:
     if len({rule.name for rule in rules}) < len(rules):
         raise ValueError("must give each rule its own name")
     return rules
 
 
 PolicyRules = Annotated[list[PolicyRule], Field(max_length=100), AfterValidator(_named_once)]
+Checks = Annotated[list[Check], Field(max_length=20), AfterValidator(_named_once)]
 
 
 class Finding(Wire):
@@ -57,11 +82,19 @@ class Finding(Wire):
     addresses: list[str] | None = Field(None, description="The first 100 that offend.")
     more: int | None = Field(None, description="How many addresses are left out.")
     error: str | None = Field(None, description="Why it could not be evaluated. It then denies.")
+    check: Literal[True] | None = Field(None, description="`rule` names a check.")
+    path: str | None = Field(None, description="From the top of the repository.")
+    line: int | None = None
+
+    @property
+    def place(self) -> str | None:
+        return f"{self.path}:{self.line}" if self.path and self.line else self.path
 
     def __str__(self) -> str:
         shown, rest = (self.addresses or [])[:5], len((self.addresses or [])[5:]) + (self.more or 0)
         places = ", ".join([*shown, *([f"and {rest} more"] if rest else [])])
         text = f"It could not be evaluated: {self.error}" if self.error else self.message
+        places = places or self.place or ""
         return f"{self.rule}: {text}" + (f" ({places})" if places else "")
 
 

@@ -120,6 +120,7 @@ class Approval(Wire):
     account_id: str
     plan_digest: str
     reason: str | None = None
+    carried_from: str | None = Field(None, description="The pull request's Run that was approved.")
     created_at: datetime
 
 
@@ -136,6 +137,19 @@ class PullRequestRef(Wire):
     number: int
 
 
+class EarlierReview(Wire):
+    """A pull request's approved plan. Its approvals count here if nothing differs."""
+
+    run_id: str
+    pull_request: PullRequestRef
+    inputs: list[str] = Field(description="What it was made from that differs.")
+    changes: list[str] = Field(description="The first 100 addresses whose changes differ.")
+
+    @property
+    def differences(self) -> list[str]:
+        return [*self.inputs, *self.changes]
+
+
 class Run(Wire):
     id: str
     workspace_id: str
@@ -150,7 +164,8 @@ class Run(Wire):
     environment: str | None = None
     plan_run_id: str | None = None
     run_group_id: str | None = None
-    pull_request: PullRequestRef | None = Field(None, description="Then it is never applied.")
+    trial: Literal[True] | None = Field(None, description="Then it is never applied.")
+    pull_request: PullRequestRef | None = None
     source_id: str | None = None
     ref: str | None = None
     previous_ref: str | None = Field(
@@ -174,6 +189,7 @@ class Run(Wire):
     requires_approval: Literal[True] | None = None
     review: Review | None = None
     approvals: list[Approval] | None = None
+    earlier_review: EarlierReview | None = None
     apply_expected: ApplyExpected | None = None
     provider_resolutions: list[ProviderResolution] | None = None
     opentofu_version: str | None = None

@@ -96,6 +96,9 @@ class SyncRequest(Wire):
     expected_ref: GitRef | None = None
     capsule_id: Id | None = Field(None, description="Sync the ref and path that it follows.")
     ref: GitRef | None = Field(None, description="Sync this ref instead. No default changes.")
+    trial: Literal[True] | None = Field(
+        None, description="For a trial or a check's rules. No Capsule learns of the commit."
+    )
 
 
 class SourceSnapshot(Wire):

@@ -2,13 +2,16 @@
 
 import json
 from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from decimal import Decimal, InvalidOperation
+from pathlib import Path
 from typing import Any
 
 from fastapi import Request
 from fastapi.exceptions import RequestValidationError
 from pydantic import ByteSize, TypeAdapter, ValidationError
 
+from takosumi.base import files
 from takosumi.base.errors import Refusal, TooLarge, UnsupportedMediaType
 
 JSON_LIMIT = 1024 * 1024
@@ -27,6 +30,15 @@ async def chunks(request: Request, limit: int) -> AsyncIterator[bytes]:
         if size > limit:
             raise refusal
         yield chunk
+
+
+@asynccontextmanager
+async def spooled(request: Request, scratch: Path, limit: int) -> AsyncIterator[Path]:
+    with files.scratch(scratch) as folder:
+        with (folder / "upload").open("wb") as file:
+            async for chunk in chunks(request, limit):
+                file.write(chunk)
+        yield folder / "upload"
 
 
 def _number(text: str) -> Decimal:

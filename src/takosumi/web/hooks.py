@@ -32,7 +32,7 @@ _FORGES = [forge.webhook for forge in FORGES.values()]
 _SIGNATURES = [name for forge in _FORGES for name in forge.signatures]
 _TOKENS = [name for forge in _FORGES for name in forge.tokens]
 _PULL_REQUEST_EVENTS = {
-    name: forge.pull_request_event for forge in _FORGES for name in forge.events
+    name: forge.pull_request_events for forge in _FORGES for name in forge.events
 }
 # The signed one first. Both standard ones stay the same across retries.
 _DELIVERY_IDS = [
@@ -76,7 +76,7 @@ def _signed(headers: Headers, secret: str) -> _Signed:
 async def _authentic_event(request: Request, secret: str) -> bytes | None:
     """None without the secret. Empty unless it is about a pull request."""
     headers = request.headers
-    is_kept = any(headers.get(name) == event for name, event in _PULL_REQUEST_EVENTS.items())
+    is_kept = any(headers.get(name) in events for name, events in _PULL_REQUEST_EVENTS.items())
     is_shown = any(
         _matches(given, secret) for given in (bearer(request), *map(headers.get, _TOKENS))
     )

@@ -68,12 +68,12 @@ def _fail_apply(s: Services, run_id: str, error: Exception) -> None:
 
 def _plan_and_publish(s: Services, run_id: str) -> None:
     run_plan(s, run_id)
-    publish.enqueue_for_run(s, run_id)
+    publish.after_plan(s, run_id)
 
 
 def _fail_and_publish(s: Services, run_id: str, error: Exception) -> None:
     _fail_run(s, run_id, error)
-    publish.enqueue_for_run(s, run_id)
+    publish.after_plan(s, run_id)
 
 
 # Queued jobs outlive an upgrade, so a name stays here for good and keeps its argument.

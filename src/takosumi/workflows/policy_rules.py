@@ -6,18 +6,21 @@ from functools import cache
 from importlib.resources import files
 from typing import Literal
 
+from takosumi.base.database import Session
 from takosumi.base.errors import Conflict, Invalid
 from takosumi.base.ids import digest
 from takosumi.ledger import access, runs, workspaces
 from takosumi.ledger.access import Action, Caller
 from takosumi.ledger.tables.runs import PlanRow, RunRow
+from takosumi.ledger.tables.sources import SnapshotRow
 from takosumi.ledger.tables.workspaces import WorkspaceRow
 from takosumi.ledger.workspaces import policy
-from takosumi.runner.rules import evaluate
+from takosumi.runner.rules import checks, evaluate
 from takosumi.schemas import codec
 from takosumi.schemas.policy import Policy
 from takosumi.schemas.rules import (
     ByEnvironment,
+    Check,
     PolicyRule,
     PolicyTest,
     PolicyTestRequest,
@@ -46,7 +49,24 @@ def update_workspace(s: Services, caller: Caller, id: str, patch: WorkspacePatch
             access.require(db, caller, Action.WRITE, id)
         _require_compilable(patch.policy.rules)
     with s.database.write() as db:
+        access.require(db, caller, Action.WRITE, id)
+        held = policy.of_workspace(db, id).checks or []
+        for check in (patch.policy.checks if patch.policy else None) or []:
+            if check not in held:
+                _require_runnable(db, id, check)
         return workspaces.update(db, caller, id, patch)
+
+
+def _require_runnable(db: Session, workspace_id: str, check: Check) -> None:
+    known = checks.programs()
+    if check.program and check.program not in known:
+        raise Invalid(
+            f'The check "{check.name}" must name one of {", ".join(known)}, or a command.'
+        )
+    if check.rules:
+        access.load_within(db, workspace_id, SnapshotRow, check.rules.source_snapshot_id)
+    elif check.program and known[check.program].needs_rules and not check.command:
+        raise Invalid(f'The check "{check.name}" needs rules: say where they are (--rules).')
 
 
 def version(rules: Sequence[ByEnvironment]) -> str:

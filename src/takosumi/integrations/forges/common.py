@@ -8,6 +8,7 @@ from typing import Annotated, ClassVar, Literal
 from pydantic import AfterValidator, AliasChoices, BaseModel, Field
 
 from takosumi.integrations.forges.http import Api, ForgeError
+from takosumi.schemas.pull_requests import Pipeline, QueueEntry
 
 State = Literal["waiting", "running", "success", "failure", "cancelled"]
 Line = Annotated[str, AfterValidator(lambda text: "".join(filter(str.isprintable, text))[:300])]
@@ -31,12 +32,26 @@ class Push:
 
 
 @dataclass(frozen=True)
-class WebhookEvent:
-    """What a webhook says. Only who pushed is believed, since no API tells that."""
+class Repository:
+    id: int
+    name: str
+    default_branch: str | None = None
 
-    repository: str
-    number: int
-    push: Push | None
+
+@dataclass(frozen=True)
+class WebhookEvent:
+    """What a webhook says. Only what no API tells is believed: who did it, and the queue."""
+
+    repository: Repository
+    number: int | None  # None if it asks nothing of us
+    push: Push | None = None
+    commander: User | None = None  # wrote the comment that asks for a plan
+    queued: QueueEntry | None = None
+    left_queue: bool = False
+
+
+def asks_for_plan(comment: str | None) -> bool:
+    return (comment or "").lower().split() == ["takosumi", "plan"]
 
 
 @dataclass(frozen=True)
@@ -49,6 +64,7 @@ class PullRequestInfo:
     default_branch: str | None  # None if it takes a call of its own
     head_commit: str
     head_branch: str | None  # None for a fork
+    merge_commit: str | None
 
 
 class CommitStatus(BaseModel):
@@ -58,6 +74,7 @@ class CommitStatus(BaseModel):
     state: State
     description: str
     url: str | None
+    pipeline: Pipeline | None = None
 
 
 @dataclass(frozen=True)
@@ -65,7 +82,7 @@ class WebhookHeaders:
     """In lower case."""
 
     events: tuple[str, ...]  # they name the event
-    pull_request_event: str
+    pull_request_events: tuple[str, ...]
     delivery_ids: tuple[str, ...]
     signatures: tuple[str, ...] = ()  # an HMAC-SHA256 of the body, in hex
     tokens: tuple[str, ...] = ()  # the secret itself
@@ -85,7 +102,12 @@ class Forge(ABC):
         """Raises ValidationError."""
 
     @abstractmethod
-    def default_branch(self) -> str | None: ...
+    def read_repository(self, id: int | None = None) -> Repository:
+        """By its id, if it may have been renamed."""
+
+    def pipeline_of(self, number: int, commit: str) -> Pipeline | None:
+        """The one that a status of this commit must join."""
+        return None
 
     @abstractmethod
     def pull_request(self, number: int) -> PullRequestInfo: ...

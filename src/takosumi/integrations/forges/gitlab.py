@@ -12,12 +12,14 @@ from takosumi.integrations.forges.common import (
     Line,
     PullRequestInfo,
     Push,
+    Repository,
     User,
     WebhookEvent,
     WebhookHeaders,
+    asks_for_plan,
 )
 from takosumi.integrations.forges.http import ForgeError
-from takosumi.schemas.pull_requests import Commit, Number
+from takosumi.schemas.pull_requests import Commit, Number, Pipeline
 from takosumi.schemas.sources import GitRef
 
 _STATES = {"waiting": "pending", "failure": "failed", "cancelled": "canceled"}
@@ -25,8 +27,19 @@ _DEVELOPER = 30
 
 
 class _Project(BaseModel):
+    id: int
     path_with_namespace: str
     default_branch: str | None = None
+
+    def plain(self) -> Repository:
+        return Repository(self.id, self.path_with_namespace, self.default_branch)
+
+
+class _Pipeline(BaseModel):
+    id: int
+    sha: Commit
+    ref: Line
+    project_id: int | None = None
 
 
 class _MergeRequest(BaseModel):
@@ -39,14 +52,19 @@ class _MergeRequest(BaseModel):
     target_branch: GitRef
     source_project_id: int | None = None
     target_project_id: int
+    head_pipeline: _Pipeline | None = None
+    merge_commit_sha: Commit | None = None
+    squash_commit_sha: Commit | None = None
 
 
 class _Commit(BaseModel):
     id: Commit
+    parent_ids: list[str] = []
 
 
 class _Attributes(BaseModel):
-    iid: Number
+    iid: Number | None = None
+    note: str | None = None
     action: str | None = None
     oldrev: str | None = None  # only on an update that changes code
     last_commit: _Commit | None = None
@@ -56,6 +74,7 @@ class _Event(BaseModel):
     user: User
     project: _Project
     object_attributes: _Attributes
+    merge_request: _Attributes | None = None  # of a note
 
 
 class _Member(BaseModel):
@@ -66,7 +85,7 @@ class _Member(BaseModel):
 class GitLab(Forge):
     webhook = WebhookHeaders(
         events=("x-gitlab-event",),
-        pull_request_event="Merge Request Hook",
+        pull_request_events=("Merge Request Hook", "Note Hook"),
         delivery_ids=("x-gitlab-event-uuid",),  # old versions send no `webhook-id`
         tokens=("x-gitlab-token",),
     )
@@ -77,19 +96,36 @@ class GitLab(Forge):
     def parse_webhook(payload: bytes) -> WebhookEvent:
         event = _Event.model_validate_json(payload)
         about, push = event.object_attributes, None
+        if about.note is not None:
+            is_asked = about.action in (None, "create") and asks_for_plan(about.note)
+            number = event.merge_request.iid if is_asked and event.merge_request else None
+            return WebhookEvent(event.project.plain(), number, commander=event.user)
         if about.last_commit and (about.oldrev or about.action in ("open", "reopen")):
             push = Push(commit=about.last_commit.id, by=event.user)
-        return WebhookEvent(event.project.path_with_namespace, about.iid, push)
+        return WebhookEvent(event.project.plain(), about.iid, push)
 
     @property
     def _home(self) -> str:
         return f"/projects/{quote(self.repository, safe='')}"
 
-    def default_branch(self) -> str | None:
-        return self.api.read(_Project, self._home).default_branch
+    def read_repository(self, id: int | None = None) -> Repository:
+        return self.api.read(_Project, f"/projects/{id}" if id else self._home).plain()
+
+    def pipeline_of(self, number: int, commit: str) -> Pipeline | None:
+        """A status elsewhere makes a newer pipeline, which would replace one that has failed."""
+        merge = self.api.read(_MergeRequest, f"{self._home}/merge_requests/{number}")
+        if (head := merge.head_pipeline) is None:
+            return None
+        is_ours = head.project_id in (None, merge.target_project_id)
+        if is_ours and head.sha != commit:  # of the merged result, or of an earlier commit
+            tested = self.api.read(_Commit, f"{self._home}/repository/commits/{head.sha}")
+            if head.ref == merge.source_branch or commit not in tested.parent_ids[1:]:
+                return None
+        return Pipeline(id=head.id, ref=head.ref, commit=head.sha, is_reachable=is_ours)
 
     def pull_request(self, number: int) -> PullRequestInfo:
         merge = self.api.read(_MergeRequest, f"{self._home}/merge_requests/{number}")
+        merged_as = merge.merge_commit_sha or merge.squash_commit_sha or merge.sha
         is_ours = merge.source_project_id == merge.target_project_id
         return PullRequestInfo(
             is_open=merge.state in ("opened", "locked"),  # locked while a merge is tried
@@ -100,6 +136,7 @@ class GitLab(Forge):
             default_branch=None,
             head_commit=merge.sha,
             head_branch=merge.source_branch if is_ours else None,
+            merge_commit=merged_as if merge.state == "merged" else None,
         )
 
     def _has_write_access(self, user: User) -> bool:
@@ -107,15 +144,19 @@ class GitLab(Forge):
         return member.state == "active" and member.access_level >= _DEVELOPER
 
     def set_status(self, status: CommitStatus) -> None:
+        if (pipeline := status.pipeline) and not pipeline.is_reachable:
+            return
+        commit = pipeline.commit if pipeline else status.commit
         body = {
             "name": status.name,
-            "ref": status.ref,
+            "ref": pipeline.ref if pipeline else status.ref,
+            "pipeline_id": pipeline.id if pipeline else None,
             "state": _STATES.get(status.state, status.state),
             "description": status.description,
             "target_url": status.url,
         }
         try:
-            self.api.call("POST", f"{self._home}/statuses/{status.commit}", body)
+            self.api.call("POST", f"{self._home}/statuses/{commit}", body)
         except ForgeError as error:
             if error.status == 409:  # another status of this commit is being written
                 raise ForgeError(str(error), is_transient=True) from None

@@ -35,6 +35,12 @@ def record_failed_sync(db: Session, capsule: CapsuleRow, run_id: str) -> None:
     db.update(CapsuleRow, capsule.id, failed_sync_run_id=first, updated_at=capsule.updated_at)
 
 
+def pause(db: Session, capsule_id: str) -> None:
+    capsule = db.get(CapsuleRow, capsule_id, lock=True)
+    db.changed.add(capsule.id)
+    db.update(CapsuleRow, capsule.id, is_paused=capsule.auto_update_by is not None)
+
+
 def record_rollback(db: Session, capsule: CapsuleRow) -> None:
     """Going back on purpose does not make it stale. The next sync does."""
     db.update(

@@ -6,9 +6,9 @@ import sqlalchemy as sa
 
 from takosumi.base.database import Session
 from takosumi.ledger import dependencies
+from takosumi.ledger.dependencies import offered
 from takosumi.ledger.tables.capsules import CapsuleRow
-from takosumi.ledger.tables.documents import DependencyPin, StateRead
-from takosumi.ledger.tables.state import OutputRow
+from takosumi.ledger.tables.documents import DependencyPin, PlannedOutputs, StateRead
 from takosumi.ledger.tables.workspaces import WorkspaceRow
 from takosumi.schemas.dependencies import DependencyCreate
 
@@ -27,32 +27,52 @@ def _holders(db: Session, workspace_id: str, wanted: Iterable[str]) -> dict[str 
     return {row.former_state: row for row in sorted(rows, key=lambda r: r.status != "destroyed")}
 
 
+def _completed(db: Session, workspace_id: str, reads: Reads) -> Reads:
+    """A `pg` block whose database comes from the environment means the one that has its table."""
+    known = places(db, workspace_id) if any(p.startswith("pg://-/") for p in reads.values()) else []
+
+    def whole(place: str) -> str:
+        tail = place.removeprefix("pg://-")
+        fitting = {it for it in known if it.startswith("pg://") and it.endswith(tail)}
+        return fitting.pop() if tail != place and len(fitting) == 1 else place
+
+    return {name: whole(place) for name, place in reads.items()}
+
+
 def reads_of(pins: list[DependencyPin]) -> Reads:
     return {name: pin.read.place for pin in pins if pin.read for name in pin.read.spellings}
 
 
 def _fill(
-    db: Session, pin: DependencyPin, read: StateRead, producer: CapsuleRow, consent: bool
+    pin: DependencyPin,
+    read: StateRead,
+    producer: CapsuleRow,
+    consent: bool,
+    output: offered.Offer | None,
 ) -> None:
-    output = db.find(OutputRow, producer.output_id)
     read.producer_id, pin.as_state, pin.sensitive = producer.id, True, consent or read.is_own
-    if producer.status == "destroyed" or not producer.current_state_version_id:
+    if producer.status == "destroyed" or not (output or producer.current_state_version_id):
         fate = "is destroyed" if producer.status == "destroyed" else "has no state yet"
         read.problem = f'The state at {read.place} has moved to "{producer.name}", which {fate}.'
         pin.outputs = {"": fate}
     elif output is None or read.is_own:
-        read.is_raw, pin.state_version_id = True, producer.current_state_version_id
+        read.is_raw, pin.state_version_id = True, producer.current_state_version_id or ""
         pin.outputs = {"": pin.state_version_id}
     else:
         pin.state_version_id, facts = output.state_version_id, output.facts
         pin.outputs = {n: f.fingerprint for n, f in facts.items() if consent or not f.sensitive}
         read.withheld = sorted(facts.keys() - pin.outputs.keys())
+        if isinstance(output, PlannedOutputs):
+            pin.planned_ref, pin.unknown = output.ref, output.unknown
 
 
-def pins(db: Session, consumer: CapsuleRow, reads: Reads) -> list[DependencyPin]:
+def pins(
+    db: Session, consumer: CapsuleRow, reads: Reads, planned: offered.Planned | None = None
+) -> list[DependencyPin]:
     """It refuses nothing: the next commit may no longer read a place."""
     if not reads:
         return []
+    reads = _completed(db, consumer.workspace_id, reads)
     holders, found = _holders(db, consumer.workspace_id, reads.values()), []
     trusted = {
         e.producer_capsule_id for e in dependencies.of_consumer(db, consumer.id) if e.sensitive
@@ -65,7 +85,7 @@ def pins(db: Session, consumer: CapsuleRow, reads: Reads) -> list[DependencyPin]
         )
         if producer := holders.get(place):
             read.is_own = producer.id == consumer.id
-            _fill(db, pin, read, producer, producer.id in trusted)
+            _fill(pin, read, producer, producer.id in trusted, offered.of(db, producer, planned))
         found.append(pin)
     return found
 

@@ -9,10 +9,18 @@ from takosumi.ledger import dependencies
 from takosumi.ledger.dependencies import former_states, offered, shares
 from takosumi.ledger.tables.capsules import CapsuleRow
 from takosumi.ledger.tables.dependencies import DependencyRow, DependencySnapshotRow
-from takosumi.ledger.tables.documents import DependencyPin
+from takosumi.ledger.tables.documents import DependencyPin, PlannedOutputs
 from takosumi.ledger.tables.runs import RunRow
-from takosumi.ledger.tables.state import OutputRow
 from takosumi.schemas.dependencies import SharedOutput
+
+KNOWN_AFTER_APPLY = "input_known_after_apply"
+
+
+def known_after_apply(name: str) -> Conflict:
+    message = (
+        f'It cannot be planned yet: its producer\'s new Output "{name}" is known only after apply.'
+    )
+    return Conflict(message, reason=KNOWN_AFTER_APPLY)
 
 
 def _unavailable(dependency: DependencyRow, producer: CapsuleRow, problem: str) -> Conflict:
@@ -25,12 +33,17 @@ def _unavailable(dependency: DependencyRow, producer: CapsuleRow, problem: str) 
     )
 
 
-def _pins(db: Session, dependency: DependencyRow) -> list[DependencyPin]:
+def _pins(
+    db: Session, dependency: DependencyRow, planned: offered.Planned | None
+) -> list[DependencyPin]:
     producer = db.get(CapsuleRow, dependency.producer_capsule_id)
-    output = db.find(OutputRow, producer.output_id) if producer.status != "destroyed" else None
+    output = offered.of(db, producer, planned)
+    ahead = output if isinstance(output, PlannedOutputs) else None
+    unknown = ahead.unknown if ahead else []
     facts = output.facts if output else {}
     version_id, found = output.state_version_id if output else "", []
     pin = partial(DependencyPin, dependency_id=dependency.id, state_version_id=version_id)
+    pin = partial(pin, planned_ref=ahead.ref if ahead else None)
     shared = shares.shared_with(db, dependency.workspace_id, producer.id)
     unavailable = partial(_unavailable, dependency, producer)
     for mapping in dependency.outputs.values():
@@ -42,10 +55,13 @@ def _pins(db: Session, dependency: DependencyRow) -> list[DependencyPin]:
             source = shared[mapping.output]
         # An optional Output that is null leaves the variable its own value.
         fact = offered.fact(db, output, source.name) if mapping.required else facts.get(source.name)
+        later = [source.name] if source.name in unknown else []
         if fact is None or (fact.sensitive and not source.sensitive):
             if not mapping.required:
-                found.append(pin(variable=mapping.to, outputs={}))
+                found.append(pin(variable=mapping.to, outputs={}, unknown=later))
                 continue
+            if later and fact is None:
+                raise known_after_apply(source.name)
             cause = "is missing. Apply it first."
             if output:
                 cause = "is missing. Apply a commit that has it, or remove the Dependency."
@@ -60,6 +76,7 @@ def _pins(db: Session, dependency: DependencyRow) -> list[DependencyPin]:
                 variable=mapping.to,
                 outputs={source.name: fact.fingerprint},
                 sensitive=fact.sensitive,
+                unknown=later,
             )
         )
     if dependency.mode == "remote_state":
@@ -70,18 +87,24 @@ def _pins(db: Session, dependency: DependencyRow) -> list[DependencyPin]:
                 variable=dependencies.state_variable(producer),
                 outputs={name: f.fingerprint for name, f in facts.items() if not f.sensitive},
                 as_state=True,
+                unknown=unknown,
             )
         )
     return found
 
 
-def declared(db: Session, capsule_id: str) -> list[DependencyPin]:
+def declared(
+    db: Session, capsule_id: str, planned: offered.Planned | None = None
+) -> list[DependencyPin]:
     edges = (edge for edge in dependencies.of_consumer(db, capsule_id) if not edge.former_state)
-    return [pin for edge in edges for pin in _pins(db, edge)]
+    return [pin for edge in edges for pin in _pins(db, edge, planned)]
 
 
-def current(db: Session, capsule: CapsuleRow) -> list[DependencyPin]:
-    return declared(db, capsule.id) + former_states.pins(db, capsule, capsule.state_reads or {})
+def current(
+    db: Session, capsule: CapsuleRow, planned: offered.Planned | None = None
+) -> list[DependencyPin]:
+    reads = capsule.state_reads or {}
+    return declared(db, capsule.id, planned) + former_states.pins(db, capsule, reads, planned)
 
 
 def as_read_by(

@@ -5,24 +5,30 @@ caller cancels those first.
 """
 
 import time
+from datetime import timedelta
 
 import sqlalchemy as sa
 
 from takosumi.base.database import Session
 from takosumi.base.errors import Conflict
-from takosumi.base.ids import new_id
+from takosumi.base.ids import new_id, now
 from takosumi.ledger import access
 from takosumi.ledger.access import Action
+from takosumi.ledger.tables.documents import PlannedOutputs
 from takosumi.ledger.tables.pull_requests import (
     ForgeLinkRow,
+    PendingPlan,
     PullRequestRow,
     PullRequestStage,
     Pusher,
     RecordedPush,
 )
-from takosumi.schemas.pull_requests import GoAhead, Hold
+from takosumi.ledger.tables.runs import PlanRow, RunRow
+from takosumi.schemas.common import Diagnostic
+from takosumi.schemas.pull_requests import GoAhead, Hold, QueueEntry
 
 _KEPT_PUSHES = 50
+_FOLLOWED = timedelta(days=14)  # after the merge
 
 
 def lock_or_create(db: Session, link: ForgeLinkRow, number: int) -> PullRequestRow:
@@ -49,6 +55,16 @@ def record_push(db: Session, row: PullRequestRow, commit: str, by: Pusher) -> No
         db.update(PullRequestRow, row.id, pushes=pushes[-_KEPT_PUSHES:])
 
 
+def record_command(db: Session, row: PullRequestRow, by: Pusher) -> None:
+    if by not in row.commanders:
+        db.update(PullRequestRow, row.id, commanders=[*row.commanders, by][-_KEPT_PUSHES:])
+
+
+def record_queue(db: Session, row: PullRequestRow, entry: QueueEntry, *, has_left: bool) -> None:
+    if not has_left or entry == row.queue_entry:
+        db.update(PullRequestRow, row.id, queue_entry=None if has_left else entry)
+
+
 def request_refresh(db: Session, row: PullRequestRow) -> PullRequestRow:
     asked = PullRequestRow.asked + 1
     return db.update(PullRequestRow, row.id, asked=asked, failed_calls=0, retry_at=None)
@@ -65,6 +81,7 @@ def record_refresh(
     is_base_default: bool,
     head_commit: str,
     head_branch: str | None,
+    queued: QueueEntry | None,
 ) -> PullRequestRow:
     """What the forge says. Another commit or base branch begins a round, without the go-ahead."""
     if (head_commit, base_ref) != (row.head_commit, row.base_ref):
@@ -74,6 +91,9 @@ def record_refresh(
         PullRequestRow,
         row.id,
         answered=row.asked,
+        commanders=[],
+        queue_entry=queued,
+        queue_commit=queued.commit if queued else None,
         title=title,
         url=url if url.startswith(("https://", "http://")) else None,
         author=author,
@@ -87,7 +107,17 @@ def record_refresh(
 def _begin_round(db: Session, row: PullRequestRow, stage: PullRequestStage) -> None:
     round = row.round + 1
     db.update(
-        PullRequestRow, row.id, stage=stage, round=round, run_ids=[], error=None, is_behind=False
+        PullRequestRow,
+        row.id,
+        stage=stage,
+        round=round,
+        run_ids=[],
+        error=None,
+        is_behind=False,
+        base_commit=None,
+        conflicts=[],
+        scan_errors=[],
+        pending=[],
     )
 
 
@@ -133,11 +163,42 @@ def skip(db: Session, row: PullRequestRow, *, revoke_go_ahead: bool = False) -> 
 
 
 def mark_started(
-    db: Session, row: PullRequestRow, run_ids: list[str], *, is_behind: bool, error: str | None
-) -> None:
-    db.update(
-        PullRequestRow, row.id, stage="started", run_ids=run_ids, is_behind=is_behind, error=error
+    db: Session,
+    row: PullRequestRow,
+    pending: list[PendingPlan],
+    *,
+    base_commit: str,
+    is_behind: bool,
+    conflicts: list[str],
+    scan_errors: list[Diagnostic],
+    error: str | None,
+) -> PullRequestRow:
+    return db.update(
+        PullRequestRow,
+        row.id,
+        stage="started",
+        pending=pending,
+        base_commit=base_commit,
+        is_behind=is_behind,
+        conflicts=conflicts,
+        scan_errors=scan_errors,
+        error=error,
     )
+
+
+def set_plans(
+    db: Session, row: PullRequestRow, run_ids: list[str], pending: list[PendingPlan]
+) -> PullRequestRow:
+    return db.update(PullRequestRow, row.id, run_ids=run_ids, pending=pending)
+
+
+def planned_outputs(db: Session, id: str) -> dict[str, PlannedOutputs]:
+    """By Capsule."""
+    query = sa.select(RunRow.capsule_id, PlanRow.planned_outputs).join(
+        PlanRow, PlanRow.id == RunRow.id
+    )
+    found = db.execute(query.where(RunRow.id.in_(db.get(PullRequestRow, id).run_ids)))
+    return {capsule_id: outputs for capsule_id, outputs in found if capsule_id and outputs}
 
 
 def mark_failed(db: Session, row: PullRequestRow, error: str) -> None:
@@ -147,7 +208,31 @@ def mark_failed(db: Session, row: PullRequestRow, error: str) -> None:
 
 
 def mark_closed(db: Session, row: PullRequestRow) -> None:
-    db.update(PullRequestRow, row.id, stage="closed", go_ahead_by=None, hold=None)
+    db.update(PullRequestRow, row.id, stage="closed", go_ahead_by=None, hold=None, pending=[])
+
+
+def mark_merged(db: Session, row: PullRequestRow, commit: str) -> PullRequestRow:
+    """From now on it tells of the Capsules that it planned, or was about to."""
+    planned = db.execute(sa.select(RunRow.capsule_id).where(RunRow.id.in_(row.run_ids))).scalars()
+    followed = sorted({*filter(None, planned), *(it.capsule_id for it in row.pending)})
+    return db.update(
+        PullRequestRow,
+        row.id,
+        merge_commit=commit,
+        merged_at=now(),
+        followed=followed,
+        followed_until=now() + _FOLLOWED if followed else None,
+    )
+
+
+def following(db: Session, source_id: str, capsule_ids: set[str]) -> list[PullRequestRow]:
+    query = sa.select(PullRequestRow).filter_by(source_id=source_id)
+    found = db.all(query.where(PullRequestRow.followed_until > now()))
+    return [row for row in found if not capsule_ids.isdisjoint(row.followed)]
+
+
+def stop_following(db: Session, id: str) -> None:
+    db.update(PullRequestRow, id, followed_until=None)
 
 
 def abandon_fetches(db: Session) -> None:

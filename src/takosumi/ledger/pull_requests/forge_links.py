@@ -23,6 +23,7 @@ def save(
     *,
     api_url: str,
     repository: str,
+    repository_id: int,
     account: str,
     by_operator: bool,
 ) -> ForgeLinkRow:
@@ -35,6 +36,9 @@ def save(
             forge=setup.forge,
             api_url=api_url,
             repository=repository,
+            repository_id=repository_id,
+            details=setup.details,
+            trusted_bots=setup.trusted_bots,
             connection_id=setup.connection_id,
             by_operator=by_operator,
             account=account,
@@ -48,6 +52,9 @@ def save(
             forge=setup.forge,
             api_url=api_url,
             repository=repository,
+            repository_id=repository_id,
+            details=setup.details,
+            trusted_bots=setup.trusted_bots,
             connection_id=setup.connection_id,
             by_operator=by_operator,
             account=account,
@@ -57,6 +64,20 @@ def save(
     its = PullRequestRow.source_id == source.id
     db.update_where(PullRequestRow, its, comment_id=None, updated_at=PullRequestRow.updated_at)
     return link
+
+
+def is_about(db: Session, link: ForgeLinkRow, repository_id: int, name: str) -> bool:
+    """Whether an event is about the linked repository. A late one may have an old name."""
+    has_name = name.casefold() == link.repository.casefold()
+    is_ours = has_name if link.repository_id is None else link.repository_id == repository_id
+    if is_ours and not (has_name and link.repository_id):
+        db.update(ForgeLinkRow, link.id, repository_id=repository_id, is_renamed=not has_name)
+    return is_ours
+
+
+def rename(db: Session, link: ForgeLinkRow, name: str) -> None:
+    same = sa.and_(ForgeLinkRow.id == link.id, ForgeLinkRow.repository_id == link.repository_id)
+    db.update_where(ForgeLinkRow, same, repository=name, is_renamed=False)
 
 
 def remove(db: Session, source_id: str) -> bool:

@@ -204,11 +204,11 @@ def fail(db: Session, run: RunRow, code: str, message: str) -> RunRow:
 
 
 def of_capsule(
-    db: Session, capsule_id: str, stages: set[Stage], *, pull_requests: bool = False
+    db: Session, capsule_id: str, stages: set[Stage], *, trials: bool = False
 ) -> list[RunRow]:
-    """Plans for pull requests are left out unless asked for: they stand in nothing's way."""
+    """Trials are left out unless asked for: they stand in nothing's way."""
     query = sa.select(RunRow).where(RunRow.capsule_id == capsule_id, RunRow.stage.in_(stages))
-    query = query if pull_requests else query.where(RunRow.pull_request.is_(None))
+    query = query if trials else query.where(RunRow.kind.not_in(kinds.TRIALS))
     return sorted(db.all(query), key=lambda run: run.number)
 
 
@@ -266,10 +266,14 @@ def approve(db: Session, caller: Caller, run_id: str, request: ApproveRequest) -
     run = lock_for(db, caller, run_id)
     if run.applied_by and run.review and request.plan_digest in (None, run.plan_digest):
         return run
-    require_reviewable(run, "approved", request.plan_digest)
+    if run.pull_request:
+        reviews.require_open_pull_request(db, run, request.plan_digest)
+    else:
+        require_reviewable(run, "approved", request.plan_digest)
     review = reviews.current(db, run)
     if review is None:
-        raise Conflict(f"Run {run.id} needs no approval. Apply it.", reason="approval_not_needed")
+        step = "" if run.pull_request else " Apply it."
+        raise Conflict(f"Run {run.id} needs no approval.{step}", reason="approval_not_needed")
     if reviews.excludes(review, run, caller):
         raise Forbidden(
             f"You asked for Run {run.id}, so someone else must approve it.",
@@ -292,6 +296,37 @@ def approve(db: Session, caller: Caller, run_id: str, request: ApproveRequest) -
     if approval:
         audit(db, run, "approved", caller.account_id)
     return run
+
+
+def carry_approvals(db: Session, run: RunRow, earlier: RunRow) -> RunRow:
+    """To a plan that is the same as the one they were given for. `reviews` says which count."""
+    given = reviews.approvals(db, earlier)
+    for item in given:
+        db.insert(
+            ApprovalRow,
+            id=new_id("apr"),
+            run_id=run.id,
+            account_id=item.account_id,
+            plan_digest=run.plan_digest or "",
+            reason=item.reason,
+            carried_from=earlier.id,
+        )
+        facts = {"fromRunId": earlier.id, "toRunId": run.id}
+        for each in (earlier, run):
+            audit(db, each, "approval_carried", item.account_id, **facts)
+        activity.record(
+            db,
+            item.account_id,
+            "run.approval_carried",
+            run,
+            fromRunId=earlier.id,
+            planDigest=run.plan_digest,
+        )
+    review = reviews.current(db, run)
+    run = db.update(RunRow, run.id, review=review)
+    return (
+        run if reviews.lacks_approvals(review) else move(db, run, Stage.PLANNED, None, "approved")
+    )
 
 
 def stop(db: Session, run: RunRow, actor: str | None) -> RunRow:

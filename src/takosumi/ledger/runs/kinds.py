@@ -27,6 +27,7 @@ class RunKind:
     queue_key: Callable[[RunRow], str | None] = lambda run: run.id
 
     can_be_applied: bool = False
+    is_trial: bool = False  # of code that need not be deployable
     supersedes: bool = False  # the Capsule's older open Runs that do the same
     can_be_repeated: bool = False
     judged_by_rules: bool = False
@@ -87,13 +88,15 @@ KINDS: dict[Kind, RunKind] = {
         notifies=True,
         forgotten_if_idle=True,
     ),
-    "pull_request_plan": RunKind(
+    # Of a pull request, a working tree or any ref. It stands in nothing's way.
+    "trial": RunKind(
         wire_type="plan",  # the spec has no other type for it
         options=PlanOptions,
         list_filters=("", "pull_request"),
         job="pull_request_plan",
         # One slot for a pull request, however many Capsules it touches.
         queue_key=lambda run: run.pull_request.id if run.pull_request else None,
+        is_trial=True,
         judged_by_rules=True,
     ),
     "backup": RunKind(wire_type="backup", list_filters=("backup",)),
@@ -119,4 +122,5 @@ def where(holds: Callable[[RunKind], object]) -> list[Kind]:
 
 
 DEPLOYING = where(lambda kind: kind.deploys)
+TRIALS = where(lambda kind: kind.is_trial)
 REPORTING_DRIFT = where(lambda kind: kind.health_signal == "drift")

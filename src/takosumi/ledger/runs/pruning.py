@@ -8,6 +8,7 @@ from takosumi.base.database import Session
 from takosumi.ledger.tables.activity import ActivityRow
 from takosumi.ledger.tables.dependencies import DependencySnapshotRow
 from takosumi.ledger.tables.discards import DiscardRow
+from takosumi.ledger.tables.documents import PlanOptions
 from takosumi.ledger.tables.runs import DiagnosticsRow, LogChunkRow, PlanRow, RunEventRow, RunRow
 from takosumi.ledger.tables.sources import SnapshotRow
 
@@ -15,7 +16,10 @@ _SLACK = timedelta(minutes=10)  # between machines' clocks
 
 
 def prune_log(db: Session, run: RunRow) -> None:
-    db.update(RunRow, run.id, log_pruned=True)
+    db.update(RunRow, run.id, log_pruned=True, generated_config_ref=None)
+    overrides = run.options.overrides_ref if isinstance(run.options, PlanOptions) else None
+    for ref in filter(None, [overrides, run.generated_config_ref]):
+        db.insert_new(DiscardRow, id=ref)
     db.delete(LogChunkRow, LogChunkRow.run_id == run.id)
     if run.apply_started_at is None:  # an apply's may say what became of its state
         db.delete(DiagnosticsRow, DiagnosticsRow.run_id == run.id)
@@ -26,6 +30,7 @@ def prune_plan(db: Session, run: RunRow) -> None:
     db.update(RunRow, run.id, plan_pruned=True)
     if plan := db.find(PlanRow, run.id):
         refs = [plan.plan_ref, plan.files_ref, plan.steps_ref, plan.subject_ref, plan.secrets_ref]
+        refs += [plan.json_ref, plan.planned_outputs.ref if plan.planned_outputs else None]
         # What was applied stays on show, and StateVersions are compared by it.
         for ref in filter(None, refs if run.applied_by else [*refs, plan.diff_ref]):
             db.insert_new(DiscardRow, id=ref)

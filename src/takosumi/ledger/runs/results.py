@@ -26,6 +26,10 @@ def pin_dependencies(db: Session, run: RunRow, snapshot_id: str | None) -> RunRo
     return db.update(RunRow, run.id, dependency_snapshot_id=snapshot_id)
 
 
+def save_generated_config(db: Session, run: RunRow, ref: str) -> None:
+    db.update(RunRow, run.id, generated_config_ref=ref)
+
+
 def pin_code(db: Session, run: RunRow, snapshot: SnapshotRow) -> RunRow:
     return db.update(RunRow, run.id, source_snapshot_id=snapshot.id)
 

@@ -7,6 +7,7 @@ from takosumi.base.errors import Conflict
 from takosumi.ledger import access
 from takosumi.ledger.access import Action, Caller
 from takosumi.ledger.runs.stages import REVIEWABLE, stage_of
+from takosumi.ledger.tables.pull_requests import PullRequestRow
 from takosumi.ledger.tables.runs import ApprovalRow, RunRow, Stage
 from takosumi.schemas.rules import Review
 
@@ -43,7 +44,8 @@ def approvals(db: Session, run: RunRow) -> list[ApprovalRow]:
 def current(db: Session, run: RunRow) -> Review | None:
     """Until its apply begins, rules can only get stricter for a Run, and approvers can leave."""
     pinned = run.review
-    if run.stage not in (*REVIEWABLE, Stage.APPLY_QUEUED):
+    is_of_pull_request = run.pull_request and run.stage == Stage.SUCCEEDED
+    if not (is_of_pull_request or run.stage in (*REVIEWABLE, Stage.APPLY_QUEUED)):
         return pinned
     review = required(
         db, run.workspace_id, run.environment or "", [*(pinned.reasons if pinned else [])]
@@ -79,6 +81,31 @@ def stage_now(db: Session, run: RunRow) -> Stage:
 
 def is_waiting(db: Session, run: RunRow) -> bool:
     return stage_now(db, run) is Stage.AWAITING_APPROVAL
+
+
+def is_carried(db: Session, run: RunRow) -> bool:
+    """It has all the approvals that it needs, and they were all given on its pull request."""
+    given = approvals(db, run)
+    return bool(given) and all(it.carried_from for it in given) and not is_waiting(db, run)
+
+
+def is_open_pull_request(db: Session, run: RunRow) -> bool:
+    """Whether it is a finished plan of what an open pull request now holds."""
+    pull = db.find(PullRequestRow, run.pull_request.id) if run.pull_request else None
+    is_current = pull is not None and pull.stage == "started" and run.id in pull.run_ids
+    return is_current and run.stage == Stage.SUCCEEDED
+
+
+def require_open_pull_request(db: Session, run: RunRow, plan_digest: str | None) -> None:
+    if not is_open_pull_request(db, run):
+        raise Conflict(
+            f"Run {run.id} cannot be approved: it has no finished plan, or its pull request has "
+            "moved on or is closed. See `takosumi pr show`.",
+            reason="policy_denied" if run.policy_status == "deny" else "plan_not_ready",
+        )
+    if plan_digest not in (None, run.plan_digest):
+        message = f"That is not the plan of Run {run.id}. Review it again."
+        raise Conflict(message, reason="plan_digest_mismatch")
 
 
 def excludes(review: Review | None, run: RunRow, caller: Caller) -> bool:

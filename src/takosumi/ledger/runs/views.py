@@ -33,6 +33,7 @@ def _derived(run: RunRow) -> dict[str, Any]:
         "status": _STATUS.get(stage, stage.value),
         "requires_approval": True if run.review else None,
         "needs_acknowledgement": run.needs_acknowledgement or None,
+        "trial": kind.is_trial or None,
         "diff_removed": runs.has_lost_diff(run) or None,
     }
     if stage is Stage.EXPIRED:
@@ -92,6 +93,7 @@ def view(db: Session, run: RunRow) -> Run:
         versions = {source: pin.version for source, pin in plan.provider_lock.items()}
         facts |= {
             "policy_findings": plan.findings or None,
+            "earlier_review": plan.earlier_review,
             "plan_resources": plan.resources or None,
             "apply_expected": plan.apply_expected if kinds.of(run).deploys else None,
             "opentofu_version": plan.opentofu_version,

@@ -19,7 +19,7 @@ from takosumi.schemas.modules import CompatibilityFacts, CompatibilityReport
 from takosumi.schemas.proposals import ManifestStatus
 from takosumi.schemas.sources import SnapshotPage, SourceSnapshot
 
-ADOPTABLE = SnapshotRow.pull_request_id.is_(None)
+ADOPTABLE = ~SnapshotRow.is_trial
 
 
 class Content(Wire):
@@ -40,7 +40,8 @@ def add(
     source: SourceRow,
     run: RunRow,
     content: Content,
-    pull_request_id: str | None = None,
+    *,
+    is_trial: bool = False,
 ) -> SnapshotRow:
     """A Source's syncs run one at a time, so a lane's numbers never tie."""
     last = sa.select(sa.func.max(SnapshotRow.number)).filter_by(source_id=source.id)
@@ -62,15 +63,15 @@ def add(
         repository_manifest=content.repository_manifest,
         is_private=source.auth_connection_id is not None,
         fetched_by_run_id=run.id,
-        pull_request_id=pull_request_id,
+        is_trial=is_trial,
     )
 
 
 def adoptable(snapshot: SnapshotRow) -> SnapshotRow:
-    if snapshot.pull_request_id:
+    if snapshot.is_trial:
         raise Conflict(
-            f"SourceSnapshot {snapshot.id} is a pull request's, and cannot be deployed. "
-            "Merge it, and sync the Source.",
+            f"SourceSnapshot {snapshot.id} is for a trial, and cannot be deployed. "
+            "Merge the change, and sync the Source.",
             reason="pull_request_snapshot",
         )
     return snapshot

@@ -76,7 +76,7 @@ class CapsuleRow(Owned, Changing):
     compatibility_report_id: Mapped[str] = mapped_column()
     # Updates are applied in this member's name.
     auto_update_by: Mapped[str | None] = mapped_column()
-    is_paused: Mapped[bool] = mapped_column(default=False)  # auto-update, by a rollback
+    is_paused: Mapped[bool] = mapped_column(default=False)  # auto-update
     # The last one that changed resources and succeeded.
     applied_run_id: Mapped[str | None] = mapped_column()
     current_state_generation: Mapped[int] = mapped_column(default=0)

@@ -11,7 +11,7 @@ from takosumi.schemas.installs import InstallCapsule, InstallOptions, InstallSou
 from takosumi.schemas.policy import BindingProfile
 from takosumi.schemas.runs import ChangeCounts
 from takosumi.schemas.sources import SyncIntent
-from takosumi.schemas.state import StateOrigin
+from takosumi.schemas.state import OutputFacts, StateOrigin
 
 
 class Empty(Wire):
@@ -38,11 +38,14 @@ class PlanOptions(Wire):
     deployed: bool = False  # of the deployed commit, and not the newest
     automatic: bool = False  # applied by itself, if it needs no approval
     rollback: bool = False  # of code that the Capsule has left behind
+    overrides_ref: str | None = None  # a trial's own values
+    generate_config: bool = False
 
 
 class SyncOptions(Wire):
     path: str
     intent: SyncIntent
+    trial: Literal[True] | None = None
 
 
 class PendingEdit(Wire):
@@ -96,6 +99,25 @@ class DependencyPin(Wire):
     as_state: bool = False  # the variable gets the path of a state file with these Outputs
     sensitive: bool = False
     read: StateRead | None = None
+    planned_ref: str | None = None  # then the values are planned ones, and not the state's
+    unknown: list[str] = Field(default_factory=list)  # the producer's plan cannot tell them yet
+
+
+class PlannedOutputs(Wire):
+    """What a producer would offer. One that is not known yet has its present value, if any."""
+
+    ref: str
+    state_version_id: str
+    facts: dict[str, OutputFacts]
+    nulls: list[str]
+    unknown: list[str]
+
+
+class Fingerprints(Wire):
+    """What two plans must share to be the same plan, sensitive values included."""
+
+    inputs: dict[str, str]  # by the words for each
+    changes: dict[str, str]  # by masked address
 
 
 class RevisionTarget(Wire):

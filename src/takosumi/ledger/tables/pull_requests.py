@@ -7,7 +7,8 @@ from sqlalchemy.orm import Mapped, mapped_column
 
 from takosumi.base.tables import Changing, partial_index
 from takosumi.ledger.tables.workspaces import Owned
-from takosumi.schemas.pull_requests import ForgeKind, Hold
+from takosumi.schemas.common import Diagnostic
+from takosumi.schemas.pull_requests import ForgeKind, Hold, Pipeline, QueueEntry
 
 FORGE_FAILED = text("forge_error IS NOT NULL")
 # From checking to waiting, skipped or closed, or to preparing and then started.
@@ -36,6 +37,16 @@ class PostedStatus(BaseModel):
     state: Literal["waiting", "running", "success", "failure", "cancelled"]
     description: str
     url: str | None
+    pipeline: Pipeline | None = None
+
+
+class PendingPlan(BaseModel):
+    """A Capsule whose producers are planned first."""
+
+    capsule_id: str
+    snapshot_id: str
+    is_touched: bool  # if not, it is planned only if its inputs change
+    producers: list[str]
 
 
 class ForgeLinkRow(Owned, Changing):
@@ -51,6 +62,10 @@ class ForgeLinkRow(Owned, Changing):
     by_operator: Mapped[bool] = mapped_column()  # an operator chose the address
     account: Mapped[str] = mapped_column()
     status_name: Mapped[str] = mapped_column()
+    repository_id: Mapped[int | None] = mapped_column()  # format 1 has only the name
+    is_renamed: Mapped[bool] = mapped_column(default=False)  # a webhook gave another name
+    details: Mapped[bool] = mapped_column(default=False)
+    trusted_bots: Mapped[list[str]] = mapped_column(default=list)
     # By a rate limit, or a write that got no answer.
     paused_until: Mapped[datetime | None] = mapped_column()
 
@@ -62,6 +77,7 @@ class PullRequestRow(Owned, Changing):
     __table_args__ = (
         UniqueConstraint("source_id", "number"),
         Index(None, "workspace_id", "created_at", "id"),
+        Index(None, "source_id", "followed_until"),
         partial_index(FORGE_FAILED, "updated_at"),
     )
     noun = "pull request"
@@ -73,6 +89,8 @@ class PullRequestRow(Owned, Changing):
     asked: Mapped[int] = mapped_column(default=0)
     answered: Mapped[int] = mapped_column(default=0)
     pushes: Mapped[list[RecordedPush]] = mapped_column(default=list)
+    commanders: Mapped[list[Pusher]] = mapped_column(default=list)  # they wrote `takosumi plan`
+    queue_entry: Mapped[QueueEntry | None] = mapped_column()
 
     title: Mapped[str | None] = mapped_column()
     url: Mapped[str | None] = mapped_column()
@@ -89,6 +107,18 @@ class PullRequestRow(Owned, Changing):
     is_behind: Mapped[bool] = mapped_column(default=False)
     run_ids: Mapped[list[str]] = mapped_column(default=list)
     error: Mapped[str | None] = mapped_column()
+    queue_commit: Mapped[str | None] = mapped_column()  # this round plans it in place of the head
+    base_commit: Mapped[str | None] = mapped_column()
+    conflicts: Mapped[list[str]] = mapped_column(default=list)
+    scan_errors: Mapped[list[Diagnostic]] = mapped_column(default=list)
+    pending: Mapped[list[PendingPlan]] = mapped_column(default=list)  # producers first
+
+    merge_commit: Mapped[str | None] = mapped_column()
+    merged_at: Mapped[datetime | None] = mapped_column()  # when we read of it
+    followed: Mapped[list[str]] = mapped_column(
+        default=list
+    )  # the Capsules whose applies it tells of
+    followed_until: Mapped[datetime | None] = mapped_column()
 
     comment_id: Mapped[int | None] = mapped_column()
     comment_digest: Mapped[str | None] = mapped_column()

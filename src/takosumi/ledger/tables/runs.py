@@ -6,7 +6,13 @@ from sqlalchemy import ForeignKey, Index, UniqueConstraint, text
 from sqlalchemy.orm import Mapped, mapped_column
 
 from takosumi.base.tables import Changing, Record, Table, partial_index
-from takosumi.ledger.tables.documents import Empty, PolicyFacts, RunOptions
+from takosumi.ledger.tables.documents import (
+    Empty,
+    Fingerprints,
+    PlannedOutputs,
+    PolicyFacts,
+    RunOptions,
+)
 from takosumi.ledger.tables.workspaces import Owned
 from takosumi.schemas.builds import LifecycleAction
 from takosumi.schemas.groups import GroupType
@@ -15,6 +21,7 @@ from takosumi.schemas.rules import Finding, PolicyStatus, Review
 from takosumi.schemas.runs import (
     ApplyExpected,
     ChangeCounts,
+    EarlierReview,
     Phase,
     PlanResource,
     ProviderResolution,
@@ -29,7 +36,7 @@ Kind = Literal[
     "compatibility_check",
     "plan",
     "drift_check",
-    "pull_request_plan",
+    "trial",
     "backup",
     "restore",
     "state_edit",
@@ -128,6 +135,7 @@ class RunRow(Owned, Changing):
     has_changes: Mapped[bool | None] = mapped_column()
     policy_status: Mapped[PolicyStatus | None] = mapped_column()
     review: Mapped[Review | None] = mapped_column()  # the approvals that it needs, if any
+    generated_config_ref: Mapped[str | None] = mapped_column()  # even if the plan failed
 
     applied_by: Mapped[str | None] = mapped_column()
     apply_started_at: Mapped[datetime | None] = mapped_column()
@@ -170,6 +178,11 @@ class PlanRow(Record):
     findings: Mapped[list[Finding]] = mapped_column()
     # What a drift check found, for the next to compare.
     drift_marks: Mapped[list[str] | None] = mapped_column()
+    json_ref: Mapped[str | None] = mapped_column()  # `tofu show -json`, and the secrets in it
+    # Of a pull request's plan: for its consumers, and for the plan after the merge.
+    planned_outputs: Mapped[PlannedOutputs | None] = mapped_column()
+    fingerprints: Mapped[Fingerprints | None] = mapped_column()
+    earlier_review: Mapped[EarlierReview | None] = mapped_column()
 
 
 class ApprovalRow(Record):
@@ -181,6 +194,7 @@ class ApprovalRow(Record):
     account_id: Mapped[str] = mapped_column(ForeignKey("accounts.id"))
     plan_digest: Mapped[str] = mapped_column()
     reason: Mapped[str | None] = mapped_column()
+    carried_from: Mapped[str | None] = mapped_column()  # the pull request's Run
 
 
 class RunEventRow(Record):

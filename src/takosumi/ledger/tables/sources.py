@@ -61,8 +61,7 @@ class SnapshotRow(Owned):
     repository_manifest: Mapped[ManifestStatus] = mapped_column()  # the tree holds the document
     is_private: Mapped[bool] = mapped_column()  # it was fetched with a credential
     fetched_by_run_id: Mapped[str] = mapped_column()
-    # Then it serves only that pull request's plans.
-    pull_request_id: Mapped[str | None] = mapped_column()
+    is_trial: Mapped[bool] = mapped_column(default=False)  # then nothing deploys it
 
 
 class ScanRow(Owned):

@@ -80,13 +80,13 @@ def _changed_rules(db: Session, caller: Caller, workspace_id: str, new: Policy) 
     """Rules bind the admins, so an admin must not be able to lift them."""
     db.get(WorkspaceRow, workspace_id, lock=True)
     old = access.policy_of(db, workspace_id)
-    names = ("approval_rules", "rules")
+    names = ("approval_rules", "rules", "checks")
     changed = [n for n in names if (getattr(old, n) or []) != (getattr(new, n) or [])]
     if changed:
         try:
             access.require(db, caller, Action.OWN, workspace_id)
         except Forbidden as refusal:
-            advice = "Only an owner changes approvalRules and rules: keep them as they are."
+            advice = "Only an owner changes approvalRules, rules and checks: keep them as they are."
             raise Forbidden(f"{refusal.message} {advice}") from None
     return changed
 

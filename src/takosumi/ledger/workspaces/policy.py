@@ -14,7 +14,7 @@ from takosumi.ledger.tables.workspaces import WorkspaceRow
 from takosumi.schemas import codec
 from takosumi.schemas.common import Diagnostic
 from takosumi.schemas.policy import BindingProfile, ManifestRules, Policy
-from takosumi.schemas.rules import PolicyRule
+from takosumi.schemas.rules import Check, PolicyRule
 
 DENIED = "policy_denied"
 _ADVICE = "Change that, or have an admin change the policy: `takosumi policy show`."
@@ -38,8 +38,20 @@ def rule_digests(rules: Sequence[PolicyRule]) -> dict[str, str]:
     }
 
 
+def check_digests(checks: Sequence[Check]) -> dict[str, str]:
+    """As `rule_digests`."""
+    return {
+        digest(
+            codec.canonical([check.effect, check.program, check.command, check.rules])
+        ): check.name
+        for check in checks
+        if check.effect != "warn"
+    }
+
+
 def require_judged(db: Session, workspace_id: str, environment: str, by: Sequence[str]) -> None:
-    wanted = rule_digests(of_workspace(db, workspace_id).rules_for(environment))
+    held = of_workspace(db, workspace_id)
+    wanted = rule_digests(held.rules_for(environment)) | check_digests(held.checks_for(environment))
     if unseen := [name for key, name in wanted.items() if key not in by]:
         raise Conflict(
             f'The policy rule "{unseen[0]}" is newer than the plan. Plan again.',

@@ -44,11 +44,16 @@ def _unchanged(comparison: Comparison, value: Value, changed: list[Found]) -> li
     return found
 
 
+def whole(resource_type: str, value: Value, masker: Masker) -> list[ValueChange]:
+    """All that a resource has, as for one that is forgotten."""
+    return [it for _, it in _unchanged(Comparison(masker, tolerance_of(resource_type)), value, [])]
+
+
 def _attributes(item: PlannedResource, masker: Masker) -> list[ValueChange]:
     change, comparison = item.change, Comparison(masker, tolerance_of(item.type))
     before, after = sides = change.sides()
     if item.action == "forget":
-        return [value for _, value in _unchanged(comparison, before, [])]
+        return whole(item.type, before, masker)
     found = _with_causes(list(comparison.changes(before, after)), change, sides, masker)
     if item.action == "update" and not found:
         exactly = Comparison(masker, Tolerance.NOTHING)

@@ -16,6 +16,7 @@ from takosumi.base.errors import Failure
 from takosumi.base.git_url import GitUrl
 from takosumi.base.settings import Limits
 from takosumi.runner.git.command import Remote, call_remote, environment
+from takosumi.runner.tools import merging_git
 
 _COMMIT = re.compile(r"[0-9a-fA-F]{7,40}")
 
@@ -36,8 +37,11 @@ def list_refs(remote: Remote, scratch: Path) -> tuple[Remote, dict[str, str]]:
 
 
 @dataclass(frozen=True)
-class Changes:
-    paths: set[str]  # a renamed file is there under both names
+class Merge:
+    base: str
+    commit: str  # what the branch would hold. It may exist only in this mirror.
+    paths: set[str]  # that differ from the base. A renamed file is there under both names.
+    conflicts: list[str]
     is_behind: bool
 
 
@@ -107,19 +111,41 @@ class Mirror:
             raise _unknown_ref(remote, ref, refs)
         return commit
 
-    def changes(self, remote: Remote, ref: str, commit: str, branch: str) -> Changes:
-        """What `commit`, which `ref` must lead to, has changed since it left `branch`."""
-        remote, base = list_refs(remote, self.scratch)[0], "refs/takosumi/base"
-        refspecs = [f"+{ref}:refs/takosumi/latest", f"+refs/heads/{branch}:{base}"]
+    def merge(self, remote: Remote, ref: str, commit: str, branch: str) -> Merge:
+        """What merging `commit`, which `ref` must lead to, would make of `branch`."""
+        remote, tip = list_refs(remote, self.scratch)[0], "refs/takosumi/base"
+        refspecs = [f"+{ref}:refs/takosumi/latest", f"+refs/heads/{branch}:{tip}"]
         for depth in (50, 1000, None):
             self._fetch(remote, refspecs, lambda: False, depth=depth)
             if self._commit(commit) != commit:
                 raise Failure.of("source_sync_failed", f"{ref} does not have {commit[:10]}.")
-            with suppress(subprocess.CalledProcessError):
-                fork = self.git("merge-base", base, commit).decode().strip()
-                names = self.git("diff-tree", "-r", "-z", "--name-only", fork, commit)
-                return Changes(set(os.fsdecode(names).split("\0")[:-1]), fork != self._commit(base))
+            try:
+                fork = self.git("merge-base", tip, commit).decode().strip()
+            except subprocess.CalledProcessError:
+                continue
+            base = self._commit(tip) or ""
+            merged, conflicts = (commit, []) if fork == base else self._merged(base, commit, branch)
+            names = self.git("diff-tree", "-r", "-z", "--name-only", base, merged)
+            paths = set(os.fsdecode(names).split("\0")[:-1])
+            return Merge(base, merged, paths, conflicts, is_behind=fork != base)
         raise Failure.of("unrelated_history", f"{commit[:10]} shares no history with {branch}.")
+
+    def _merged(self, base: str, commit: str, branch: str) -> tuple[str, list[str]]:
+        """The same two commits always give the same one."""
+        options = ["--write-tree", "--name-only", "--no-messages", "-z"]
+        argv = [merging_git(), *self.command("merge-tree", *options, base, commit)[1:]]
+        done = subprocess.run(argv, env=environment({}), cwd=self.path, capture_output=True)
+        tree, *conflicts = done.stdout.decode(errors="replace").rstrip("\0").split("\0")
+        if not tree:
+            cause = " ".join(done.stderr.decode(errors="replace").split())[:500]
+            raise Failure.of("merge_failed", f"git could not merge {commit[:10]}: {cause}")
+        if done.returncode:
+            return commit, sorted({*conflicts}) or ["."]
+        who = {"NAME": "Takosumi", "EMAIL": "takosumi@localhost", "DATE": "@0 +0000"}
+        env = {f"GIT_{role}_{k}": v for role in ("AUTHOR", "COMMITTER") for k, v in who.items()}
+        message = f"Merge {commit[:10]} into {branch} at {base[:10]}"
+        made = self.git("commit-tree", tree, "-p", base, "-p", commit, "-m", message, env=env)
+        return made.decode().strip(), []
 
     def subject(self, commit: str) -> str:
         text = self.git("log", "-1", "--format=%s", commit).decode(errors="replace")

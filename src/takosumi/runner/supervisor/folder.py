@@ -84,7 +84,7 @@ class JobFolder:
         self.exit_file = path / "exit.json"
         self.resolver_file = path / "resolv.conf"
 
-    def part(self, kind: Literal["actions", "builds"], number: int) -> "JobFolder":
+    def part(self, kind: Literal["actions", "builds", "checks"], number: int) -> "JobFolder":
         """For a command of the Run that has a supervisor of its own."""
         return JobFolder(self.path / kind / str(number))
 
@@ -194,8 +194,8 @@ class JobFolder:
 
     def abort(self) -> None:
         """End at once whatever still runs. Only for a job that writes no state."""
-        for build in self.path.glob("builds/[0-9]*"):
-            JobFolder(build).abort()
+        for part in (*self.path.glob("builds/[0-9]*"), *self.path.glob("checks/[0-9]*")):
+            JobFolder(part).abort()
         while self.supervised and not self.exit_file.exists():
             self.request_stop("cancelled")
             self.end_sandbox(grace=0)

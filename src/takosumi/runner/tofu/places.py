@@ -16,6 +16,7 @@ LOGIN = (
     r"(://)[^?]*@|(?i:[\w-]*(?:password|token|secret|sig|signature)\s*=\s*(?:'[^']*'|[^\s&]*)&?)"
 )
 _DEFAULT = "default"
+SHARED_BACKENDS = {"s3", "gcs", "azurerm", "http", "pg", "remote"}
 
 
 def naming(config: Mapping[str, Any]) -> dict[str, Any]:

@@ -82,13 +82,15 @@ class Workdir:
         """Go's own default for GOGC: with a large state, the sandbox's would cost gigabytes."""
         self._env["GOGC"] = self.box.profile.env.get("GOGC", "100")
 
-    def tofu(self, *arguments: str, env: dict[str, str] | None = None) -> Command:
+    def tofu(
+        self, *arguments: str, env: dict[str, str] | None = None, network: bool = True
+    ) -> Command:
         return self.box.command(
             self.work,
             [self.box.tofu_program, *arguments],
             cwd=self.module_name,
             env=self._env | (env or {}),
-            network=True,
+            network=network,
             read_only=self._mounts,
         )
 

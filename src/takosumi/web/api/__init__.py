@@ -17,6 +17,7 @@ from takosumi.web.api import (
     signin,
     sources,
     state,
+    trials,
     unsupported,
     workspaces,
 )
@@ -30,6 +31,7 @@ ROUTERS = [
     workspaces.routes,
     sources.routes,
     pull_requests.routes,
+    trials.routes,
     connections.routes,
     installs.routes,
     capsules.routes,

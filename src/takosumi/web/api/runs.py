@@ -2,9 +2,9 @@ import asyncio
 import time
 from collections.abc import AsyncIterator
 from functools import partial
-from typing import Annotated
+from typing import Annotated, Literal
 
-from fastapi import Header, Query
+from fastapi import Header, Query, Response
 from fastapi.responses import StreamingResponse
 
 from takosumi.base.errors import Refusal
@@ -29,7 +29,7 @@ from takosumi.web.api.parameters import RunId, WorkspaceId
 from takosumi.web.errors import NO_STORE
 from takosumi.web.long_poll import Prefer, wait_for
 from takosumi.web.routing import Call, LongPaged, read_inline, router
-from takosumi.workflows.plans import saved_plan
+from takosumi.workflows.plans import plan_json, saved_plan
 from takosumi.workflows.run_requests import apply as applies
 
 routes = router("runs")
@@ -62,10 +62,19 @@ async def get_run(call: Call, id: RunId, prefer: Prefer = None) -> RunEnvelope:
     return RunEnvelope(run=run)
 
 
-@routes.get("/runs/{runId}/plan")
-def get_plan(call: Call, id: RunId) -> PlanDiffEnvelope:
+@routes.get("/runs/{runId}/plan", response_model=PlanDiffEnvelope)
+def get_plan(
+    call: Call,
+    id: RunId,
+    format: Annotated[
+        Literal["diff", "opentofu"], Query(description="`opentofu` is `tofu show -json`.")
+    ] = "diff",
+) -> PlanDiffEnvelope | Response:
     """The attribute diff, with sensitive values taken out."""
-    return saved_plan.read_diff(call.s, call.caller, id)
+    if format == "diff":
+        return saved_plan.read_diff(call.s, call.caller, id)
+    document = plan_json.read(call.s, call.caller, id)
+    return Response(document, headers=NO_STORE, media_type="application/json")
 
 
 @routes.get("/runs/{runId}/logs")
@@ -125,7 +134,7 @@ async def stream_run(
 
 @routes.post("/runs/{runId}/approve")
 def approve_run(call: Call, id: RunId, body: ApproveRequest | None = None) -> RunEnvelope:
-    run = call.write(runs.approve, id, body or ApproveRequest())
+    run = call.write(applies.approve, call.s, id, body or ApproveRequest())
     return RunEnvelope(run=call.read(views.of_row, run))
 
 

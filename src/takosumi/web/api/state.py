@@ -1,5 +1,4 @@
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import AbstractAsyncContextManager
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -7,11 +6,11 @@ from fastapi import Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import StreamingResponse
 
-from takosumi.base import files
 from takosumi.ledger import access, state
 from takosumi.ledger.access import Action
 from takosumi.ledger.state import outputs
 from takosumi.schemas.capsules import Release, ReleaseRequest
+from takosumi.schemas.diff import ResourceEnvelope
 from takosumi.schemas.runs import Run
 from takosumi.schemas.state import (
     HeldStateEdit,
@@ -27,6 +26,7 @@ from takosumi.web import bodies
 from takosumi.web.api.parameters import CapsuleId, StateVersionId, WorkspaceId
 from takosumi.web.errors import NO_STORE
 from takosumi.web.routing import BackendRoute, Call, Paged, router
+from takosumi.workflows import shown_resource
 from takosumi.workflows import state as raw_state
 from takosumi.workflows.execution import dependency_inputs
 
@@ -47,13 +47,8 @@ def _changed(call: Call, result: StateVersion | Run) -> StateVersionEnvelope | H
     return HeldStateEdit(run=result)
 
 
-@asynccontextmanager
-async def _upload(call: Call, request: Request) -> AsyncIterator[Path]:
-    with files.scratch(call.s.settings.scratch_dir) as folder:
-        with (folder / "upload").open("wb") as file:
-            async for chunk in bodies.chunks(request, call.s.settings.limits.state_size):
-                file.write(chunk)
-        yield folder / "upload"
+def _upload(call: Call, request: Request) -> AbstractAsyncContextManager[Path]:
+    return bodies.spooled(request, call.s.settings.scratch_dir, call.s.settings.limits.state_size)
 
 
 @routes.get("/capsules/{capsuleId}/outputs")
@@ -65,6 +60,12 @@ async def get_outputs(call: Call, id: CapsuleId) -> OutputEnvelope:
 @routes.get("/capsules/{capsuleId}/current-resource-inventory")
 def get_inventory(call: Call, id: CapsuleId) -> InventoryEnvelope:
     return InventoryEnvelope(inventory=raw_state.inventory(call.s, call.caller, id))
+
+
+@routes.get("/capsules/{capsuleId}/resource")
+def get_resource(call: Call, id: CapsuleId, address: str) -> ResourceEnvelope:
+    """One resource of the current state, masked as in a diff."""
+    return ResourceEnvelope(resource=shown_resource.read(call.s, call.caller, id, address))
 
 
 @routes.get("/capsules/{capsuleId}/state-versions")

@@ -6,7 +6,6 @@ from typing import Any
 from takosumi.base.errors import Failure, Invalid
 from takosumi.base.settings import MiB
 from takosumi.ledger import runs, state
-from takosumi.ledger.capsules import configs
 from takosumi.ledger.tables.capsules import ConfigRow
 from takosumi.ledger.tables.runs import PlanRow, RunRow
 from takosumi.ledger.tables.sources import SnapshotRow
@@ -18,13 +17,14 @@ from takosumi.runner.tofu import kept_files
 from takosumi.runner.tofu.state import read_state
 from takosumi.runner.tofu.workdir import TOKENS, Workdir
 from takosumi.schemas.capsules import CapsuleSettings
+from takosumi.schemas.common import Diagnostic
 from takosumi.schemas.runs import Phase
 from takosumi.schemas.sources import repository_name
 from takosumi.secrecy.net import Secret
 from takosumi.workflows.configuration import inputs, runners, tofu_version, workload_identity
 from takosumi.workflows.configuration.manifests import proposals
 from takosumi.workflows.configuration.validation import READOPT
-from takosumi.workflows.execution import dependency_inputs, secrets
+from takosumi.workflows.execution import dependency_inputs, secrets, variable_values
 from takosumi.workflows.services import Services
 from takosumi.workflows.snapshot_reader import SnapshotReader
 
@@ -52,6 +52,7 @@ class Checkout:
     known: secrets.KnownSecrets
     restored: list[str]  # the files that earlier applies left
     injected: dependency_inputs.Injected = field(repr=False)
+    warnings: list[Diagnostic]
 
     @property
     def given(self) -> list[Any]:
@@ -93,13 +94,15 @@ def check_out(s: Services, run: RunRow, applying: PlanRow | None = None) -> Chec
     injected = dependency_inputs.read(s, run, graph, workdir.module_name)
     phase: Phase = "apply" if applying else "plan"
     grant = workload_identity.Grant(phase, run.id, box.inside(folder.tokens.live, TOKENS))
+    given = variable_values.of_run(s, run, graph, config, injected)
     with s.database.read() as db:
-        values = configs.variables_of(s.vault, config) | injected.values
         try:
             if not runs.is_destroy(run):
                 proposals.require_unchanged(graph, settings)
                 proposals.require_not_overridden(settings, injected.values)
-            resolved = inputs.resolve(db, s, run.workspace_id, graph, settings, values, grant=grant)
+            resolved = inputs.resolve(
+                db, s, run.workspace_id, graph, given.settings, given.values, grant=grant
+            )
         except Invalid as misfit:
             raise Failure.of(misfit.reason, misfit.message, READOPT) from None
     resolved.inputs.files |= injected.files
@@ -136,4 +139,5 @@ def check_out(s: Services, run: RunRow, applying: PlanRow | None = None) -> Chec
         known,
         restored,
         injected,
+        given.warnings,
     )

@@ -10,9 +10,10 @@ import msgspec
 
 from takosumi.base.database import Session
 from takosumi.base.errors import Conflict, Failure, NotFound
-from takosumi.ledger import access, runs, state
+from takosumi.ledger import access, pull_requests, runs, state
 from takosumi.ledger.access import Action, Caller
 from takosumi.ledger.dependencies import former_states, offered, pins
+from takosumi.ledger.runs import kinds
 from takosumi.ledger.tables.capsules import CapsuleRow
 from takosumi.ledger.tables.documents import DependencyPin, StateRead
 from takosumi.ledger.tables.runs import RunRow
@@ -39,25 +40,29 @@ class Injected:
     files: dict[str, SecretFile] = field(default_factory=dict)
     secrets: list[Secret] = field(default_factory=list)
     reads: list[StateRead] = field(default_factory=list)
+    undeclared: list[str] = field(default_factory=list)  # variables that a trial goes without
+    unknown: list[str] = field(default_factory=list)  # Outputs that are known only after apply
+    withheld: dict[str, list[Secret]] = field(default_factory=dict)  # by Output
     is_redirected: bool = False  # its terraform_remote_state blocks must be
 
 
 def pin(db: Session, run: RunRow, capsule: CapsuleRow, found: former_states.Reads) -> str | None:
     """The id of the Run's dependency snapshot. `found` are places that its code has named."""
     own, last = pins.of_run(db, run), []
+    planned = pull_requests.planned_outputs(db, run.pull_request.id) if run.pull_request else {}
     # A Capsule can still be destroyed after its producer has gone.
     if runs.is_destroy(run):
         applied = runs.last_applied(db, capsule.id, RunRow.state_version_id.is_not(None))
         last = pins.of_run(db, applied) if applied else []
     try:
-        current = pins.declared(db, capsule.id)
+        current = pins.declared(db, capsule.id, planned)
     except Conflict:
         if not runs.is_destroy(run):
             raise
         current = [item for item in last if not item.read]
     reads = (capsule.state_reads or {}) | former_states.reads_of([*last, *own]) | found
     earlier = {item.variable: item for item in last}
-    for item in former_states.pins(db, capsule, reads):
+    for item in former_states.pins(db, capsule, reads, planned):
         current.append(
             earlier.get(item.variable, item) if item.read and item.read.problem else item
         )
@@ -71,7 +76,12 @@ def _state_file(outputs: Mapping[str, msgspec.Raw]) -> SecretFile:
     return SecretFile(codec.dumps(document).decode(), 0o400, None)
 
 
-def _outputs(s: Services, version_id: str) -> dict[str, msgspec.Raw]:
+def outputs_in(
+    s: Services, version_id: str, planned_ref: str | None = None
+) -> dict[str, msgspec.Raw]:
+    """As a state holds them."""
+    if planned_ref:
+        return msgspec.json.decode(s.blobs.read(planned_ref), type=_Outputs).outputs
     with s.database.read() as db:
         version = db.get(StateVersionRow, version_id)
     return msgspec.json.decode(state.document(s.blobs, version), type=_Outputs).outputs
@@ -84,7 +94,7 @@ def as_remote_state(s: Services, caller: Caller, capsule_id: str) -> bytes:
         output = db.find(OutputRow, capsule.output_id) if capsule.status != "destroyed" else None
     if output is None:
         raise NotFound(f'"{capsule.name}" has no Outputs: it is not applied yet, or has ended.')
-    found = _outputs(s, output.state_version_id)
+    found = outputs_in(s, output.state_version_id)
     plain = {name: found[name] for name, fact in output.facts.items() if not fact.sensitive}
     return _state_file(plain).content.encode()
 
@@ -92,7 +102,7 @@ def as_remote_state(s: Services, caller: Caller, capsule_id: str) -> bytes:
 def _readable(s: Services, item: DependencyPin, read: StateRead, into: Injected) -> SecretFile:
     """OpenTofu drops an Output's mark here, so what is sensitive is masked by its value."""
     chosen = {}
-    for name, raw in _outputs(s, item.state_version_id).items():
+    for name, raw in outputs_in(s, item.state_version_id, item.planned_ref).items():
         output = codec.loads(bytes(raw))
         value, is_marked = output["value"], bool(output.get("sensitive"))
         secrets = net.of_variable(name, value, marked=False, given_as_secret=is_marked)
@@ -100,8 +110,10 @@ def _readable(s: Services, item: DependencyPin, read: StateRead, into: Injected)
         if is_plain or item.sensitive:
             chosen[name] = raw
             into.secrets += secrets if item.sensitive else []
-        elif read.is_raw:
-            read.withheld.append(name)
+        else:
+            into.secrets += secrets  # its state may hold them from before it moved in
+            into.withheld[name] = secrets
+            read.withheld += [name] if read.is_raw else []
     return _state_file(chosen)
 
 
@@ -110,12 +122,13 @@ def _redirect(
 ) -> None:
     with s.database.read() as db:
         watched = set(map(places.backend_of, former_states.places(db, run.workspace_id)))
+    watched |= places.SHARED_BACKENDS if watched else set()  # its producer may move in later
     routes = dict.fromkeys(watched, remote_state.ASK)
     for item in pinned:
         if (read := item.read) is None:
             continue
         into.reads.append(read)
-        file = _readable(s, item, read, into) if item.state_version_id else None
+        file = _readable(s, item, read, into) if item.state_version_id or item.planned_ref else None
         for spelling in read.spellings:
             routes[spelling] = remote_state.ASK if read.problem else remote_state.AS_WRITTEN
             if file:
@@ -130,22 +143,26 @@ def _from(module_name: str, name: str) -> str:
 
 
 def read(s: Services, run: RunRow, graph: ModuleGraph, module_name: str) -> Injected:
-    outputs_of = functools.cache(functools.partial(_outputs, s))
+    outputs_of = functools.cache(functools.partial(outputs_in, s))
     with s.database.read() as db:
         pinned = pins.of_run(db, run)
     declared, found = {variable.name: variable for variable in graph.root.variables}, Injected()
+    found.unknown = sorted({name for item in pinned for name in item.unknown})
     if remote_state.folders(graph):
         _redirect(s, run, pinned, module_name, found)
     for item in (it for it in pinned if (it.outputs or it.as_state) and not it.read):
         variable = declared.get(item.variable)
+        where = item.state_version_id, item.planned_ref
         outputs = {
-            name: _NULL if fingerprint == offered.NULL else outputs_of(item.state_version_id)[name]
+            name: _NULL if fingerprint == offered.NULL else outputs_of(*where)[name]
             for name, fingerprint in item.outputs.items()
         }
         if item.as_state:
             found.files[name := f"states/{item.variable}.tfstate"] = _state_file(outputs)
             if variable:
                 found.values[item.variable] = _from(module_name, name)
+        elif variable is None and kinds.of(run).is_trial:
+            found.undeclared.append(item.variable)
         elif variable is None or (item.sensitive and not variable.is_marked):
             problem = "must be declared sensitive" if variable else "the module does not declare"
             raise Failure.of(

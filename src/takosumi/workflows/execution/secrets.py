@@ -8,13 +8,13 @@ import sqlalchemy as sa
 from pydantic import Field
 
 from takosumi.base.database import Session
-from takosumi.ledger import connections, state
+from takosumi.ledger import connections, runs, state
 from takosumi.ledger.capsules import configs
 from takosumi.ledger.state import secrets as stored
 from takosumi.ledger.state.secrets import Remembered
-from takosumi.ledger.tables.capsules import ConfigRow
+from takosumi.ledger.tables.capsules import CapsuleRow, ConfigRow
 from takosumi.ledger.tables.connections import ConnectionRow
-from takosumi.ledger.tables.runs import RunRow
+from takosumi.ledger.tables.runs import PlanRow, RunRow
 from takosumi.ledger.tables.state import StateVersionRow
 from takosumi.runner.masking import Masker
 from takosumi.runner.masking.in_clear import commit_text
@@ -70,6 +70,24 @@ def address_masker(db: Session, s: Services, *versions: StateVersionRow | None) 
         keys += state.secret_keys(s.vault, version)
         others += [] if version.sealed_secrets else _earlier(db, s, version).secrets
     return Masker.of_texts(keys).plus(it for it in others if shapes.is_distinctive(it.text))
+
+
+def of_state(
+    db: Session, s: Services, capsule: CapsuleRow, version: StateVersionRow
+) -> list[Secret]:
+    """Those known without a Run: remembered, configured, or shown by the last plan."""
+    config = db.get(ConfigRow, capsule.install_config_id)
+    found = [*_earlier(db, s, version).secrets, *_of_config(db, s, config)]
+    for id in sorted(config.settings.connection_ids):
+        if connection := db.find(ConnectionRow, id):
+            given = connections.secrets_of(s.vault, connection).values.items()
+            found += [secret for name, text in given for secret in net.of_credential(name, text)]
+    for run in runs.latest_plans(
+        db, capsule.id, 1, RunRow.plan_digest.is_not(None), ~RunRow.plan_pruned
+    ):
+        if ref := db.get(PlanRow, run.id).secrets_ref:
+            found += KnownSecrets(secrets=s.blobs.read_json(ref)).secrets
+    return found
 
 
 def known(

@@ -15,7 +15,7 @@ from takosumi.ledger.tables.notifications import FAILED, PENDING, NotificationRo
 from takosumi.ledger.tables.pull_requests import FORGE_FAILED, PullRequestRow
 from takosumi.ledger.tables.runs import AT_WORK, TO_REVIEW, UNSETTLED, RunEventRow, RunRow, Stage
 
-WORK = (*kinds.where(lambda kind: kind.job), "apply")
+WORK = (*kinds.where(lambda kind: kind.job), "pull_request_plan", "apply")
 OUTCOMES = {"completed": "succeeded", "failed": "failed", "cancelled": "cancelled"}
 _ENDS = [
     f"{phase}.{end}" for phase in ("source_sync", "plan", "apply", "destroy") for end in OUTCOMES
@@ -74,7 +74,13 @@ def collect(db: Session) -> Stats:
 
 def finished_runs(db: Session, since: datetime) -> Iterator[FinishedRun]:
     """From the audit trail, which has what every worker did, and plan and apply apart."""
-    columns = RunRow.kind, RunRow.started_at, RunRow.planned_at, RunRow.apply_started_at
+    columns = (
+        RunRow.kind,
+        RunRow.pull_request,
+        RunRow.started_at,
+        RunRow.planned_at,
+        RunRow.apply_started_at,
+    )
     query = (
         sa.select(RunEventRow.id, RunEventRow.type, RunEventRow.created_at, *columns)
         .join(RunRow, RunRow.id == RunEventRow.run_id)
@@ -87,4 +93,5 @@ def finished_runs(db: Session, since: datetime) -> Iterator[FinishedRun]:
             continue  # an edit of the state, or a finished plan that was discarded
         began = row.apply_started_at if is_apply else row.started_at
         seconds = max((row.created_at - began).total_seconds(), 0) if began else None
-        yield FinishedRun(row.id, "apply" if is_apply else row.kind, OUTCOMES[end], seconds)
+        work = "apply" if is_apply else "pull_request_plan" if row.pull_request else row.kind
+        yield FinishedRun(row.id, work, OUTCOMES[end], seconds)

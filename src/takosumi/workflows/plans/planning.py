@@ -5,7 +5,9 @@ from collections.abc import Iterator
 from contextlib import nullcontext
 
 from takosumi.base.errors import Cancelled, Failure
+from takosumi.base.settings import MiB
 from takosumi.ledger import runs
+from takosumi.ledger.dependencies import pins
 from takosumi.ledger.dependencies.former_states import Reads
 from takosumi.ledger.runs import results
 from takosumi.ledger.tables.capsules import CapsuleRow
@@ -29,12 +31,21 @@ from takosumi.workflows.configuration import tofu_version, workload_identity
 from takosumi.workflows.configuration.validation import READOPT
 from takosumi.workflows.execution import dependency_inputs, follow, registries
 from takosumi.workflows.execution.checkout import Checkout, check_out
-from takosumi.workflows.plans import policy_checks, rules, saved_plan, source_build, state_reads
+from takosumi.workflows.plans import (
+    plan_json,
+    planned_outputs,
+    policy_checks,
+    review_once,
+    rules,
+    saved_plan,
+    source_build,
+    state_reads,
+)
 from takosumi.workflows.services import Services
 
 _MOST_CRASHES = 2
 _after_a_crash = threading.Lock()
-_SHOWN = "plan.json"
+_SHOWN, _GENERATED = "plan.json", f"{GIVEN}/generated.tf"
 _MODE_FLAGS = {"destroy": ["-destroy"], "refresh": ["-refresh-only"], "output": ["-refresh=false"]}
 
 
@@ -74,7 +85,9 @@ def _attempt(s: Services, run_id: str, reads: Reads) -> Reads | None:
         try:
             return _plan(s, run, capsule, checkout, masker)
         except Failure as failure:
-            found = _explained(failure, checkout) + state_reads.hints(s, capsule, checkout, failure)
+            found = _explained(failure, checkout) + state_reads.hints(
+                s, capsule, checkout, " ".join(map(str, failure.diagnostics))
+            )
             run_lifecycle.fail_or_cancel(s, run_id, Failure(found), masker, planning=True)
             return None
     finally:
@@ -104,6 +117,7 @@ def _plan(
     flags = [*_MODE_FLAGS.get(options.mode, []), *workdir.var_options]
     flags += [f"-target={address}" for address in options.target or []]
     flags += [f"-replace={address}" for address in options.replace or []]
+    flags += [f"-generate-config-out={workdir.inside(_GENERATED)}"] * options.generate_config
     plan_file = workdir.inside(PLAN_FILE)
     steps = [
         Step(workdir.tofu("plan", "-json", "-input=false", f"-out={plan_file}", *flags)),
@@ -122,6 +136,7 @@ def _plan(
     if result.code and not result.stopped and (reads := state_reads.unknown(checkout)):
         return reads
     if result.code or result.stopped:
+        _keep_generated(s, run, checkout, masker)  # it often needs mending before it is valid
         raise follow.failure(result, found)
 
     workload_identity.require_absent(checkout.tokens, folder.path / _SHOWN)
@@ -131,6 +146,7 @@ def _plan(
     masker = masker.plus([*_committed_secrets(checkout, shown), *in_plan])
     if masker is not first:
         follow.mask_again(s, run, masker)
+    _keep_generated(s, run, checkout, masker)
     diff = build_diff(shown, masker)
     if options.mode == "output" and any(item.action != "read" for item in diff.resources):
         advice = "The output operation changes no resource. Make an ordinary plan instead."
@@ -139,18 +155,53 @@ def _plan(
     policy_checks.require_allowed(s, run, facts)
     notes = (
         graph.diagnostics
+        + checkout.warnings
+        + state_reads.lost_values(s, capsule, checkout, shown)
+        + _unknown_inputs(checkout)
         + policy_checks.warnings(s, run, checkout)
         + tofu_version.notes(graph, checkout.settings, workdir.box.tofu.version)
         + ([] if run.base_state_version_id else first_plan_notes(graph))
     )
     found = list(map(masker.diagnostic, [*notes, *found]))
-    verdict = rules.evaluate_plan(s, run, shown, diff, masker)
+    verdict = rules.evaluate_plan(s, run, checkout, shown, folder.path / _SHOWN, diff, masker)
     planned = planned_steps(shown, masker)
     learned = masker.secrets[len(first.secrets) :]
+    kept = saved_plan.ForOthers(plan_json.store(s, document, masker))
+    with s.database.read() as db:
+        approved = review_once.approved_before(db, run)
+    if run.pull_request or approved:
+        own = review_once.fingerprints(s, run, checkout, providers, shown, verdict.findings, masker)
+        if approved:
+            kept.earlier_review = review_once.compare(s, run, own, approved)
+        else:
+            kept.fingerprints = own
+            kept.planned_outputs = planned_outputs.store(s, capsule, shown, document, masker)
     saved_plan.save(
-        s, run, checkout, untouched, providers, planned, learned, diff, found, facts, verdict
+        s, run, checkout, untouched, providers, planned, learned, diff, found, facts, verdict, kept
     )
     return None
+
+
+def _keep_generated(s: Services, run: RunRow, checkout: Checkout, masker: Masker) -> None:
+    """OpenTofu leaves out what the provider calls sensitive."""
+    is_asked = runs.plan_options(run).generate_config
+    if is_asked and (text := archive.collect(checkout.folder.work, _GENERATED, 16 * MiB)):
+        ref = s.blobs.put("plans", masker.text(text.decode(errors="replace")).encode())
+        with s.database.write() as db:
+            results.save_generated_config(db, run, ref)
+
+
+def _unknown_inputs(checkout: Checkout) -> list[Diagnostic]:
+    detail = "This plan takes its present value, if it has one. The real plan may change more."
+    return [
+        Diagnostic(
+            severity="warning",
+            code=pins.KNOWN_AFTER_APPLY,
+            message=f'Its producer\'s Output "{name}" is known only after apply.',
+            detail=detail,
+        )
+        for name in checkout.injected.unknown
+    ]
 
 
 def _providers(s: Services, run: RunRow, capsule: CapsuleRow, checkout: Checkout) -> Providers:
@@ -178,6 +229,12 @@ def _explained(failure: Failure, checkout: Checkout) -> list[Diagnostic]:
     tree, text = checkout.graph.tree, " ".join(map(str, failure.diagnostics))
     named = [tree.obstacle(path) for path in tree.obstacles if path.rpartition("/")[2] in text]
     found = [*named[:5], *failure.diagnostics]
+    errors = [str(item) for item in failure.diagnostics if item.severity == "error"]
+    later = [
+        n for n in checkout.injected.unknown if any(f'attribute named "{n}"' in e for e in errors)
+    ]
+    if later and all(any(f'attribute named "{n}"' in e for n in later) for e in errors):
+        return run_lifecycle.diagnostics_of(pins.known_after_apply(later[0]))
     if "No value for required variable" in text:
         found.append(
             Diagnostic(message="Give the variable a value (--var NAME=VALUE).", detail=READOPT)

@@ -1,5 +1,6 @@
 """Storing a finished plan with its evidence, and showing it to a reviewer."""
 
+from dataclasses import dataclass
 from typing import Any
 
 from takosumi.base.database import Session
@@ -10,7 +11,7 @@ from takosumi.ledger.access import Action, Caller
 from takosumi.ledger.capsules import configs
 from takosumi.ledger.runs import kinds, logs, results, reviews
 from takosumi.ledger.tables.capsules import CapsuleRow
-from takosumi.ledger.tables.documents import PendingEdit, PolicyFacts
+from takosumi.ledger.tables.documents import Fingerprints, PendingEdit, PlannedOutputs, PolicyFacts
 from takosumi.ledger.tables.runs import PlanRow, RunRow, Stage
 from takosumi.ledger.workspaces import policy
 from takosumi.runner import archive
@@ -22,7 +23,7 @@ from takosumi.schemas import codec
 from takosumi.schemas.common import Diagnostic
 from takosumi.schemas.diff import PlanDiff, PlanDiffEnvelope
 from takosumi.schemas.rules import Finding, status_of
-from takosumi.schemas.runs import ApplyExpected, PlanResource
+from takosumi.schemas.runs import ApplyExpected, EarlierReview, PlanResource
 from takosumi.secrecy.net import Secret
 from takosumi.workflows import reconciler, run_lifecycle
 from takosumi.workflows.configuration import compatibility, workload_identity
@@ -34,6 +35,16 @@ from takosumi.workflows.run_requests.outdated_plans import why_outdated
 from takosumi.workflows.services import Services
 
 _HARMLESS = {"create", "update", "read", "no-op"}
+
+
+@dataclass
+class ForOthers:
+    """What a plan keeps for checks elsewhere, for consumers, and about its pull request."""
+
+    json_ref: str
+    planned_outputs: PlannedOutputs | None = None
+    fingerprints: Fingerprints | None = None
+    earlier_review: EarlierReview | None = None
 
 
 def plan_digest(plan_file: bytes, files_digest: str) -> str:
@@ -63,6 +74,7 @@ def save(
     found: list[Diagnostic],
     facts: PolicyFacts,
     verdict: Evaluation,
+    kept: ForOthers,
 ) -> None:
     folder, limits, options = checkout.folder, s.settings.limits, runs.plan_options(run)
     plan_file = archive.collect(folder.work, PLAN_FILE, 4 * limits.state_size)
@@ -110,6 +122,10 @@ def save(
         policy_facts=facts,
         judged_by=verdict.judged_by,
         findings=verdict.findings,
+        json_ref=kept.json_ref,
+        planned_outputs=kept.planned_outputs,
+        fingerprints=kept.fingerprints,
+        earlier_review=kept.earlier_review,
     )
     with s.database.write() as db:
         run, kind = run_lifecycle.require_claimed(s, db, run.id), kinds.of(run)
@@ -124,7 +140,7 @@ def save(
             )
             marked = {item.name for item in checkout.graph.root.variables if item.is_marked}
             configs.hide(db, s.vault, run.install_config_id or "", marked)
-        if kind.can_be_applied and status != "deny":
+        if (kind.can_be_applied or run.pull_request) and status != "deny":
             review = reviews.required(db, run.workspace_id, run.environment or "", reasons)
         run = results.save_plan(db, run, plan, diff, review, report_id)
         if denials := [str(item) for item in verdict.findings if item.effect == "deny"]:
@@ -133,7 +149,10 @@ def save(
             events.run_failed(db, s, runs.fail(db, run, policy.DENIED, message))
             return
         runs.audit(db, run, "policy_evaluated", status=run.policy_status)
-        _offer(db, run, providers)
+        run = _offer(db, run, providers)
+        earlier = kept.earlier_review
+        if earlier and not earlier.differences and run.stage == Stage.AWAITING_APPROVAL:
+            runs.carry_approvals(db, run, db.get(RunRow, earlier.run_id))
         reconciler.run(db, s)  # auto-update may apply it, and then nobody is asked to
         if kind.health_signal == "drift":
             drift_findings.record(db, s, db.get(RunRow, run.id), diff)
@@ -141,7 +160,7 @@ def save(
             events.plan_ready(db, s, db.get(RunRow, run.id))
 
 
-def _offer(db: Session, run: RunRow, providers: Providers) -> None:
+def _offer(db: Session, run: RunRow, providers: Providers) -> RunRow:
     capsule = db.get(CapsuleRow, run.capsule_id)
     if not kinds.of(run).can_be_applied:
         runs.move(db, run, Stage.SUCCEEDED)
@@ -153,6 +172,7 @@ def _offer(db: Session, run: RunRow, providers: Providers) -> None:
             runs.supersede(db, older, why)
         runs.move(db, run, Stage.AWAITING_APPROVAL if run.review else Stage.PLANNED)
         capsules.pin_new_providers(db, capsule, providers.lock)
+    return db.get(RunRow, run.id)
 
 
 def stored_diff(s: Services, caller: Caller, run_id: str) -> tuple[RunRow, dict[str, Any]]:

@@ -7,6 +7,7 @@ from takosumi.ledger.dependencies.former_states import Reads
 from takosumi.ledger.runs import results
 from takosumi.ledger.tables.capsules import CapsuleRow
 from takosumi.ledger.tables.runs import RunRow
+from takosumi.runner.masking import Masker
 from takosumi.runner.tofu import remote_state
 from takosumi.runner.tofu.plan import ShownPlan
 from takosumi.schemas.common import Diagnostic
@@ -14,6 +15,7 @@ from takosumi.workflows.execution.checkout import Checkout
 from takosumi.workflows.services import Services
 
 _MOST = 1000
+WITHHELD = "output_withheld"
 
 
 def unknown(checkout: Checkout) -> Reads:
@@ -56,10 +58,20 @@ def drop_unused(
         return results.pin_dependencies(db, run, pins.store(db, run.workspace_id, kept))
 
 
-def hints(
-    s: Services, capsule: CapsuleRow, checkout: Checkout, failure: Failure
+def lost_values(
+    s: Services, capsule: CapsuleRow, checkout: Checkout, shown: ShownPlan
 ) -> list[Diagnostic]:
-    said, found = " ".join(map(str, failure.diagnostics)), []
+    """With `defaults` or `try`, the plan goes on without an Output that is left out."""
+    withheld = checkout.injected.withheld
+    changing = (bytes(it.change.before) for it in shown.resource_changes if it.action and withheld)
+    before = b"\n".join(changing).decode(errors="replace")
+    used = [f'"{name}"' for name in withheld if before and Masker(withheld[name]).held_by(before)]
+    found = hints(s, capsule, checkout, " ".join(used))
+    return [item.model_copy(update={"severity": "warning", "code": WITHHELD}) for item in found]
+
+
+def hints(s: Services, capsule: CapsuleRow, checkout: Checkout, said: str) -> list[Diagnostic]:
+    found = []
     for read in checkout.injected.reads:
         if names := [name for name in read.withheld if f'"{name}"' in said]:
             with s.database.read() as db:

@@ -1,4 +1,7 @@
-"""The job that fetches a pull request's commit, and starts a Run for each Capsule it touches."""
+"""The job that merges a pull request's commit with its base, and finds what that touches."""
+
+from dataclasses import dataclass, field
+from posixpath import basename, dirname
 
 import structlog
 
@@ -6,26 +9,25 @@ from takosumi.base.database import Session
 from takosumi.base.errors import Failure, Refusal
 from takosumi.base.retry import safe_summary
 from takosumi.integrations.forges import FORGES
-from takosumi.ledger import capsules, pull_requests, runs
-from takosumi.ledger.runs import results
-from takosumi.ledger.sources import snapshots
-from takosumi.ledger.tables.capsules import CapsuleRow, ConfigRow
-from takosumi.ledger.tables.documents import SyncOptions
+from takosumi.ledger import pull_requests, runs
+from takosumi.ledger.tables.capsules import ConfigRow
 from takosumi.ledger.tables.pull_requests import PullRequestRow
-from takosumi.ledger.tables.runs import Stage
 from takosumi.ledger.tables.sources import SnapshotRow, SourceRow
-from takosumi.runner.git.mirror import Changes, Mirror
+from takosumi.runner.git.mirror import Merge, Mirror
+from takosumi.runner.masking import Masker
+from takosumi.runner.tree import is_configuration
+from takosumi.schemas.common import Diagnostic
 from takosumi.schemas.manifest import MANIFEST
-from takosumi.schemas.runs import PullRequestRef
 from takosumi.workflows.affected import is_affected
-from takosumi.workflows.pull_requests import lifecycle, links
-from takosumi.workflows.run_requests import plan
+from takosumi.workflows.pull_requests import lifecycle, links, plans
+from takosumi.workflows.run_requests import dispatch
 from takosumi.workflows.services import Services
 from takosumi.workflows.snapshot_reader import SnapshotReader
 from takosumi.workflows.updates import sync
 
 log = structlog.get_logger()
-_FETCHES = 5
+_FETCHES, _MOST = 5, 100
+_FIXTURES = {"fixtures", "testdata"}  # these may be invalid on purpose
 
 
 def fetch_and_plan(s: Services, id: str) -> None:
@@ -40,25 +42,37 @@ def fetch_and_plan(s: Services, id: str) -> None:
             db, source.id, row.base_ref or "", row.is_base_default
         )
         configs = {row.id: db.get(ConfigRow, row.install_config_id) for row in tracking}
+    if (entry := row.queue_entry) and entry.commit == row.queue_commit:
+        ref = entry.ref
     # A mirror of its own: no sync waits for it, or can be handed a stranger's commit from it.
-    mirror, commit = sync.mirror_named(s, f"{source.id}-pulls"), row.head_commit or ""
+    mirror, commit = sync.mirror_named(s, f"{source.id}-pulls"), row.queue_commit or row.head_commit
     try:
         with mirror.locked():
-            changes = mirror.changes(remote, ref, commit, row.base_ref or "")
+            merge = mirror.merge(remote, ref, commit or "", row.base_ref or "")
     except Failure as failure:
         return _fetch_failed(s, row, failure)
-    touched, errors = dict[str, SnapshotRow](), []
-    for path in sorted({capsule.lane_path for capsule in tracking}):
+    found, errors = _Found(), []
+    paths = {source.default_path, *(capsule.lane_path for capsule in tracking)}
+    for path in [] if merge.conflicts else sorted(paths):
         lane = {c.id: configs[c.id] for c in tracking if c.lane_path == path}
         try:
-            touched |= _touched(s, mirror, row, source, ref, path, lane, changes)
+            _look(s, mirror, source, ref, path, lane, merge, found)
         except Failure as failure:  # the Capsules of other paths can still be planned
-            errors.append(str(failure))
+            errors += [str(failure)] if lane else []
     with s.database.write() as db:
         if _is_current(db, row):
-            run_ids, error = _start(db, s, row, touched), "\n".join(errors) or None
-            pull_requests.mark_started(db, row, run_ids, is_behind=changes.is_behind, error=error)
-            lifecycle.enqueue_publish(db, s, row)
+            row = pull_requests.mark_started(
+                db,
+                row,
+                plans.in_order(db, tracking, found.snapshots, found.touched),
+                base_commit=merge.base,
+                is_behind=merge.is_behind,
+                conflicts=merge.conflicts[:_MOST],
+                scan_errors=found.scan_errors[:_MOST],
+                error="\n".join(errors) or None,
+            )
+            plans.advance(db, s, row)
+            dispatch.enqueue_publish(db, s.jobs, row)
     return None
 
 
@@ -67,61 +81,59 @@ def _is_current(db: Session, seen: PullRequestRow) -> bool:
     return (row.stage, row.round) == ("preparing", seen.round)
 
 
-def _touched(
+@dataclass
+class _Found:
+    snapshots: dict[str, SnapshotRow] = field(default_factory=dict)  # by path
+    touched: set[str] = field(default_factory=set)
+    invalid: dict[str, list[Diagnostic]] = field(default_factory=dict)  # by folder, from the top
+    planned: set[str] = field(default_factory=set)  # folders whose errors a plan will show
+
+    @property
+    def scan_errors(self) -> list[Diagnostic]:
+        return [
+            it for name in sorted(self.invalid.keys() - self.planned) for it in self.invalid[name]
+        ]
+
+
+def _look(
     s: Services,
     mirror: Mirror,
-    row: PullRequestRow,
     source: SourceRow,
     ref: str,
     path: str,
     lane: dict[str, ConfigRow],
-    changes: Changes,
-) -> dict[str, SnapshotRow]:
-    """The snapshot to plan, for those of one path's Capsules that the change can affect."""
-    prefix, commit = "" if path == "." else f"{path}/", row.head_commit or ""
-    changed = [name.removeprefix(prefix) for name in changes.paths if name.startswith(prefix)]
-    has_manifest = MANIFEST in changes.paths
+    merge: Merge,
+    found: _Found,
+) -> None:
+    """Adds those of one path's Capsules that the change can affect, and its modules' errors."""
+    prefix = "" if path == "." else f"{path}/"
+    changed = [name.removeprefix(prefix) for name in merge.paths if name.startswith(prefix)]
+    has_manifest = MANIFEST in merge.paths
     # The path has become a link, or the rules for checking it out have changed.
-    above = {name.removesuffix(".gitattributes").rstrip("/") for name in changes.paths}
+    above = {name.removesuffix(".gitattributes").rstrip("/") for name in merge.paths}
     is_moved = bool(prefix) and any(prefix.startswith(f"{name}/".lstrip("/")) for name in above)
     if not (changed or has_manifest or is_moved):
-        return {}
+        return
     with mirror.locked():
-        content = sync.content_of(s, mirror, source, commit, path)
+        content = sync.content_of(s, mirror, source, merge.commit, path)
     with s.database.write() as db:
-        options = SyncOptions(path=path, intent="manual_plan")
-        run = runs.create(
-            db,
-            "source_sync",
-            source.workspace_id,
-            runs.SYSTEM,
-            options,
-            source_id=source.id,
-            ref=ref,
-        )
-        snapshot = snapshots.add(db, source, run, content, pull_request_id=row.id)
-        results.finish_sync(db, runs.move(db, run, Stage.RUNNING), snapshot)
+        snapshot = found.snapshots[path] = sync.add_for_trial(db, source, runs.SYSTEM, ref, content)
     with SnapshotReader(s, snapshot, snapshot.workspace_id) as reader:
-        return {
-            id: snapshot
-            for id, config in lane.items()
-            if is_moved or is_affected(s, reader, config, changed, manifest=has_manifest)
-        }
-
-
-def _start(
-    db: Session, s: Services, row: PullRequestRow, touched: dict[str, SnapshotRow]
-) -> list[str]:
-    """What would refuse a plan fails its Run instead, so that the pull request shows it."""
-    about, actor = PullRequestRef.of(row), row.go_ahead_by or runs.SYSTEM
-    started = []
-    for found in capsules.live(db, CapsuleRow.id.in_(touched)):
-        capsule, snapshot = db.get(CapsuleRow, found.id, lock=True), touched[found.id]
-        run = plan.enqueue(
-            db, s, capsule, actor, snapshot, kind="pull_request_plan", pull_request=about
+        for id, config in lane.items():
+            if is_moved or is_affected(s, reader, config, changed, manifest=has_manifest):
+                found.touched.add(id)
+                found.planned.add(prefix + config.settings.module_path)
+        code = {dirname(name) or "." for name in changed if is_configuration(basename(name))}
+        folders = sorted(
+            f for f in code & reader.tree.modules.keys() if prefix + f not in found.planned
         )
-        started.append(run.id)
-    return started
+        folders = [folder for folder in folders if _FIXTURES.isdisjoint(folder.split("/"))]
+        for folder, scan in zip(folders, reader.scan(folders), strict=True):
+            found.invalid[prefix + folder] = [
+                Masker().diagnostic(it).model_copy(update={"path": prefix + (it.path or folder)})
+                for it in scan.diagnostics
+                if it.code == "opentofu_configuration_invalid"
+            ]
 
 
 def _fetch_failed(s: Services, seen: PullRequestRow, failure: Failure) -> None:
@@ -134,7 +146,7 @@ def _fetch_failed(s: Services, seen: PullRequestRow, failure: Failure) -> None:
             lifecycle.enqueue_refresh(db, s, row, 3**tries / 3)
         else:
             pull_requests.mark_failed(db, seen, str(failure))
-            lifecycle.enqueue_publish(db, s, seen)
+            dispatch.enqueue_publish(db, s.jobs, seen)
 
 
 def give_up(s: Services, id: str, error: Exception) -> None:
@@ -145,4 +157,4 @@ def give_up(s: Services, id: str, error: Exception) -> None:
     with s.database.write() as db:
         if (row := db.get(PullRequestRow, id, lock=True)).stage == "preparing":
             pull_requests.mark_failed(db, row, message)
-            lifecycle.enqueue_publish(db, s, row)
+            dispatch.enqueue_publish(db, s.jobs, row)

@@ -8,6 +8,7 @@ from takosumi.ledger.runs.stages import WORKING
 from takosumi.ledger.tables.capsules import CapsuleRow
 from takosumi.ledger.tables.pull_requests import PullRequestRow
 from takosumi.ledger.tables.runs import RunRow
+from takosumi.workflows.run_requests import dispatch
 from takosumi.workflows.services import Services
 
 
@@ -20,15 +21,10 @@ def tracking_capsules(
     return capsules.live(db, *on_branch, CapsuleRow.status != "disabled")
 
 
-def enqueue_publish(db: Session, s: Services, row: PullRequestRow, delay: float = 0) -> None:
-    """A Source's calls go one at a time, which also keeps two jobs from adding a comment each."""
-    s.jobs.enqueue(db, "outbound", "pull_request", row.id, key=row.source_id, delay=delay)
-
-
 def enqueue_refresh(
     db: Session, s: Services, row: PullRequestRow, delay: float = 0
 ) -> PullRequestRow:
-    enqueue_publish(db, s, row, delay)
+    dispatch.enqueue_publish(db, s.jobs, row, delay)
     return pull_requests.request_refresh(db, row)
 
 

@@ -94,7 +94,7 @@ def turn_on(
     forge = FORGES[setup.forge](api, repository)
     try:
         account = forge.account()
-        forge.default_branch()
+        repository_id = forge.read_repository().id
     except ForgeError as error:
         raise Conflict(str(error), reason="forge_call_failed") from None
     with s.database.write() as db:
@@ -105,6 +105,7 @@ def turn_on(
             setup,
             api_url=api.url,
             repository=repository,
+            repository_id=repository_id,
             account=account.login,
             by_operator=caller.is_operator,
         )
@@ -112,7 +113,10 @@ def turn_on(
             if row.forge_error:
                 lifecycle.enqueue_refresh(db, s, row)
         facts = {"forge": link.forge, "api_url": link.api_url, "repository": link.repository}
-        activity.record(db, caller.account_id, "source.pull_requests_on", source, **facts)
+        shown = {"details": link.details, "trustedBots": link.trusted_bots}
+        activity.record(
+            db, caller.account_id, "source.pull_requests_on", source, None, **facts, **shown
+        )
     return PullRequestSettings.of(link)
 
 
@@ -124,6 +128,8 @@ def turn_off(db: Session, caller: Caller, source_id: str) -> None:
         for row in rows:
             if row.stage != "started":
                 pull_requests.skip(db, row, revoke_go_ahead=True)
+            else:
+                pull_requests.set_plans(db, row, row.run_ids, [])
         activity.record(db, caller.account_id, "source.pull_requests_off", source)
 
 

@@ -7,12 +7,14 @@ from takosumi.base.ids import digest, now
 from takosumi.base.retry import safe_summary
 from takosumi.integrations.forges.common import CommitStatus, Forge
 from takosumi.integrations.forges.http import ForgeError
-from takosumi.ledger.pull_requests import forge_calls
+from takosumi.ledger import pull_requests
+from takosumi.ledger.pull_requests import forge_calls, forge_links
 from takosumi.ledger.tables.pull_requests import ForgeLinkRow, PostedStatus, PullRequestRow
 from takosumi.ledger.tables.runs import RunRow
-from takosumi.workflows.pull_requests import lifecycle, links
+from takosumi.workflows.pull_requests import links, plans
 from takosumi.workflows.pull_requests.refresh import refresh
 from takosumi.workflows.pull_requests.report import Report, build_report
+from takosumi.workflows.run_requests import dispatch
 from takosumi.workflows.services import Services
 
 log = structlog.get_logger()
@@ -26,11 +28,15 @@ def refresh_and_publish(s: Services, id: str) -> None:
         link = links.require(db, row.source_id)
         due = max(filter(None, (link.paused_until, row.retry_at)), default=None)
         if due and due > now():
-            lifecycle.enqueue_publish(db, s, row, (due - now()).total_seconds())
+            dispatch.enqueue_publish(db, s.jobs, row, (due - now()).total_seconds())
             return
         forge = links.forge_of(db, s, link)
+    if link.is_renamed:
+        forge.repository = forge.read_repository(link.repository_id).name
+        with s.database.write() as db:
+            forge_links.rename(db, link, forge.repository)
     if row.asked != row.answered:
-        refresh(s, forge, row)
+        refresh(s, forge, link, row)
     _publish(s, forge, link, id)
     if row.forge_error:
         with s.database.write() as db:
@@ -42,7 +48,7 @@ def _publish(s: Services, forge: Forge, link: ForgeLinkRow, id: str) -> None:
         row = db.get(PullRequestRow, id)
         if row.stage == "checking":
             return
-        report = build_report(db, s.public_url, row)
+        report = build_report(db, s, row, details=link.details)
     refusal = None
     try:
         _set_status(s, forge, link, row, report)
@@ -60,6 +66,9 @@ def _publish(s: Services, forge: Forge, link: ForgeLinkRow, id: str) -> None:
             forge_calls.record_comment(db, id, comment_id, mark)
     if refusal:
         raise refusal
+    if report.is_settled and row.followed_until:
+        with s.database.write() as db:
+            pull_requests.stop_following(db, id)
 
 
 def _set_status(
@@ -72,8 +81,10 @@ def _set_status(
         with s.database.write() as db:
             forge_calls.record_status(db, row.id, status)
 
-    last = row.posted_status
-    is_left = last and (report.state is None or last.commit != row.head_commit)
+    last, name = row.posted_status, link.status_name + "/apply" * bool(row.merge_commit)
+    commit = row.merge_commit or row.queue_commit or row.head_commit or ""
+    ref = row.base_ref if row.merge_commit else row.head_branch
+    is_left = last and (report.state is None or (last.commit, last.name) != (commit, name))
     if last and is_left and last.state in ("waiting", "running"):
         try:
             post(last.model_copy(update={"state": "cancelled", "description": "No longer planned"}))
@@ -83,14 +94,15 @@ def _set_status(
                 raise
     if report.state:
         wanted = PostedStatus(
-            commit=row.head_commit,
-            ref=row.head_branch or forge.head_ref.format(row.number),
-            name=link.status_name,
+            commit=commit,
+            ref=ref or forge.head_ref.format(row.number),
+            name=name,
             state=report.state,
             description=report.headline,
             url=report.url if s.public_url else None,  # a forge refuses a relative one
         )
-        if wanted != last:
+        if last is None or wanted != last.model_copy(update={"pipeline": None}):
+            wanted.pipeline = None if row.merge_commit else forge.pipeline_of(row.number, commit)
             post(wanted)
 
 
@@ -110,10 +122,11 @@ def retry_or_give_up(s: Services, id: str, error: Exception) -> None:
         row = db.get(PullRequestRow, id, lock=True)
         delay = forge_calls.record_failure(db, row, message, is_transient=is_transient, pause=pause)
         if delay is not None:
-            lifecycle.enqueue_publish(db, s, row, delay)
+            dispatch.enqueue_publish(db, s.jobs, row, delay)
 
 
-def enqueue_for_run(s: Services, run_id: str) -> None:
+def after_plan(s: Services, run_id: str) -> None:
     with s.database.write() as db:
         if about := db.get(RunRow, run_id).pull_request:
-            lifecycle.enqueue_publish(db, s, db.get(PullRequestRow, about.id))
+            plans.advance(db, s, row := db.get(PullRequestRow, about.id, lock=True))
+            dispatch.enqueue_publish(db, s.jobs, row)

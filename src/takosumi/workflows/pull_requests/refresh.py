@@ -5,20 +5,25 @@ import time
 from takosumi.base.database import Session
 from takosumi.integrations.forges.common import Forge, PullRequestInfo, User
 from takosumi.ledger import pull_requests
-from takosumi.ledger.tables.pull_requests import PullRequestRow
+from takosumi.ledger.tables.pull_requests import ForgeLinkRow, PullRequestRow
 from takosumi.schemas.pull_requests import Hold
-from takosumi.workflows.pull_requests import lifecycle
+from takosumi.workflows.pull_requests import lifecycle, merged
 from takosumi.workflows.services import Services
 
 _LAG_SECONDS, _LOOK_AGAIN_SECONDS = 30, 5
 
 
-def _hold(forge: Forge, row: PullRequestRow, found: PullRequestInfo) -> Hold | None:
+def _hold(
+    forge: Forge, link: ForgeLinkRow, row: PullRequestRow, found: PullRequestInfo
+) -> Hold | None:
     if found.head_branch is None:
         return "fork"
     pushes = [push for push in row.pushes if push.commit == found.head_commit]
     pushers = [User(id=push.by.id, login=push.by.login) for push in pushes]
+    bots = set(map(str.casefold, link.trusted_bots))
     for user in [found.author, *(user for user in pushers if user != found.author)]:
+        if user and user.login.casefold() in bots:
+            continue
         if (may_write := forge.may_write(user)) is None:
             return "access_unknown"
         if not may_write:
@@ -34,19 +39,25 @@ def _lags(row: PullRequestRow, found: PullRequestInfo) -> bool:
     )
 
 
-def refresh(s: Services, forge: Forge, seen: PullRequestRow) -> None:
+def refresh(s: Services, forge: Forge, link: ForgeLinkRow, seen: PullRequestRow) -> None:
     found = forge.pull_request(seen.number)
     has_moved = (found.head_commit, found.base_ref) != (seen.head_commit, seen.base_ref)
-    is_due = found.is_open and (has_moved or seen.stage not in ("preparing", "started"))
+    queued = None if has_moved and seen.head_commit else seen.queue_entry
+    is_asked = any(forge.may_write(User(id=it.id, login=it.login)) for it in seen.commanders)
+    is_stale = has_moved or is_asked or (queued.commit if queued else None) != seen.queue_commit
+    is_due = found.is_open and (is_stale or seen.stage not in ("preparing", "started"))
     hold, is_default = None, seen.is_base_default
     if is_due:
-        hold = _hold(forge, seen, found)
-        is_default = found.base_ref == (found.default_branch or forge.default_branch())
+        # Only someone who may merge can queue it, and that runs its code anyway.
+        hold = None if queued else _hold(forge, link, seen, found)
+        is_default = found.base_ref == (
+            found.default_branch or forge.read_repository().default_branch
+        )
     with s.database.write() as db:
         row = db.get(PullRequestRow, seen.id, lock=True)
         if (row.asked, row.round) != (seen.asked, seen.round):
             return  # it was asked for again meanwhile, and that job will read it
-        if has_moved or not found.is_open:
+        if is_due or not found.is_open:
             lifecycle.cancel_plans(db, row.run_ids)
         row = pull_requests.record_refresh(
             db,
@@ -58,10 +69,13 @@ def refresh(s: Services, forge: Forge, seen: PullRequestRow) -> None:
             is_base_default=is_default,
             head_commit=found.head_commit,
             head_branch=found.head_branch,
+            queued=queued if found.is_open else None,
         )
         if is_due:
             _decide(db, s, row, hold)
         elif not found.is_open:
+            if found.merge_commit and not row.merge_commit:
+                merged.begin(db, s, pull_requests.mark_merged(db, row, found.merge_commit))
             pull_requests.mark_closed(db, row)
         if _lags(row, found):
             lifecycle.enqueue_refresh(db, s, row, _LOOK_AGAIN_SECONDS)

@@ -1,16 +1,24 @@
-"""What the forge is told. Its readers may be anyone, so it holds no value and no error's text."""
+"""What the forge is told. Its readers may be anyone, so values and errors are opt-in."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 from takosumi.base.database import Session
 from takosumi.integrations.forges.common import State
-from takosumi.ledger.runs import views as run_views
+from takosumi.ledger.dependencies.pins import KNOWN_AFTER_APPLY
 from takosumi.ledger.tables.pull_requests import PullRequestRow
-from takosumi.ledger.tables.runs import RunRow
-from takosumi.schemas.pull_requests import HOLDS, PlannedCapsule, PullRequest, Status
+from takosumi.schemas.pull_requests import (
+    HOLDS,
+    OUTCOMES,
+    MergedCapsule,
+    PlannedCapsule,
+    PullRequest,
+    Status,
+)
 from takosumi.schemas.runs import ChangeCounts, Run
-from takosumi.workflows.pull_requests import views
+from takosumi.workflows.pull_requests import details as in_detail
+from takosumi.workflows.pull_requests import merged, views
+from takosumi.workflows.services import Services
 
 # GitHub takes 65,536 characters, and GitLab a million. A MySQL TEXT column takes 65,535 bytes.
 LARGEST_COMMENT = 60_000
@@ -31,6 +39,7 @@ class Report:
     comment: str
     is_worth_a_comment: bool  # one that is there already is always kept true
     url: str
+    is_settled: bool  # merged, and nothing more will be applied for it
 
 
 def code_span(text: str) -> str:
@@ -46,8 +55,17 @@ def _counts(runs: list[Run]) -> str:
 def _headline(pull: PullRequest) -> str:
     runs = [plan.run for plan in pull.plans]
     capsules = f"{len(runs)} Capsule{'s' * (len(runs) != 1)}"
-    if pull.status == "failed" and not pull.error:
-        return f"Failed or denied: {sum(run.status == 'failed' for run in runs)} of {capsules}"
+    if pull.applies:
+        done = sum(item.outcome in merged.SETTLED for item in pull.applies)
+        failed = sum(item.outcome == "failed" for item in pull.applies)
+        tally = f"{done} of {len(pull.applies)} Capsule{'s' * (len(pull.applies) != 1)} up to date"
+        return f"Merged: {tally}" + f", {failed} failed" * bool(failed)
+    if pull.status == "failed" and pull.conflicts:
+        return "It conflicts with the base branch"
+    if pull.status == "failed" and (failed := sum(map(views.has_failed, runs))):
+        return f"Failed or denied: {failed} of {capsules}"
+    if pull.status == "failed" and pull.scan_errors:
+        return "A module is not valid"
     if pull.status != "planned":
         return {
             "waiting": "Waiting for a Workspace admin's go-ahead",
@@ -55,8 +73,10 @@ def _headline(pull: PullRequest) -> str:
             "failed": "The commit could not be prepared",
             "cancelled": "Cancelled",
             "skipped": "No Capsule follows the base branch",
-            "closed": "Closed",
+            "closed": "Merged" if pull.merge_commit else "Closed",
         }[pull.status]
+    if later := sum(run.status == "failed" for run in runs):
+        return f"{capsules}: {_counts(runs)}; {later} known only after apply"
     if any(run.has_changes for run in runs):
         return f"{capsules}: {_counts(runs)}"
     return f"{capsules}: no changes" if runs else "No Capsule's files are touched"
@@ -65,13 +85,25 @@ def _headline(pull: PullRequest) -> str:
 def _result(run: Run) -> str:
     if run.in_progress:
         return "Cancelled" if run.cancel_requested_at else "Planning"
+    if run.error_code == KNOWN_AFTER_APPLY:
+        return "It can be planned only after its producer is applied, for it reads a new Output"
     if run.summary is None:
         return "Cancelled" if run.status == "cancelled" else "The plan failed"
     counts = _counts([run]) if run.has_changes else "No changes"
+    if review := run.review:
+        is_approved = review.given >= review.required
+        counts += (
+            ". Approved" if is_approved else f". Approvals: {review.given} of {review.required}"
+        )
     return f"Denied by policy. {counts}" if run.status == "failed" else counts
 
 
-def _details(run: Run, most: int) -> Iterator[str]:
+def _remarks(plan: PlannedCapsule, most: int, *, details: bool) -> Iterator[str]:
+    run = plan.run
+    if plan.on_planned_outputs:
+        yield "- Planned on its producers' planned Outputs"
+    for name in plan.unknown_inputs[:most]:
+        yield f"- **The Output {code_span(name)} is known only after apply**, so more may change"
     losses = [r for r in run.plan_resources or [] if {"delete", "forget"} & set(r.actions)]
     for item in losses[:most]:
         verb = "Destroys" if "delete" in item.actions else "Forgets"
@@ -81,7 +113,9 @@ def _details(run: Run, most: int) -> Iterator[str]:
     findings = sorted(run.policy_findings or [], key=lambda item: item.effect)
     for finding in findings[:most]:
         text = "it could not be evaluated" if finding.error else code_span(finding.message)
-        addresses = finding.addresses or []
+        if finding.check and not (details or finding.error):
+            text = "see the Run"  # it may quote a value
+        addresses = finding.addresses or ([finding.place] if finding.place else [])
         rest = len(addresses[3:]) + (finding.more or 0)
         places = ", ".join(
             [*map(code_span, addresses[:3]), *([f"and {rest} more"] if rest else [])]
@@ -92,34 +126,78 @@ def _details(run: Run, most: int) -> Iterator[str]:
         yield f"- Policy findings not listed here: {len(findings[most:])}"
 
 
-def _section(site: str, plan: PlannedCapsule, most: int) -> str:
+def _section(site: str, plan: PlannedCapsule, most: int, folded: str, *, details: bool) -> str:
     run = plan.run
     title = f"#### {code_span(plan.name)} in {code_span(run.environment or '')}"
     result = f"{_result(run)}. [Open the Run]({site}/runs/{run.id})"
-    return "\n\n".join(filter(None, [title, result, "\n".join(_details(run, most))]))
+    remarks = "\n".join(_remarks(plan, most, details=details))
+    return "\n\n".join(filter(None, [title, result, remarks, folded]))
 
 
-def comment(site: str, pull: PullRequest, url: str) -> str:
-    head = [
-        f"### Takosumi: {_headline(pull)}",
-        f"For commit `{(pull.head_commit or '')[:10]}`. [Open in Takosumi]({url})",
-    ]
+def _apply_line(site: str, item: MergedCapsule) -> str:
+    line = (
+        f"- {code_span(item.name)} in {code_span(item.environment)}: **{OUTCOMES[item.outcome]}**"
+    )
+    if (run := item.run) is None:
+        return f"{line}. [Open the Capsule]({site}/capsules/{item.capsule_id})"
+    if item.outcome == "applied" and run.changes and run.changes.kinds:
+        line += f", {run.changes.in_words(done=True)}"
+    if item.outcome == "needs_approval" and run.earlier_review and run.earlier_review.differences:
+        what = [*run.earlier_review.inputs, *["its changes"] * bool(run.earlier_review.changes)]
+        line += f". It differs from the approved plan in {', '.join(what)}"
+    return f"{line}. [Open the Run]({site}/runs/{run.id})"
+
+
+def _listed(title: str, names: list[str]) -> list[str]:
+    lines = [f"- {code_span(name)}" for name in names[:20]] + ["- and more"] * bool(names[20:])
+    return [title, "\n".join(lines)] if names else []
+
+
+def _head(pull: PullRequest, url: str, *, details: bool) -> list[str]:
+    commit = f"`{(pull.head_commit or '')[:10]}`"
+    if pull.queue_commit:
+        commit += f", queued as `{pull.queue_commit[:10]}`"
+    elif pull.is_behind and pull.base_commit and not pull.conflicts:
+        commit += f", merged with the base branch at `{pull.base_commit[:10]}`"
+    head = [f"### Takosumi: {_headline(pull)}", f"For commit {commit}. [Open in Takosumi]({url})"]
     if pull.status == "waiting":
         head.append(f"{HOLDS[pull.hold or '']} Nothing from this commit runs until the go-ahead.")
-    if pull.is_behind and pull.plans:
-        head.append("The base branch has newer commits. These plans may seem to undo them.")
-    if pull.plans:
-        head.append("These plans can never be applied. After the merge, plan again.")
+    head += _listed(
+        "Nothing is planned until the conflicts in these files are resolved:", pull.conflicts
+    )
+    head += _listed("These have errors:", [*{item.place or "": 1 for item in pull.scan_errors}])
+    if details and pull.scan_errors:
+        head.append(in_detail.folded("Errors", in_detail.errors_of(pull.scan_errors), 5000))
+    if pull.plans and pull.status != "closed":
+        head.append("These plans can never be applied. To plan again, comment `takosumi plan`.")
+    return head
 
-    def text(shown: int, most: int) -> str:
-        # If some must go, those that failed or destroy something stay.
-        plans = sorted(pull.plans, key=lambda plan: not _is_alarming(plan.run))
-        rest = [f"Capsules not listed here: {len(plans[shown:])}"] if plans[shown:] else []
-        return "\n\n".join([*head, *(_section(site, plan, most) for plan in plans[:shown]), *rest])
 
-    shown, most = len(pull.plans), 50
-    while len((body := text(shown, most)).encode()) > LARGEST_COMMENT and shown:
-        shown, most = (shown, most // 2) if most else (shown * 3 // 4, 0)
+def comment(
+    site: str, pull: PullRequest, url: str, lines: dict[str, tuple[str, list[str]]] | None = None
+) -> str:
+    """`lines` has each Run's details, if they are asked for."""
+    details = lines is not None
+    head = _head(pull, url, details=details)
+    # If some must go, those that failed or destroy something stay.
+    plans = sorted(pull.plans, key=lambda plan: not _is_alarming(plan.run))
+    applies = sorted(pull.applies, key=lambda item: item.outcome in merged.SETTLED)
+
+    def text(shown: int, most: int, room: int = 0) -> str:
+        parts = [*head, "\n".join(_apply_line(site, item) for item in applies[:shown])]
+        parts += ["#### Planned before the merge"] * bool(applies)
+        for plan in plans[:shown]:
+            folded = in_detail.folded(*lines[plan.run.id], room) if lines else ""
+            parts.append(_section(site, plan, most, folded, details=details))
+        rest = max(len(plans[shown:]), len(applies[shown:]))
+        return "\n\n".join(filter(None, [*parts, f"Capsules not listed here: {rest}" * bool(rest)]))
+
+    shown, most, room = max(len(plans), len(applies)), 50, LARGEST_COMMENT if lines else 0
+    while len((body := text(shown, most, room)).encode()) > LARGEST_COMMENT and shown:
+        if room:
+            room = room * 3 // 4
+        else:
+            shown, most = (shown, most // 2) if most else (shown * 3 // 4, 0)
     return body
 
 
@@ -128,14 +206,19 @@ def _is_alarming(run: Run) -> bool:
     return run.status == "failed" or not kinds.keys().isdisjoint({"destroy", "replace", "forget"})
 
 
-def build_report(db: Session, site: str, row: PullRequestRow) -> Report:
-    pull, url = views.view(db, row), f"{site}/pull-requests/{row.id}"
-    for plan in pull.plans:
-        plan.run = run_views.view(db, db.get(RunRow, plan.run.id))
-    # Derived once more, so that a Run that has just ended counts the same in every line.
-    if row.stage == "started":
-        pull.status = views.status_of_runs([plan.run for plan in pull.plans], pull.error)
+def _state(pull: PullRequest) -> State | None:
+    outcomes = {item.outcome for item in pull.applies}
+    if not outcomes:
+        return _STATES.get(pull.status)
+    if "failed" in outcomes:
+        return "failure"
+    return "success" if outcomes <= merged.SETTLED else "running"
+
+
+def build_report(db: Session, s: Services, row: PullRequestRow, *, details: bool) -> Report:
+    pull, url = views.view(db, row, whole=True), f"{s.public_url}/pull-requests/{row.id}"
+    lines = {p.run.id: in_detail.lines_of(db, s, p.run) for p in pull.plans} if details else None
     is_worth = pull.status != "closed" and bool(pull.plans or pull.status in ("waiting", "failed"))
-    return Report(
-        _STATES.get(pull.status), _headline(pull), comment(site, pull, url), is_worth, url
-    )
+    body, state = comment(s.public_url, pull, url, lines), _state(pull)
+    is_settled = bool(pull.applies) and state == "success"
+    return Report(state, _headline(pull), body, is_worth or bool(pull.applies), url, is_settled)

@@ -9,6 +9,7 @@ from takosumi.base.errors import Invalid
 from takosumi.integrations.forges import FORGES
 from takosumi.ledger import access, activity, pull_requests, sources
 from takosumi.ledger.access import Action, Caller
+from takosumi.ledger.pull_requests import forge_links
 from takosumi.ledger.tables.pull_requests import ForgeLinkRow, PullRequestRow, Pusher
 from takosumi.ledger.tables.sources import SourceRow
 from takosumi.schemas.pull_requests import GoAhead, PullRequest
@@ -30,7 +31,9 @@ def handle_webhook(
         event = FORGES[link.forge].parse_webhook(payload)
     except ValidationError:
         raise Invalid(f"The body is not a pull request event from {link.forge}.") from None
-    if event.repository.casefold() != link.repository.casefold():
+    if event.number is None:
+        return WebhookDelivery(run_ids=[])
+    if not forge_links.is_about(db, link, event.repository.id, event.repository.name):
         return None  # a webhook can be a whole organization's
     row = pull_requests.lock_or_create(db, links.require(db, source_id), event.number)
     key = observe.delivery_key(source_id, delivery_id)
@@ -38,6 +41,10 @@ def handle_webhook(
         if push := event.push:
             by = Pusher(id=push.by.id, login=push.by.login)
             pull_requests.record_push(db, row, push.commit, by)
+        if user := event.commander:
+            pull_requests.record_command(db, row, Pusher(id=user.id, login=user.login))
+        if event.queued:
+            pull_requests.record_queue(db, row, event.queued, has_left=event.left_queue)
         lifecycle.enqueue_refresh(db, s, row)
     return WebhookDelivery(run_ids=[], pull_request_id=row.id)
 

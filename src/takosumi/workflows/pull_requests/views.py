@@ -6,31 +6,48 @@ from takosumi.base.database import Session
 from takosumi.base.paging import Window, page
 from takosumi.ledger import access
 from takosumi.ledger.access import Action, Caller
+from takosumi.ledger.dependencies import pins
 from takosumi.ledger.runs import listing
+from takosumi.ledger.runs import views as run_views
 from takosumi.ledger.tables.pull_requests import PullRequestRow
 from takosumi.ledger.tables.runs import RunRow
 from takosumi.schemas.pull_requests import PlannedCapsule, PullRequest, PullRequestPage, Status
 from takosumi.schemas.runs import Run
+from takosumi.workflows.pull_requests import merged
 
 
-def status_of_runs(runs: list[Run], error: str | None) -> Status:
-    statuses = {run.status for run in runs}
-    if any(run.in_progress for run in runs):
+def has_failed(run: Run) -> bool:
+    """One that must wait for its producer's apply is no fault of the pull request."""
+    return run.status == "failed" and run.error_code != pins.KNOWN_AFTER_APPLY
+
+
+def _status(row: PullRequestRow, runs: list[Run]) -> Status:
+    if row.stage != "started":
+        return "planning" if row.stage == "preparing" else row.stage
+    if row.pending or any(run.in_progress for run in runs):
         return "planning"
-    if error or "failed" in statuses:
+    if row.error or row.conflicts or row.scan_errors or any(map(has_failed, runs)):
         return "failed"
-    return "cancelled" if "cancelled" in statuses else "planned"
+    return "cancelled" if any(run.status == "cancelled" for run in runs) else "planned"
 
 
-def view(db: Session, row: PullRequestRow) -> PullRequest:
-    found = listing.entries(db, db.all(sa.select(RunRow).where(RunRow.id.in_(row.run_ids))))
-    plans = [PlannedCapsule(name=entry.subject or "", run=entry.run) for entry in found]
+def view(db: Session, row: PullRequestRow, *, whole: bool = False) -> PullRequest:
+    """Only `whole` has each plan's resources, findings and approvals."""
+    rows = {it.id: it for it in db.all(sa.select(RunRow).where(RunRow.id.in_(row.run_ids)))}
+    plans = []
+    for entry in listing.entries(db, [*rows.values()]):
+        pinned = pins.of_run(db, run := rows[entry.run.id])
+        plans.append(
+            PlannedCapsule(
+                name=entry.subject or "",
+                run=run_views.view(db, run) if whole else entry.run,
+                on_planned_outputs=any(pin.planned_ref for pin in pinned),
+                unknown_inputs=sorted({name for pin in pinned for name in pin.unknown}),
+            )
+        )
     plans.sort(key=lambda plan: (plan.name, plan.run.environment, plan.run.id))
-    derived = {
-        "preparing": "planning",
-        "started": status_of_runs([p.run for p in plans], row.error),
-    }
-    return PullRequest.of(row, status=derived.get(row.stage, row.stage), plans=plans)
+    status, applies = _status(row, [plan.run for plan in plans]), merged.applies(db, row)
+    return PullRequest.of(row, status=status, plans=plans, applies=applies)
 
 
 def get(db: Session, caller: Caller, id: str) -> PullRequest:

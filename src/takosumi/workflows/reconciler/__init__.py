@@ -6,16 +6,18 @@ happened, so running it again is harmless. What no mark tells of, such as a memb
 plan's age, is found by `recheck_due`.
 """
 
+from collections import defaultdict
 from graphlib import TopologicalSorter
 
 import structlog
 
 from takosumi.base.database import Session
 from takosumi.base.retry import is_transient, safe_summary
-from takosumi.ledger import dependencies
+from takosumi.ledger import dependencies, pull_requests
 from takosumi.ledger.capsules import following
 from takosumi.ledger.tables.capsules import CapsuleRow
 from takosumi.workflows.reconciler import auto_update, cleanup, conclusion, groups, standing
+from takosumi.workflows.run_requests import dispatch
 from takosumi.workflows.services import Services
 
 log = structlog.get_logger()
@@ -76,6 +78,7 @@ def _in_order(db: Session, s: Services) -> None:
     consumers = dependencies.downstream(db, set(db.changed))
     order = list(TopologicalSorter(consumers).static_order())[::-1]
     told: set[str] = set()  # a producer of theirs, at any distance, holds them in another way now
+    seen = defaultdict[str, set[str]](set)  # by Source
     for capsule_id in order:
         if capsule_id in told:
             told |= consumers[capsule_id]
@@ -83,8 +86,13 @@ def _in_order(db: Session, s: Services) -> None:
             continue
         if (capsule := following.try_lock(db, capsule_id)) is None:
             _defer(db, s, capsule_id)
-        elif _for_consumers(capsule) != _for_consumers(_reconcile(db, s, capsule)):
+            continue
+        if _for_consumers(capsule) != _for_consumers(_reconcile(db, s, capsule)):
             told |= consumers[capsule_id]
+        seen[capsule.source_id].add(capsule.id)
+    for source_id, capsule_ids in seen.items():
+        for merged in pull_requests.following(db, source_id, capsule_ids):
+            dispatch.enqueue_publish(db, s.jobs, merged)
     db.changed.clear()
 
 

@@ -8,7 +8,7 @@ from takosumi.base.errors import Conflict, Refusal
 from takosumi.ledger import access, runs
 from takosumi.ledger.access import Action
 from takosumi.ledger.dependencies import pins
-from takosumi.ledger.runs import kinds
+from takosumi.ledger.runs import kinds, reviews
 from takosumi.ledger.tables.capsules import CapsuleRow
 from takosumi.ledger.tables.documents import PlanOptions
 from takosumi.ledger.tables.runs import RunRow, Stage
@@ -43,7 +43,8 @@ def advance(db: Session, s: Services, now: Standing) -> CapsuleCondition | None:
     left = [run for run in now.unended if run.id not in ended]
     try:
         for run in left:
-            if is_automatic(run) and run in now.open and run.review is None:
+            is_ready = is_automatic(run) and run in now.open
+            if is_ready and (run.review is None or reviews.is_carried(db, run)):
                 applies.start(db, s, run, _sponsor(db, now.capsule))
                 return None
         if any(run in now.working for run in left) or not _deserves_a_try(now, ended):

@@ -86,7 +86,11 @@ def partly_applied(run: RunRow) -> CapsuleCondition:
 
 
 def paused() -> CapsuleCondition:
-    return _of("auto_update_paused", "resume", "A rollback has paused auto-update.")
+    return _of(
+        "auto_update_paused",
+        "resume",
+        "A rollback, or a producer's release, has paused auto-update.",
+    )
 
 
 def awaiting_sync() -> CapsuleCondition:

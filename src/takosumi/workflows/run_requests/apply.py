@@ -7,10 +7,11 @@ from takosumi.ledger.access import Caller
 from takosumi.ledger.capsules import configs
 from takosumi.ledger.runs import kinds, results, reviews, views
 from takosumi.ledger.tables.capsules import CapsuleRow
+from takosumi.ledger.tables.pull_requests import PullRequestRow
 from takosumi.ledger.tables.runs import PlanRow, RunRow, Stage
 from takosumi.ledger.workspaces import policy
 from takosumi.schemas.capsules import ApplyEnvelope
-from takosumi.schemas.runs import ApplyRequest, Remark, Run
+from takosumi.schemas.runs import ApplyRequest, ApproveRequest, Remark, Run
 from takosumi.workflows.configuration import oidc_client, runners
 from takosumi.workflows.run_requests import dispatch, ending, holds, pending_state_edits
 from takosumi.workflows.run_requests.outdated_plans import why_outdated
@@ -36,6 +37,15 @@ def require_applicable(db: Session, run: RunRow, *, once_approved: bool = False)
             connections.usable(db, run.workspace_id, connection_id)
         except Conflict as refusal:
             raise Conflict(refusal.message, reason="provider_connection_changed") from None
+
+
+def approve(
+    db: Session, caller: Caller, s: Services, run_id: str, request: ApproveRequest
+) -> RunRow:
+    run = runs.approve(db, caller, run_id, request)
+    if run.pull_request:
+        dispatch.enqueue_publish(db, s.jobs, db.get(PullRequestRow, run.pull_request.id))
+    return run
 
 
 def request_apply(

@@ -8,6 +8,7 @@ from takosumi.base.jobs.fair_queue import JobRow
 from takosumi.base.settings import DEFAULT_POOL, Settings
 from takosumi.ledger import nodes, runs
 from takosumi.ledger.runs import kinds
+from takosumi.ledger.tables.pull_requests import PullRequestRow
 from takosumi.ledger.tables.runs import RunRow, Stage
 from takosumi.workflows.services import Services
 
@@ -27,6 +28,11 @@ def enqueue(db: Session, jobs: Jobs, settings: Settings, run: RunRow) -> None:
         raise TypeError(f"Run {run.id} is a {run.kind}, which has no job")
     queue = kind.queue or queue_of(of_runner(settings, runs.plan_options(run).runner_id))
     jobs.enqueue_ordered(db, queue, job, run.id, key=key, workspace_id=run.workspace_id)
+
+
+def enqueue_publish(db: Session, jobs: Jobs, pull: PullRequestRow, delay: float = 0) -> None:
+    """A Source's calls go one at a time, which also keeps two jobs from adding a comment each."""
+    jobs.enqueue(db, "outbound", "pull_request", pull.id, key=pull.source_id, delay=delay)
 
 
 def stranded_jobs(s: Services) -> list[str]:

@@ -4,8 +4,8 @@ from typing import Literal
 
 from takosumi.base.database import Session
 from takosumi.base.errors import Conflict
-from takosumi.ledger import activity, capsules, runs
-from takosumi.ledger.capsules import status
+from takosumi.ledger import activity, capsules, dependencies, runs
+from takosumi.ledger.capsules import following, status
 from takosumi.ledger.dependencies import former_states
 from takosumi.ledger.runs import alerts
 from takosumi.ledger.runs.stages import REVIEWABLE, WORKING
@@ -29,10 +29,13 @@ def end(
 ) -> CapsuleRow:
     capsules.require_idle(capsule)
     require_acknowledged(db, capsule)
-    for run in runs.of_capsule(db, capsule.id, WORKING | REVIEWABLE, pull_requests=True):
+    for run in runs.of_capsule(db, capsule.id, WORKING | REVIEWABLE, trials=True):
         runs.stop(db, run, actor)
     alerts.clear(db, capsule.id)
     activity.record(db, actor, f"capsule.{how}", capsule)
+    for edge in dependencies.of_producer(db, capsule.id) if capsule.applied_run_id else []:
+        if edge.former_state:  # it reads the old backend again, whose state is behind
+            following.pause(db, edge.consumer_capsule_id)
     capsules.give_up_place(db, capsule)
     ended = status.apply_event(db, capsule.id, "removed")
     resolve.follow_capsule(db, s, capsule.id)

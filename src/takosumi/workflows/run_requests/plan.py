@@ -108,7 +108,7 @@ def enqueue(
         actor,
         options,
         capsule=capsule,
-        snapshot=snapshot if pull_request else snapshots.adoptable(snapshot),
+        snapshot=snapshot if kinds.KINDS[kind].is_trial else snapshots.adoptable(snapshot),
         report_id=report_id,
         group_id=group_id,
         pull_request=pull_request,

@@ -114,5 +114,5 @@ def _origin_by_hand(db: Session, capsule: CapsuleRow, is_news: bool) -> HeadOrig
 
 
 def record_failure(db: Session, run: RunRow) -> None:
-    for follower in _followers(db, run):
+    for follower in [] if runs.options_of(run, SyncOptions).trial else _followers(db, run):
         following.record_failed_sync(db, db.get(CapsuleRow, follower.id, lock=True), run.id)

@@ -16,7 +16,7 @@ from takosumi.workflows.updates import sync
 _CLOCK_SLACK = timedelta(minutes=1)  # between machines
 
 
-def _observe(db: Session, s: Services, source: SourceRow) -> list[str]:
+def look(db: Session, s: Services, source: SourceRow) -> list[str]:
     sources.mark_observed(db, source)
     if source.auto_sync:
         return [run.id for run in sync.start_all(db, s, source, "observe", runs.SYSTEM)]
@@ -33,7 +33,7 @@ def deliver(db: Session, s: Services, source_id: str, delivery_id: str | None) -
     source = db.get(SourceRow, source_id, lock=True)
     key = delivery_key(source.id, delivery_id)
     earlier = db.find(DeliveryRow, key)
-    run_ids = earlier.run_ids if earlier else _observe(db, s, source)
+    run_ids = earlier.run_ids if earlier else look(db, s, source)
     if key and not earlier:
         sources.record_delivery(db, source.workspace_id, key, run_ids)
     return WebhookDelivery(run_id=next(iter(run_ids), None), run_ids=run_ids)
@@ -54,4 +54,4 @@ def sync_due_sources(s: Services) -> None:
             if source := db.first(
                 due.where(SourceRow.id == candidate.id).with_for_update(key_share=True)
             ):
-                _observe(db, s, source)
+                look(db, s, source)

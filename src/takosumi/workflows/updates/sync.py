@@ -1,6 +1,8 @@
 """Resolving a ref to a commit, and storing that commit's files as a SourceSnapshot."""
 
 from contextlib import suppress
+from pathlib import Path
+from typing import Literal
 
 import sqlalchemy as sa
 
@@ -23,6 +25,7 @@ from takosumi.ledger.tables.sources import SnapshotRow, SourceRow
 from takosumi.runner.git.command import HttpsToken, Remote, SshKey
 from takosumi.runner.git.mirror import Mirror
 from takosumi.runner.git.snapshot import take_snapshot
+from takosumi.runner.tree import Tree
 from takosumi.schemas import codec
 from takosumi.schemas.runs import SourceSyncRun
 from takosumi.schemas.sources import SyncIntent, SyncRequest
@@ -36,7 +39,11 @@ from takosumi.workflows.updates import lanes
 def request_sync(
     db: Session, caller: Caller, s: Services, source_id: str, request: SyncRequest
 ) -> SourceSyncRun:
-    action = Action.WRITE if request.ref else access.action_to_plan(db, request.capsule_id)
+    action = (
+        Action.WRITE
+        if request.ref or request.trial
+        else access.action_to_plan(db, request.capsule_id)
+    )
     source = access.load(db, caller, action, SourceRow, source_id)
     ref, path = source.default_ref, source.default_path
     if request.capsule_id:
@@ -47,8 +54,10 @@ def request_sync(
     ref = request.ref or ref
     if request.expected_ref not in (None, ref):
         raise Conflict(f'The ref is now "{ref}". Read it again.', reason="source_ref_changed")
-    if request.ref or request.capsule_id:
-        run = start(db, s, source, ref, path, request.intent, caller.account_id)
+    if request.ref or request.capsule_id or request.trial:
+        run = start(
+            db, s, source, ref, path, request.intent, caller.account_id, trial=request.trial
+        )
     else:
         run = start_all(db, s, source, request.intent, caller.account_id)[0]
     return views.sync_view(db, run)
@@ -75,10 +84,11 @@ def start(
     actor: str,
     *,
     last: bool = False,
+    trial: Literal[True] | None = None,
 ) -> RunRow:
     """A sync that has not begun is shared. One that has may already have missed a push."""
     sources.require_enabled(db.get(SourceRow, source.id, lock=True))
-    options = SyncOptions(path=path, intent=intent)
+    options = SyncOptions(path=path, intent=intent, trial=trial)
     waiting = sa.select(RunRow).filter_by(
         source_id=source.id, stage=Stage.QUEUED, kind="source_sync"
     )
@@ -127,11 +137,11 @@ def run_sync(s: Services, run_id: str) -> None:
     with mirror.locked():
         commit = mirror.fetch(remote, run.ref or "HEAD", run_lifecycle.CancelWatch(s, run.id))
         content = content_of(s, mirror, source, commit, options.path)
-    compared = lanes.compare(s, run, content)
+    compared = {} if options.trial else lanes.compare(s, run, content)
     with s.database.write() as db:
         run = run_lifecycle.require_claimed(s, db, run_id)
-        affected = lanes.record_head(db, run, content, compared)
-        snapshot = snapshots.add(db, source, run, content)
+        affected = [] if options.trial else lanes.record_head(db, run, content, compared)
+        snapshot = snapshots.add(db, source, run, content, is_trial=bool(options.trial))
         results.finish_sync(db, run, snapshot)
         activity.record(db, run.created_by, "source.synced", source, run.id, commit=commit)
     if options.intent == "manual_plan" and len(affected) == 1:
@@ -161,13 +171,30 @@ def content_of(
     with files.scratch(s.settings.scratch_dir) as folder:
         archive = folder / "snapshot.tar"
         tree = take_snapshot(mirror, commit, path, archive)
-        return snapshots.Content(
-            path=path,
-            resolved_commit=commit,
-            commit_subject=mirror.subject(commit),
-            archive_ref=s.blobs.put("snapshots", archive),
-            archive_digest=file_digest(archive),
-            archive_size_bytes=archive.stat().st_size,
-            tree_ref=s.blobs.put("snapshots", codec.dumps(tree)),
-            repository_manifest=tree.manifest.summary,
-        )
+        return store(s, archive, tree, commit, mirror.subject(commit))
+
+
+def store(s: Services, archive: Path, tree: Tree, commit: str, subject: str) -> snapshots.Content:
+    return snapshots.Content(
+        path=tree.root,
+        resolved_commit=commit,
+        commit_subject=subject,
+        archive_ref=s.blobs.put("snapshots", archive),
+        archive_digest=file_digest(archive),
+        archive_size_bytes=archive.stat().st_size,
+        tree_ref=s.blobs.put("snapshots", codec.dumps(tree)),
+        repository_manifest=tree.manifest.summary,
+    )
+
+
+def add_for_trial(
+    db: Session, source: SourceRow, actor: str, ref: str, content: snapshots.Content
+) -> SnapshotRow:
+    """Files that were got some other way than by a sync's job."""
+    options = SyncOptions(path=content.path, intent="manual_plan", trial=True)
+    run = runs.create(
+        db, "source_sync", source.workspace_id, actor, options, source_id=source.id, ref=ref
+    )
+    snapshot = snapshots.add(db, source, run, content, is_trial=True)
+    results.finish_sync(db, runs.move(db, run, Stage.RUNNING), snapshot)
+    return snapshot

@@ -37,7 +37,7 @@ def _reason(visit: Visit) -> str | None:
 def approve(visit: Visit, id: str) -> Response:
     def act() -> str:
         request = ApproveRequest(plan_digest=visit.field("digest"), reason=_reason(visit))
-        return visit.write(runs.approve, id, request).id
+        return visit.write(applies.approve, visit.s, id, request).id
 
     return _decide(visit, id, act)
 

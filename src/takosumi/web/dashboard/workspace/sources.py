@@ -92,7 +92,10 @@ def set_up_pull_requests(visit: Visit, id: str) -> Response:
     with form_errors(visit) as problems:
         visit.read(access.load, Action.WRITE, SourceRow, id)
         names = ("forge", "connectionId", "apiUrl", "repository")
-        setup = PullRequestSetup.model_validate({n: visit.field(n).strip() or None for n in names})
+        given: dict[str, object] = {n: visit.field(n).strip() or None for n in names}
+        given["details"] = bool(visit.field("details"))
+        given["trustedBots"] = visit.field("trustedBots").replace(",", " ").split()
+        setup = PullRequestSetup.model_validate(given)
         links.turn_on(visit.s, visit.caller, id, setup)
         return redirect(f"/sources/{id}?done=saved#pull-requests")
     return _source(visit, id, problems)

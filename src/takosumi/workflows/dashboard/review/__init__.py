@@ -45,6 +45,7 @@ class Review:
     before: Run | None  # the Run that left the state which this one starts from
     new_inputs: bool  # a Dependency gives other values than it gave that Run
     newer: Run | None  # the Capsule's latest plan, if this is not it
+    takes_approval: bool  # as a pull request's plan
     again: Again | None  # what repeating it would plan
     obstacle: Refusal | None
     diagnostics: list[Diagnostic]
@@ -103,7 +104,9 @@ def read(db: Session, caller: Caller, s: Services, run_id: str) -> Review:
         commit_subject=(snapshot and snapshot.commit_subject) or "",
         before=views.brief(before) if before else None,
         new_inputs=bool(before and run.plan_digest and _inputs(db, before) != _inputs(db, run)),
-        newer=_newer(db, run) if is_planned and not run.pull_request else None,
+        newer=_newer(db, run) if is_planned and not kinds.of(run).is_trial else None,
+        takes_approval=reviews.is_open_pull_request(db, run)
+        and reviews.lacks_approvals(reviews.current(db, run)),
         again=_again(db, run) if is_planned else None,
         obstacle=applies.why_not_applicable(db, s, run) if stage in REVIEWABLE else None,
         diagnostics=logs.diagnostics(db, s.vault, run.id),

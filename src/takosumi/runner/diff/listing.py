@@ -1,10 +1,10 @@
-"""A plan, for reading in a terminal."""
+"""A plan, as lines for a terminal or a comment."""
 
 from collections.abc import Iterator
 
 from rich.text import Text
 
-from takosumi.cli.terminal import text
+from takosumi.base.plain_text import text
 from takosumi.runner.diff.text import Line, entered, fields, inline, shown, visible
 from takosumi.schemas.diff import Element, PlanDiff, ResourceChange, ValueChange
 
@@ -73,7 +73,7 @@ def _value(change: ValueChange, colour: str) -> tuple[Text, list[Text]]:
     return after if change.action == "create" else text(value.before), []
 
 
-def _value_lines(changes: list[ValueChange]) -> Iterator[Text]:
+def value_lines(changes: list[ValueChange]) -> Iterator[Text]:
     width = min(max((len(change.path) for change in changes), default=0), 40)
     for elements, change in entered(changes):
         yield from map(_element, elements)
@@ -107,7 +107,7 @@ def _resource_lines(change: ResourceChange, *, drift: bool = False) -> Iterator[
         text(f" {fate}", colour),
         text(f" ({remarks})" if remarks else "", "dim"),
     )
-    yield from _value_lines(change.attributes)
+    yield from value_lines(change.attributes)
     yield Text()
 
 
@@ -118,7 +118,7 @@ def lines(plan: PlanDiff) -> Iterator[Text]:
         yield from _resource_lines(change)
     if plan.outputs:
         yield Text("Outputs", "bold")
-        yield from _value_lines(plan.outputs)
+        yield from value_lines(plan.outputs)
         yield Text()
     counts = plan.changes.in_words()
     yield Text(f"Plan: {counts}." if counts else "No changes to make.", "bold")

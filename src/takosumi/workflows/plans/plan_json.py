@@ -1,0 +1,42 @@
+"""Keeping OpenTofu's own JSON of a plan. It is cleaned when read, so no plan waits for that."""
+
+import zlib
+
+from takosumi.base.errors import Conflict
+from takosumi.ledger import access, runs
+from takosumi.ledger.access import Action, Caller
+from takosumi.ledger.capsules import configs
+from takosumi.ledger.tables.runs import PlanRow, RunRow
+from takosumi.runner.masking import Masker
+from takosumi.runner.masking.plan_json import without_secrets
+from takosumi.schemas import codec
+from takosumi.workflows.execution.secrets import KnownSecrets
+from takosumi.workflows.services import Services
+
+
+def store(s: Services, document: bytes, masker: Masker) -> str:
+    """With a first line of its secrets. A credential is among them only if the plan holds it."""
+    public = masker.public
+    secrets = [it for it in masker.secrets if it.unmarked or it.text not in public]
+    given = [it for it in secrets if it.origin == "connection"]
+    held = Masker(given).held_by(document.decode(errors="replace")) if given else set()
+    kept = KnownSecrets(
+        secrets=[it for it in secrets if it.origin != "connection" or it.text in held]
+    )
+    packer = zlib.compressobj(1)
+    parts = [packer.compress(codec.dumps(kept) + b"\n"), packer.compress(document), packer.flush()]
+    return s.blobs.put("plans", b"".join(parts))
+
+
+def read(s: Services, caller: Caller, run_id: str) -> bytes:
+    with s.database.read() as db:
+        run = access.load(db, caller, Action.READ, RunRow, run_id)
+        plan = db.find(PlanRow, run.id)
+        names = configs.settings_of(db, run).secret_names if plan else set()
+    if run.plan_pruned:
+        raise runs.plan_removed(run)
+    if plan is None or plan.json_ref is None:
+        message = f"Run {run.id} has no plan in OpenTofu's format. See its status, or plan again."
+        raise Conflict(message, reason="plan_not_ready")
+    known, _, document = zlib.decompress(s.blobs.read(plan.json_ref)).partition(b"\n")
+    return without_secrets(document, KnownSecrets.model_validate_json(known).masker(), names)
