@@ -149,8 +149,17 @@ runpy.run_module("takosumi", run_name="__main__")
 
 
 def test_the_client_commands_need_no_module_that_windows_lacks(env, repository, tmp_path):
-    install = ["install", repository(echo()).url, "--name=app", "--yes"]
-    for arguments in (["--help"], install, ["state", "pull", "app", "--output", tmp_path / "it"]):
+    code = repository(echo())
+    install, local = (
+        ["install", code.url, "--name=app", "--yes"],
+        ["plan", "app", "--local", code.path],
+    )
+    for arguments in (
+        ["--help"],
+        install,
+        local,
+        ["state", "pull", "app", "--output", tmp_path / "it"],
+    ):
         argv = [sys.executable, "-c", AS_ON_WINDOWS, *arguments]
         done = subprocess.run(argv, env=env, capture_output=True, text=True)
         assert done.returncode == 0, done.stderr

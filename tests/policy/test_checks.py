@@ -81,13 +81,15 @@ def test_a_command_gets_no_secret_and_no_network_and_denies_if_it_cannot_run(api
             "command": ["{rules}/look", "{plan}"],
             "rules": {"sourceSnapshotId": snapshot},
         },
+        {"name": "cut", "command": ["echo", '{"runs": [{"results": [']},
         {"name": "quiet", "command": ["true"]},
         {"name": "elsewhere", "command": ["false"], "environments": ["other"]},
         {"name": "absent", "command": ["no-such-program"]},
     ]
     api.set_policy(checks=[check | {"effect": "warn"} for check in checks])
 
-    looked, absent = api.plan(capsule).policyFindings
+    looked, cut, absent = api.plan(capsule).policyFindings
 
     assert (looked.effect, looked.message) == ("warn", "secrets: 0 networks: 0")
+    assert cut.effect == "deny" and "not valid SARIF" in cut.error
     assert (absent.rule, absent.effect) == ("absent", "deny") and "no-such-program" in absent.error

@@ -143,6 +143,7 @@ def test_an_approval_counts_after_the_merge_only_for_the_same_plan(
     waiting = api.get(f"/pull-requests/{id}").pullRequest.applies[1].run
     differs = {"state": ["the state"], "files": ["the files"], "secret": ["terraform_data.key"]}
     assert waiting.earlierReview.inputs + waiting.earlierReview.changes == differs.get(between, [])
+    assert "approvals" not in waiting
     assert api.outputs(net).cidr == "a" and forge.status(merged)["state"] != "success"
     ada.refused(409, "POST", f"/runs/{plans[1].run.id}/approve")
 

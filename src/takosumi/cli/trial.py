@@ -81,4 +81,5 @@ def plan(
     run = review.follow(session, session.api.plan_trial(capsule.id, request), "Planning")
     if generated:
         _write_generated(session, run.id, generated)
-    review.end_unapplied(session, review.planned(session, run))
+    review.show_plan(session, review.require_success(session, run))
+    review.end_unapplied(session, run)

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from takosumi.base.errors import Failure, Invalid, SetupError
 from takosumi.base.settings import Limits
-from takosumi.runner import tools, working_tree
+from takosumi.runner import tools, working_copy, working_tree
 from takosumi.runner.manifest.problems import module_place, problem
 from takosumi.runner.manifest.propose import chosen_module, propose
 from takosumi.runner.sandbox import Sandbox
@@ -49,7 +49,7 @@ def local_sandbox(tofu: tools.Tofu, scratch: Path, warn: Callable[[str], None]) 
 
 def check(box: Sandbox, folder: Path, scratch: Path) -> Checked:
     top, source, limits = working_tree.top_of(folder), scratch / "source", Limits()
-    tree = working_tree.copy_tree(top, source, limits)
+    tree = working_copy.copy_tree(top, source, limits)
     scan = functools.cache(lambda path: scan_module(box, source, path, scratch))
     graphs = [
         read_graph(tree, path, lambda paths: list(map(scan, paths)), limits)

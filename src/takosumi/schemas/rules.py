@@ -94,7 +94,7 @@ class Finding(Wire):
         shown, rest = (self.addresses or [])[:5], len((self.addresses or [])[5:]) + (self.more or 0)
         places = ", ".join([*shown, *([f"and {rest} more"] if rest else [])])
         text = f"It could not be evaluated: {self.error}" if self.error else self.message
-        places = places or self.place or ""
+        places = ", ".join(filter(None, [self.place, places]))
         return f"{self.rule}: {text}" + (f" ({places})" if places else "")
 
 

@@ -13,7 +13,7 @@ from takosumi.ledger.tables.capsules import CapsuleRow
 from takosumi.ledger.tables.documents import PlanOptions
 from takosumi.ledger.tables.runs import RunRow
 from takosumi.ledger.tables.sources import SnapshotRow, SourceRow
-from takosumi.runner import archive, tree_difference
+from takosumi.runner import archive, working_copy
 from takosumi.runner.tree import Tree
 from takosumi.schemas import codec
 from takosumi.schemas.runs import Run
@@ -63,7 +63,7 @@ def receive(
     known_tree = Tree.model_validate(s.blobs.read_json(known.tree_ref))
     with files.scratch(s.settings.scratch_dir) as folder, s.blobs.open(known.archive_ref) as stream:
         whole = folder / "snapshot.tar"
-        tree = tree_difference.combine(stream, known_tree, upload, whole, s.settings.limits)
+        tree = working_copy.combine(stream, known_tree, upload, whole, s.settings.limits)
         # It has no commit, so its content names it.
         content = sync.store(s, whole, tree, file_digest(whole)[7:47], "Not committed")
     with s.database.write() as db:

@@ -299,8 +299,8 @@ def approve(db: Session, caller: Caller, run_id: str, request: ApproveRequest) -
 
 
 def carry_approvals(db: Session, run: RunRow, earlier: RunRow) -> RunRow:
-    """To a plan that is the same as the one they were given for. `reviews` says which count."""
-    given = reviews.approvals(db, earlier)
+    """To a plan that is the same as the one they were given for."""
+    given = [it for it in reviews.approvals(db, earlier) if reviews.counts(db, run.review, run, it)]
     for item in given:
         db.insert(
             ApprovalRow,

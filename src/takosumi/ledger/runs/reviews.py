@@ -55,12 +55,14 @@ def current(db: Session, run: RunRow) -> Review | None:
     if pinned:
         review.required = max(review.required, pinned.required)
         review.not_by_requester |= pinned.not_by_requester
-    review.given = sum(
-        access.role_of(db, item.account_id, run.workspace_id) in Action.WRITE.roles
-        for item in approvals(db, run)
-        if not (review.not_by_requester and item.account_id == run.created_by)
-    )
+    review.given = sum(counts(db, review, run, item) for item in approvals(db, run))
     return review
+
+
+def counts(db: Session, review: Review | None, run: RunRow, approval: ApprovalRow) -> bool:
+    if review and review.not_by_requester and approval.account_id == run.created_by:
+        return False
+    return access.role_of(db, approval.account_id, run.workspace_id) in Action.WRITE.roles
 
 
 def lacks_approvals(review: Review | None) -> bool:

@@ -1,5 +1,6 @@
 """The programs that checks can name, and the findings in what a check has said."""
 
+import codecs
 import posixpath
 import tomllib
 from collections.abc import Callable
@@ -70,11 +71,12 @@ class _Sarif(msgspec.Struct):
     runs: list[_Run]
 
 
-def _results(output: bytes) -> list[_Result]:
+def _results(output: bytes) -> list[_Result] | None:
+    """None if it sets out to be SARIF and is not, for then a finding could be missed."""
     try:
-        report = msgspec.json.decode(output, type=_Sarif)
+        report = msgspec.json.decode(output.removeprefix(codecs.BOM_UTF8), type=_Sarif)
     except (msgspec.MsgspecError, UnicodeDecodeError, RecursionError):
-        return []  # then the exit code alone counts
+        return None if b'"runs"' in output and b'"results"' in output else []
     found = (item for run in report.runs for item in run.results or [])
     return [it for it in found if it.kind == "fail" and it.level != "none" and not it.suppressions]
 
@@ -92,7 +94,8 @@ def findings(
     mask: Callable[[str], str],
 ) -> list[Finding]:
     """`errors` are masked already. `locate` gives a file's name in the repository, if any."""
-    results = _results(output)
+    if (results := _results(output)) is None:
+        return [could_not_run(check, "its output is not valid SARIF. Have it print nothing else.")]
     texts = [it.message.text for it in results] or output.decode(errors="replace").splitlines()
     said = " ".join(" ".join([*mask("\n".join(texts)).splitlines()[-10:], *errors[-5:]]).split())
     expected = (

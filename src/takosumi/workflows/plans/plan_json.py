@@ -10,19 +10,21 @@ from takosumi.ledger.tables.runs import PlanRow, RunRow
 from takosumi.runner.masking import Masker
 from takosumi.runner.masking.plan_json import without_secrets
 from takosumi.schemas import codec
+from takosumi.secrecy import net
 from takosumi.workflows.execution.secrets import KnownSecrets
 from takosumi.workflows.services import Services
 
+_ITS_OWN = ("attribute", "output")
+
 
 def store(s: Services, document: bytes, masker: Masker) -> str:
-    """With a first line of its secrets. A credential is among them only if the plan holds it."""
+    """With a first line of its secrets. Those that it was given are kept only if it holds them."""
     public = masker.public
     secrets = [it for it in masker.secrets if it.unmarked or it.text not in public]
-    given = [it for it in secrets if it.origin == "connection"]
+    given = [it for it in secrets if it.origin not in _ITS_OWN and len(it.text) >= net.SHORTEST]
     held = Masker(given).held_by(document.decode(errors="replace")) if given else set()
-    kept = KnownSecrets(
-        secrets=[it for it in secrets if it.origin != "connection" or it.text in held]
-    )
+    absent = {it.text for it in given} - held
+    kept = KnownSecrets(secrets=[it for it in secrets if it.text not in absent])
     packer = zlib.compressobj(1)
     parts = [packer.compress(codec.dumps(kept) + b"\n"), packer.compress(document), packer.flush()]
     return s.blobs.put("plans", b"".join(parts))
