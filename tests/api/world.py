@@ -54,6 +54,7 @@ class World:
         invitation = {"email": "guest@example.test"}
         hook = {"name": "x", "kind": "webhook", "url": f"{server.url}/livez"}
         channel = api.post(f"{api.home}/notification-channels", hook | {"name": "y"}).channel
+        freeze = {"capsules": ["other"], "reason": "Quiet days"}
         self.ids = home | {
             "channelId": channel.id,
             "notificationId": api.post(f"/notification-channels/{channel.id}/test").notification.id,
@@ -81,6 +82,7 @@ class World:
             "invitationId": api.post(f"{api.home}/invitations", invitation).invitation.id,
             "sessionId": api.get("/account/sessions").sessions[0].id,
             "pullRequestId": pull.id,
+            "freezeId": api.post(f"{api.home}/freezes", freeze).freeze.id,
             "passkeyId": "none",
             "identityId": "none",
         }
@@ -98,6 +100,9 @@ class World:
             "add_member": {"email": api.email},
             "discard_configuration": {"expected": change["expected"]},
             "release_capsule": {"generation": 1},
+            "freeze": freeze,
+            "reveal_output": {"name": "it"},
+            "rotate_connection": {"values": {"A": "other"}},
             "create_group": {"runIds": [run.id]},
             "change_role": {"role": "owner"},
             "create_source": home | {"name": "x", "url": code.url},

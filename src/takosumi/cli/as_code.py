@@ -7,12 +7,11 @@ from typing import Annotated, Any
 import typer
 
 from takosumi.cli import review, terminal
-from takosumi.cli.deploy import Approve
 from takosumi.cli.estate import document
 from takosumi.cli.estate.converge import Estate
 from takosumi.cli.estate.document import Document
 from takosumi.cli.estate.live import Live
-from takosumi.cli.session import Session, Yes, command
+from takosumi.cli.session import Approve, Session, Yes, command
 from takosumi.cli.terminal import Exit, Stop, err, out, say, text
 from takosumi.client import ApiError
 from takosumi.schemas.runs import Run

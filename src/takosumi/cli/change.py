@@ -67,6 +67,7 @@ def _readopt(
     change: Change,
     *,
     is_deployed: bool = False,
+    is_quiet: bool = False,
 ) -> Run | None:
     """None if the configuration fits as it is. A terminal is asked for what is missing."""
     api = session.api
@@ -76,12 +77,13 @@ def _readopt(
     module.has_var_files |= bool(change.options.var_files or config.var_files)
     _confirm_dropping(session, config, module, change)
     Answers(change.options, change.extras, change.approve_build).settle(session, module, config)
-    chosen = configure(session, capsule.workspace_id, capsule.name, module, change.choices, settled)
+    chosen = configure(session, capsule.workspace_id, module, change.choices, settled)
     bindings = _bindings(config, module, chosen.bindings)
     if not (
         change
         or chosen.variables
         or chosen.secret_variables
+        or chosen.secrets
         or bindings != config.provider_bindings
     ):
         return None
@@ -93,6 +95,7 @@ def _readopt(
         variable_patch=VariablePatch(
             set=chosen.variables, remove=sorted({*change.unset, *now_secret})
         ),
+        secrets=chosen.secrets or None,
         provider_bindings=bindings,
         options=change.options.model_copy(
             update={"secret_variables": secrets | chosen.secret_variables}
@@ -101,14 +104,21 @@ def _readopt(
         **change.extras,
     )
     is_only_values = change.options == InstallOptions() and not (change.extras or change.readopt)
-    if is_deployed and is_only_values and not (chosen.secret_variables or config.manifest):
+    if (
+        is_deployed
+        and is_only_values
+        and not (chosen.secret_variables or chosen.secrets or config.manifest)
+    ):
         request = ConfigurationRequest(
             variable_patch=request.variable_patch,
             provider_bindings=bindings,
             expected=request.expected,
         )
-    with chosen.undone_on_refusal(session):
-        run_id = api.configure(capsule.id, request).plan_run_id
+    run_id = api.configure(capsule.id, request).plan_run_id
+    if is_quiet:
+        return api.run(run_id)
+    if chosen.secrets:
+        say(f"Kept as secrets, in place of any earlier values: {', '.join(chosen.secrets)}", "dim")
     if not isinstance(request, ReadoptionRequest):
         say("The new configuration is saved. Later plans use it too.", "dim")
     else:
@@ -117,15 +127,32 @@ def _readopt(
     return api.run(run_id)
 
 
-def reconfigure(session: Session, capsule: Capsule, change: Change) -> Run:
-    """On the code that is deployed."""
+def deployed_module(
+    session: Session, capsule: Capsule, change: Change
+) -> tuple[CompatibilityReport, InstallModule]:
     api = session.api
     report = api.compatibility_report(capsule.compatibility_report_id or "")
     path = change.options.module_path or report.module_path
     (module,) = api.install_modules(capsule.source_id, report.source_snapshot_id, module_path=path)
-    if run := _readopt(session, capsule, report, module, change, is_deployed=True):
-        return review.planned(session, run)
-    raise Stop("Say what to change, such as --var NAME=VALUE.", Exit.USAGE)
+    return report, module
+
+
+def begin_reconfiguring(
+    session: Session,
+    capsule: Capsule,
+    change: Change,
+    one_of_many: tuple[CompatibilityReport, InstallModule] | None = None,
+) -> Run:
+    """On the code that is deployed."""
+    report, module = one_of_many or deployed_module(session, capsule, change)
+    is_quiet = one_of_many is not None
+    run = _readopt(session, capsule, report, module, change, is_deployed=True, is_quiet=is_quiet)
+    assert run, "there is a change"
+    return run
+
+
+def reconfigure(session: Session, capsule: Capsule, change: Change) -> Run:
+    return review.planned(session, begin_reconfiguring(session, capsule, change))
 
 
 def start_plan(

@@ -91,6 +91,7 @@ class Choices:
     assigned: dict[str, str] = field(default_factory=dict)
     secret_names: list[str] = field(default_factory=list)
     connections: list[str] = field(default_factory=list)
+    secret_texts: dict[str, str] = field(default_factory=dict, repr=False)
 
     @classmethod
     def of(
@@ -103,6 +104,17 @@ class Choices:
         assigned = values.pairs("--var", var)
         return cls(values.read_var_files(var_file), assigned, secret_var or [], connection or [])
 
+    @property
+    def names(self) -> list[str]:
+        return [*self.assigned, *(item.partition("=")[0] for item in self.secret_names)]
+
+    def read_secrets(self) -> None:
+        """Each is asked for once, however many Capsules get it."""
+        for name in (
+            it for it in self.secret_names if "=" not in it and it not in self.secret_texts
+        ):
+            self.secret_texts[name] = values.secret(name, f"TF_VAR_{name}")
+
     def __bool__(self) -> bool:
         return any(vars(self).values())
 
@@ -112,16 +124,30 @@ class Configuration:
     variables: dict[str, Any]
     secret_variables: dict[str, SecretReference]
     bindings: list[ProviderBinding]
-    new_connection_id: str | None = None
+    secrets: dict[str, str] = field(default_factory=dict, repr=False)  # values, as text
+    json_secrets: list[str] = field(default_factory=list)
 
     @contextmanager
-    def undone_on_refusal(self, session: Session) -> Iterator[None]:
-        """Secrets that end up unused are not left behind."""
+    def for_install(self, session: Session, workspace_id: str, capsule: str) -> Iterator[None]:
+        """Puts its secrets into a new Connection, which goes again if the install is refused."""
+        if not self.secrets:
+            yield
+            return
+        taken = {it.display_name for it in session.api.connections(workspace_id)}
+        request, keys = secrets_connection(workspace_id, capsule, self.secrets, taken)
+        made = session.api.create_connection(request)
+        session.api.test_connection(made.id)
+        for name, key in keys.items():
+            is_json = name in self.json_secrets or None
+            self.secret_variables[name] = SecretReference(
+                connection_id=made.id, key=key, is_json=is_json
+            )
+        say(f'Kept as secrets, in the Connection "{made.name}": {", ".join(keys)}', "dim")
         try:
             yield
         except (ApiError, Stop) as error:
-            if self.new_connection_id and getattr(error, "status", 400) < 500:
-                session.api.revoke_connection(self.new_connection_id)
+            if getattr(error, "status", 400) < 500:
+                session.api.revoke_connection(made.id)
                 say("That Connection is removed again.", "dim")
             raise
 
@@ -129,7 +155,6 @@ class Configuration:
 def configure(
     session: Session,
     workspace_id: str,
-    capsule_name: str,
     module: InstallModule,
     choices: Choices,
     already_set: Collection[str] = (),
@@ -145,12 +170,13 @@ def configure(
         name: values.parse(text, declared.get(name)) for name, text in choices.assigned.items()
     }
     references, secrets = {}, {}
+    choices.read_secrets()
     for name, _, place in (item.partition("=") for item in choices.secret_names):
         given.pop(name, None)
         if place:
             references[name] = _reference(session, workspace_id, name, place)
         else:
-            secrets[name] = values.parse(values.secret(name, f"TF_VAR_{name}"), declared.get(name))
+            secrets[name] = values.parse(choices.secret_texts[name], declared.get(name))
     if proposal.can_ask(session) and (module.manifest or not module.has_var_files):
         settled = {
             *given,
@@ -166,11 +192,8 @@ def configure(
         is_secret |= any(item.secret for item in asked if item.name == name)
         if given[name] not in (None, "") and (is_secret or find_credential({name: given[name]})):
             secrets[name] = given.pop(name)
-    result = Configuration(given, references, bindings)
-    if secrets:
-        texts = {n: to_text(v, declared[n]) if n in declared else v for n, v in secrets.items()}
-        keep_secrets(session, workspace_id, capsule_name, texts, result)
-    return result
+    texts = {n: to_text(v, declared[n]) if n in declared else v for n, v in secrets.items()}
+    return Configuration(given, references, bindings, texts)
 
 
 def _ask(module: InstallModule, settled: set[str], optional: bool) -> dict[str, Any]:
@@ -199,17 +222,6 @@ def _reference(session: Session, workspace_id: str, name: str, place: str) -> Se
         message = f"--secret-var takes no value. Use {name}=CONNECTION:KEY, or set TF_VAR_{name}."
         raise Stop(message, Exit.USAGE)
     return SecretReference(connection_id=session.connection(connection, workspace_id).id, key=key)
-
-
-def keep_secrets(
-    session: Session, workspace_id: str, capsule: str, secrets: dict[str, str], into: Configuration
-) -> None:
-    request, keys = secrets_connection(workspace_id, capsule, secrets)
-    into.new_connection_id = connection_id = session.api.create_connection(request).id
-    session.api.test_connection(connection_id)
-    for name, key in keys.items():
-        into.secret_variables[name] = SecretReference(connection_id=connection_id, key=key)
-    say(f"Kept as secrets, in Connection {connection_id}: {', '.join(keys)}", "dim")
 
 
 def _bindings(

@@ -5,9 +5,10 @@ from typing import Annotated
 import typer
 
 from takosumi.cli import terminal, values
-from takosumi.cli.session import CapsuleName, Session, command
+from takosumi.cli.session import CapsuleName, Session, command, pick
 from takosumi.cli.terminal import Exit, Stop
 from takosumi.schemas.dependencies import (
+    Dependency,
     DependencyCreate,
     OutputMapping,
 )
@@ -74,7 +75,7 @@ def add(
     if not wanted:
         raise Stop(f"Give at least one {_FORM}, or --state-of.", Exit.USAGE)
     made = [session.api.add_dependency(consumer.id, request) for request in wanted]
-    session.show(made, f"Added. To take the values: takosumi apply {consumer.name}")
+    session.show(made, f"Added. To take the values: takosumi apply {session.name_of(consumer)}")
 
 
 @command(app, "list")
@@ -100,8 +101,24 @@ def list_dependencies(session: Session) -> None:
 
 @command(app)
 def remove(
-    session: Session, id: Annotated[str, typer.Argument(help="From `dependency list`.")]
+    session: Session,
+    id: Annotated[str, typer.Argument(help="From `dependency list`, or else the consumer.")],
+    which: Annotated[
+        str | None, typer.Argument(metavar="[VARIABLE|PRODUCER]", help="After a consumer.")
+    ] = None,
 ) -> None:
     """Remove a Dependency."""
+    if not id.startswith("dep_"):
+        consumer = session.capsule(id)
+        names = session.full_names(consumer.workspace_id)
+
+        def words(edge: Dependency) -> list[str]:
+            producer = names.get(edge.producer_capsule_id, edge.producer_capsule_id)
+            return [*(it.to for it in edge.outputs.values()), producer, producer.partition("@")[0]]
+
+        edges = session.api.dependencies(consumer.id).as_consumer
+        found = [edge for edge in edges if which is None or which in words(edge)]
+        hint = "`takosumi dependency list` lists them."
+        id = pick("Dependency", which or id, found, lambda edge: words(edge)[0], hint).id
     session.api.remove_dependency(id)
     session.show({"removed": id}, "Removed. Its variables take their configured values again.")

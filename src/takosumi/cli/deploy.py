@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from takosumi.cli import proposal, review, terminal, trial, values
+from takosumi.cli import groups, many, proposal, review, terminal, trial, values
 from takosumi.cli.change import Change, reconfigure, start_plan
 from takosumi.cli.configuration import (
     Choices,
@@ -19,11 +19,23 @@ from takosumi.cli.configuration import (
     connection_ids,
     read_extras,
 )
-from takosumi.cli.session import CapsuleName, RunName, Session, Yes, command
+from takosumi.cli.session import (
+    Approve,
+    CapsuleName,
+    CapsuleNames,
+    InEnvironments,
+    RunName,
+    Session,
+    Yes,
+    command,
+    complete_capsule,
+    only_one,
+    selection_of,
+)
 from takosumi.cli.state import find_version, save_state
 from takosumi.cli.terminal import Exit, Stop, say
 from takosumi.client import ApiError
-from takosumi.schemas.capsules import CapsulePatch, DestroyRequest, PlanRequest
+from takosumi.schemas.capsules import Capsule, DestroyRequest, PlanRequest
 from takosumi.schemas.changes import DiscardRequest, Expected
 from takosumi.schemas.installs import InstallOptions
 from takosumi.schemas.trials import TrialRequest
@@ -31,20 +43,21 @@ from takosumi.schemas.trials import TrialRequest
 app = typer.Typer()
 Target = Annotated[list[str] | None, typer.Option(metavar="ADDRESS", help="Only this resource.")]
 Unset = Annotated[list[str] | None, typer.Option(metavar="NAME", help="Remove a variable's value.")]
-Approve = Annotated[
-    bool, typer.Option("--approve", help="With --yes: also approve a plan that needs it.")
-]
 Reason = Annotated[str | None, typer.Option(help="For the audit trail.")]
 
 
 @command(app, panel="Deploy")
 def plan(
     session: Session,
-    capsule: CapsuleName,
-    folder: Annotated[
-        Path | None,
-        typer.Argument(metavar="[DIR]", help="With --local: a clone. Default: this one."),
+    capsule: Annotated[
+        list[str] | None,
+        typer.Argument(
+            metavar="CAPSULE [DIR]",
+            help="One, several, or a pattern such as 'db@*'. With --local: one, and a clone.",
+            autocompletion=complete_capsule,
+        ),
     ] = None,
+    environment: InEnvironments = None,
     local: Annotated[
         bool, typer.Option("--local", help="Try the files in a clone, committed or not.")
     ] = False,
@@ -91,8 +104,27 @@ def plan(
     sync: Annotated[bool, typer.Option(help="Fetch the newest commit first.")] = True,
 ) -> None:
     """Plan the newest commit and show what would change. Nothing is applied."""
-    if (folder and not local) or (local and ref):
+    names = [*(capsule or [])]
+    folder = Path(names.pop()) if local and len(names) == 2 else None
+    if (local and ref) or any(name.startswith((".", "/")) for name in names):
         raise Stop("A folder goes with --local, and --local goes with no --ref.", Exit.USAGE)
+    if (one := only_one(selection := selection_of(names, environment))) is None:
+        given = [
+            local,
+            is_trial,
+            generate_config_out,
+            ref,
+            module,
+            var,
+            var_file,
+            secret_var,
+            unset,
+        ]
+        given += [connection, settings, endpoint, manifest, approve_build, readopt, target, replace]
+        if any([*given, refresh_only, outputs_only, opentofu, deployed]):
+            advice = "`takosumi configure` changes the variables of many."
+            raise Stop(f"A plan of many takes only --upgrade and --no-sync. {advice}", Exit.USAGE)
+        return groups.plan_many(session, selection, sync=sync, upgrade=upgrade)
     if local or is_trial or generate_config_out:
         saved = [module, secret_var, unset, connection, settings, endpoint, manifest, opentofu]
         if any([*saved, approve_build, readopt, refresh_only, outputs_only, deployed]):
@@ -106,7 +138,7 @@ def plan(
             upgrade_providers=upgrade,
             generate_config=generate_config_out is not None,
         )
-        here, found = (folder or Path()) if local else None, session.capsule(capsule)
+        here, found = (folder or Path()) if local else None, session.capsule(one)
         return trial.plan(
             session, found, asked, folder=here, ref=ref, sync=sync, generated=generate_config_out
         )
@@ -123,7 +155,7 @@ def plan(
         module_path=module, opentofu_version=opentofu, endpoint=endpoint, manifest_use=manifest
     )
     change = Change(choices, unset or [], options, read_extras(settings), approve_build, readopt)
-    found = session.capsule(capsule)
+    found = session.capsule(one)
     return review.end_unapplied(
         session, start_plan(session, found, request, sync=sync, ref=ref, change=change)
     )
@@ -132,7 +164,8 @@ def plan(
 @command(app, panel="Deploy")
 def configure(
     session: Session,
-    capsule: CapsuleName,
+    capsule: CapsuleNames = None,
+    environment: InEnvironments = None,
     var: values.Vars = None,
     var_file: values.VarFiles = None,
     secret_var: values.SecretVars = None,
@@ -154,11 +187,13 @@ def configure(
 ) -> None:
     """Change variables, Connections or settings, and plan the deployed commit with them."""
     choices = Choices.of(var, var_file, secret_var, connection)
-    found = session.capsule(capsule)
+    one = only_one(selection := selection_of(capsule, environment))
+    found = session.capsule(one) if one else None
+    workspace_id = found.workspace_id if found else session.workspace.id
     options = InstallOptions(
         tofu_workspace=tofu_workspace,
         former_state=former_state,
-        environment_connections=connection_ids(session, found.workspace_id, env_connection),
+        environment_connections=connection_ids(session, workspace_id, env_connection),
         var_files=tracked_var_file,
         runner_id=runner,
         opentofu_version=opentofu,
@@ -168,11 +203,34 @@ def configure(
     change = Change(choices, unset or [], options, read_extras(settings), approve_build)
     if discard and change:
         raise Stop("--discard takes no other option.", Exit.USAGE)
-    if not discard:
-        return review.end_unapplied(session, reconfigure(session, found, change))
-    request = DiscardRequest(expected=Expected(authority_guard=found.authority_guard))
-    found = session.api.discard_configuration(found.id, request)
-    return session.show({"capsule": found}, f'"{found.name}" has its applied configuration again.')
+    if not (discard or change):
+        raise Stop("Say what to change, such as --var NAME=VALUE.", Exit.USAGE)
+    if discard:
+        return _discard(
+            session, [found] if found else session.select(selection), is_one=bool(found)
+        )
+    if found is None:
+        return groups.configure_many(session, selection, change)
+    return review.end_unapplied(session, reconfigure(session, found, change))
+
+
+def _discard(session: Session, found: list[Capsule], *, is_one: bool) -> None:
+    restored = []
+    for capsule in found:
+        request = DiscardRequest(expected=Expected(authority_guard=capsule.authority_guard))
+        try:
+            restored.append(session.api.discard_configuration(capsule.id, request))
+        except ApiError as error:
+            if is_one or error.reason not in ("nothing_to_discard", "capsule_disabled"):
+                raise
+    lines = [f'"{session.name_of(it)}" has its applied configuration again.' for it in restored]
+    lines += [
+        f'A secret of "{session.name_of(it)}" keeps its new value.'
+        for it in restored
+        if it.condition and "configuration" in it.condition.differs
+    ]
+    shown = {"capsule": restored[0]} if is_one else restored
+    session.show(shown, "\n".join(lines) or "There was nothing to discard.")
 
 
 @command(app, panel="Deploy")
@@ -186,23 +244,6 @@ def rollback(
     """Plan the commit of an earlier StateVersion, and apply it if you agree."""
     run = session.api.plan_rollback(find_version(session, session.capsule(capsule), version).id)
     review.decide(session, review.planned(session, run), yes=yes, approve=approve)
-
-
-@command(app, panel="Manage")
-def auto_update(
-    session: Session,
-    capsule: CapsuleName,
-    on: Annotated[
-        bool,
-        typer.Option(
-            "--on/--off", help="--on also resumes it after a rollback, and turns on auto-sync."
-        ),
-    ] = True,
-) -> None:
-    """Apply new commits and Outputs without asking, unless a plan needs approval."""
-    found = session.api.update_capsule(session.capsule(capsule).id, CapsulePatch(auto_update=on))
-    fate = "are applied in your name" if on else "wait for a person"
-    session.show({"capsule": found}, f'New commits of "{found.name}" {fate}.')
 
 
 @command(app, panel="Deploy")
@@ -227,7 +268,11 @@ def apply(
     yes: Yes = False,
     approve: Approve = False,
 ) -> None:
-    """Apply a plan. For a Capsule: its open plan, or else a new one."""
+    """Apply a plan, or a RunGroup's. For a Capsule: its open plan, or else a new one."""
+    if run.startswith("rg_"):
+        if (group := session.api.run_group(run)).run_group.type != "workspace_update":
+            raise Stop("That RunGroup holds drift checks, which cannot be applied.", Exit.USAGE)
+        return many.apply_in_order(session, group, yes=yes, approve=approve)
     if run.startswith("run_"):
         found = session.api.run(run)
     else:
@@ -239,7 +284,7 @@ def apply(
         found, adopted = found_open, capsule.adopted_source_revision
         if adopted and found.ref != adopted.ref:
             raise Stop(
-                f'The open plan is of "{found.ref}", and "{capsule.name}" follows "{adopted.ref}". '
+                f'The open plan is of "{found.ref}", and "{run}" follows "{adopted.ref}". '
                 f"Apply it with `takosumi apply {found.id}`, or `takosumi cancel {found.id}`.",
                 Exit.USAGE,
             )
@@ -249,6 +294,13 @@ def apply(
     return review.decide(session, review.planned(session, found), yes=yes, approve=approve)
 
 
+def _warn_consumers(session: Session, producer: Capsule) -> None:
+    if users := session.api.dependencies(producer.id).as_producer:
+        names = session.full_names(producer.workspace_id)
+        listed = ", ".join(sorted({names[edge.consumer_capsule_id] for edge in users}))
+        say(f"Warning: {listed} will no longer get its Outputs from here.", "yellow")
+
+
 @command(app, panel="Deploy")
 def destroy(
     session: Session, capsule: CapsuleName, target: Target = None, yes: Yes = False
@@ -256,15 +308,19 @@ def destroy(
     """Plan the destruction of a Capsule's resources, and carry it out if you agree."""
     found = session.capsule(capsule)
     if found.status == "pending" and found.current_state_version_id:
-        advice = f"To drop the import and keep them, say no: takosumi release {capsule}"
+        advice = (
+            f"To drop the import and keep them, say no: takosumi release {session.name_of(found)}"
+        )
         say(f"This destroys the real resources of an imported state. {advice}", "yellow")
+    if not target:
+        _warn_consumers(session, found)
     if target:
         run = session.api.plan_destroy(found.id, DestroyRequest(target=target))
     elif (deletion := session.api.delete_capsule(found.id)).run:
         run = deletion.run
     else:
         fate = "had made nothing, and is removed" if deletion.abandoned else "is already destroyed"
-        return session.show(deletion, f'"{found.name}" {fate}.')
+        return session.show(deletion, f'"{capsule}" {fate}.')
     return review.decide(session, review.planned(session, run), yes=yes, approve=True)
 
 
@@ -279,13 +335,12 @@ def release(
 ) -> None:
     """Take a Capsule's state and end the Capsule. Nothing is destroyed."""
     found = session.capsule(capsule)
-    if users := session.api.dependencies(found.id).as_producer:
-        names = ", ".join(sorted({session.api.capsule(d.consumer_capsule_id).name for d in users}))
-        say(f"Warning: {names} will no longer get its Outputs from here.", "yellow")
-    question = f'Stop managing "{found.name}" here, and destroy nothing?'
+    _warn_consumers(session, found)
+    question = f'Stop managing "{capsule}" here, and destroy nothing?'
     if not yes and not (terminal.is_interactive() and terminal.confirm(question)):
         raise Stop(
-            f"Nothing was changed. To go ahead: takosumi release {capsule} --yes", Exit.NOT_APPLIED
+            f"Nothing was changed. To go ahead: takosumi release {session.name_of(found)} --yes",
+            Exit.NOT_APPLIED,
         )
     output, kept = output or Path(f"{found.name}.tfstate"), "It had no state."
     if found.current_state_version_id:
@@ -301,7 +356,7 @@ def release(
         say(kept)
         review.show_plan(session, made.run)
         review.stop_for_others(session, made.run)
-    session.show(made, f'"{found.name}" is released, and its resources are untouched. {kept}')
+    session.show(made, f'"{capsule}" is released, and its resources are untouched. {kept}')
 
 
 @command(app, panel="Deploy")
@@ -319,9 +374,8 @@ def cancel(session: Session, run: RunName) -> None:
     if capsule and found.install_config_id not in (None, capsule.install_config_id):
         note = " Its configuration is no longer in force."
     elif capsule and capsule.condition and "configuration" in capsule.condition.differs:
-        note = (
-            f" The new configuration stays. To go back: takosumi configure {capsule.name} --discard"
-        )
+        back = f"takosumi configure {session.name_of(capsule)} --discard"
+        note = f" The new configuration stays. To go back: {back}"
     session.show({"run": found}, f"Run {found.id} is cancelled.{note}")
 
 

@@ -35,10 +35,12 @@ from takosumi.schemas.installs import (
 )
 from takosumi.schemas.modules import CompatibilityReport, CompatibilityRequest, InstallModule
 from takosumi.schemas.runs import Run
+from takosumi.schemas.selection import full_name
 from takosumi.schemas.sources import (
     SourceCreate,
     SyncRequest,
-    bare_url,
+    best_source,
+    free_name,
     repository_name,
 )
 
@@ -103,11 +105,6 @@ def read_module(
 
 
 def _source_id(session: Session, workspace_id: str, wanted: InstallSource) -> str:
-    identity = bare_url(wanted.url), wanted.ref, wanted.path, wanted.auth_connection_id
-    for old in session.api.sources(workspace_id):
-        same = (bare_url(old.url), old.default_ref, old.default_path, old.auth_connection_id)
-        if same == identity and old.status != "disabled":
-            return old.id
     request = SourceCreate(
         workspace_id=workspace_id,
         name=wanted.name,
@@ -116,6 +113,10 @@ def _source_id(session: Session, workspace_id: str, wanted: InstallSource) -> st
         default_path=wanted.path,
         auth_connection_id=wanted.auth_connection_id,
     )
+    found = list(session.api.sources(workspace_id))
+    if old := best_source(found, request):
+        return old.id
+    request.name = free_name(found, request)
     return session.api.create_source(request).source.id
 
 
@@ -134,7 +135,7 @@ def start_install(
         with open_state(state) as document:
             request.initial_state_id = api.import_state(workspace_id, document).id
     source_id = _source_id(session, workspace_id, request.source)
-    found = inspect(session, source_id, module=request.options.module_path)
+    found = inspect(session, source_id, module=request.options.module_path, ref=request.source.ref)
     request.preflight = found.preflight
     mappings = [item for need in request.dependencies or [] for item in need.outputs.values()]
     marked = {variable.name for variable in found.module.variables if variable.is_marked}
@@ -144,15 +145,15 @@ def start_install(
     found.module.has_var_files |= bool(request.options.var_files)
     extras = {"source_build": request.source_build}
     proposal.Answers(request.options, extras, approve_build).settle(session, found.module)
-    request.source_build, name = extras["source_build"], request.capsule.name
+    request.source_build = extras["source_build"]
     chosen = configure(
-        session, workspace_id, name, found.module, choices, supplied, ask_optional=ask_optional
+        session, workspace_id, found.module, choices, supplied, ask_optional=ask_optional
     )
     request.variables = chosen.variables
     request.options.module_path = found.report.module_path
     request.options.provider_bindings = chosen.bindings
-    request.options.secret_variables = chosen.secret_variables
-    with chosen.undone_on_refusal(session):
+    with chosen.for_install(session, workspace_id, full_name(request.capsule)):
+        request.options.secret_variables = chosen.secret_variables
         plan_id, run = submit(session, request)
     run = review.planned(session, run)
     api.reconcile_install_plan(plan_id)

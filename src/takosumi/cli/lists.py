@@ -10,6 +10,7 @@ from takosumi.cli.session import Session, command, complete_capsule
 from takosumi.cli.terminal import ago
 from takosumi.schemas.capsules import Capsule
 from takosumi.schemas.runs import Run
+from takosumi.schemas.selection import full_name
 
 app = typer.Typer()
 Limit = Annotated[int, typer.Option("--limit", "-n", min=1, help="How many to show.")]
@@ -48,9 +49,8 @@ def list_capsules(session: Session, destroyed: bool) -> None:
     session.table(
         (c for id in handles for c in session.api.capsules(id, include_destroyed=destroyed)),
         {
-            "NAME": lambda c: c.name,
-            "ENVIRONMENT": lambda c: c.environment,
-            "STATUS": lambda c: terminal.status(c.status),
+            "CAPSULE": full_name,
+            "STATUS": lambda c: terminal.status(c.status) + (", frozen" if c.freeze else ""),
             "DEPLOYED": revision,
             "WHY": lambda c: c.condition and c.condition.reason.replace("_", " "),
             "WORKSPACE": lambda c: handles[c.workspace_id],
@@ -85,9 +85,7 @@ def runs(
     for id in [only.workspace_id] if only else [workspace.id for workspace in session.workspaces]:
         listed = api.runs(id, capsule_id=only.id if only else None)
         found += itertools.islice((run for run in listed if everything or run.capsule_id), limit)
-        names |= {
-            c.id: c.name for c in ([only] if only else api.capsules(id, include_destroyed=True))
-        }
+        names |= {only.id: full_name(only)} if only else session.full_names(id)
     session.table(
         sorted(found, key=lambda run: run.id, reverse=True)[:limit],
         {

@@ -15,8 +15,10 @@ from takosumi.client import ApiError
 from takosumi.client.transport import patiently
 from takosumi.runner.diff import listing
 from takosumi.schemas import codec
+from takosumi.schemas.capsules import Capsule
 from takosumi.schemas.rules import Finding
 from takosumi.schemas.runs import EarlierReview, LogLine, Run
+from takosumi.schemas.selection import full_name
 from takosumi.schemas.state import Output
 
 LEVEL_STYLES = {"info": "", "warning": "yellow", "error": "red"}
@@ -119,35 +121,47 @@ def show_plan(session: Session, run: Run) -> None:
     if not session.as_json:
         capsule = session.api.capsule(run.capsule_id or "")
         revision = f"{run.ref} at {(run.resolved_commit or '')[:10]}" if run.ref else "state edit"
-        heading = Text.assemble("\n", text(f"{capsule.name} ({capsule.environment})", "bold"))
+        heading = Text.assemble("\n", text(full_name(capsule), "bold"))
         age = terminal.ago(run.created_at)
         when = "" if age == "just now" else f"  planned {age}"
         out.print(heading + text(f"  {revision}  {run.id}{when}\n", "dim"))
         for line in listing.lines(session.api.plan_diff(run.id)):
             out.print(line)
-        if run.previous_ref and not run.applied_by:
-            change = f'from "{run.previous_ref}" to "{run.ref}"'
-            out.print(
-                text(
-                    f"\nThis changes the ref that {capsule.name} follows, {change}.", "bold yellow"
-                )
-            )
-        if run.release and not run.applied_by:
-            out.print(text("\nThis ends the Capsule, and destroys nothing.", "bold yellow"))
-        if run.rollback and capsule.auto_update and not run.applied_by:
-            resume = f"To resume it later: takosumi auto-update {capsule.name}"
-            out.print(text(f"Applying it pauses auto-update. {resume}", "yellow"))
-        for action in run.lifecycle_actions or []:
-            when = "Afterwards" if action.phase == "post_apply" else "First"
-            access = ", with the providers' credentials" if action.use_provider_credentials else ""
-            out.print(text(f"{when} it runs{access}: {shlex.join(action.command)}", "yellow"))
-        print_findings(run.policy_findings or [])
-        if earlier := run.earlier_review:
-            out.print(text(_about_earlier(earlier), "yellow" if earlier.differences else ""))
-        if run.pull_request:
-            say(f"It is for pull request {run.pull_request.number}, and can never be applied.")
-        elif run.trial:
-            say("This is a trial, and can never be applied.")
+        show_remarks(session, run, capsule)
+
+
+def show_remarks(session: Session, run: Run, capsule: Capsule | None = None) -> None:
+    """What applying it does besides its diff, and what rules have found."""
+    capsule = capsule or session.api.capsule(run.capsule_id or "")
+    if run.previous_ref and not run.applied_by:
+        change = f'that {full_name(capsule)} follows, from "{run.previous_ref}" to "{run.ref}"'
+        out.print(text(f"\nThis changes the ref {change}.", "bold yellow"))
+    if run.release and not run.applied_by:
+        out.print(text("\nThis ends the Capsule, and destroys nothing.", "bold yellow"))
+    if other := run.counterpart:
+        way, name = (
+            "to" if other.receives else "from",
+            full_name(session.api.capsule(other.capsule_id)),
+        )
+        out.print(
+            text(f"\nThese resources move {way} {name}, with Run {other.run_id}.", "bold yellow")
+        )
+    if run.rollback and capsule.auto_update and not run.applied_by:
+        resume = f"To resume it later: takosumi auto-update {session.name_of(capsule)}"
+        out.print(text(f"Applying it pauses auto-update. {resume}", "yellow"))
+    for action in run.lifecycle_actions or []:
+        when = "Afterwards" if action.phase == "post_apply" else "First"
+        access = ", with the providers' credentials" if action.use_provider_credentials else ""
+        out.print(text(f"{when} it runs{access}: {shlex.join(action.command)}", "yellow"))
+    print_findings(run.policy_findings or [])
+    if earlier := run.earlier_review:
+        out.print(text(_about_earlier(earlier), "yellow" if earlier.differences else ""))
+    if run.pull_request:
+        say(f"It is for pull request {run.pull_request.number}, and can never be applied.")
+    elif run.trial:
+        say("This is a trial, and can never be applied.")
+    elif capsule.freeze and is_open(run):
+        say(f"It cannot be applied now. The Capsule is {capsule.freeze}", "yellow")
 
 
 def _about_earlier(earlier: EarlierReview) -> str:
@@ -220,6 +234,8 @@ def missing_approvals(run: Run) -> str:
 def stop_for_others(session: Session, run: Run) -> NoReturn:
     if session.as_json:
         terminal.print_json({"run": run, "plan": session.api.plan_diff(run.id)})
+    if run.counterpart and run.status != "waiting_approval":
+        run = session.api.run(run.counterpart.run_id)
     raise Stop(f"Not applied. {missing_approvals(run)}", Exit.NOT_APPLIED, reported=True)
 
 

@@ -3,6 +3,8 @@
 import difflib
 import functools
 import inspect
+import os
+from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from typing import Annotated, Any, TypeVar
@@ -15,6 +17,7 @@ from takosumi.client import ApiError, Client, Unreachable
 from takosumi.schemas.capsules import Capsule
 from takosumi.schemas.connections import Connection
 from takosumi.schemas.runs import Run
+from takosumi.schemas.selection import Selection, as_argument, full_name, is_pattern
 from takosumi.schemas.sources import Source
 from takosumi.schemas.workspaces import Workspace
 
@@ -91,6 +94,40 @@ class Session:
             hint = hint if close[0] == bare else f'Did you mean "{close[0]}"? {hint}'
         return pick("Capsule", name, found, describe, hint)
 
+    @functools.cached_property
+    def _rivals(self) -> list[Workspace]:
+        """Where a suggested command would look, since it is typed without this one's options."""
+        is_lasting = self._given or self._named in (None, os.environ.get("TAKOSUMI_WORKSPACE"))
+        return self.workspaces if is_lasting else list(self.api.workspaces())
+
+    def name_of(self, capsule: Capsule) -> str:
+        """The shortest arguments that name it and no other."""
+        same = [c for w in self._rivals for c in self.api.capsules(w.id, name=capsule.name)]
+        others = [other for other in same if other.id != capsule.id]
+        if capsule.workspace_id not in {workspace.id for workspace in self._rivals}:
+            return capsule.id
+        if not others:
+            return capsule.name
+        twins = [other for other in others if other.environment == capsule.environment]
+        if capsule.status == "destroyed" or any(
+            t.workspace_id == capsule.workspace_id for t in twins
+        ):
+            return capsule.id
+        handle = next(w.handle for w in self._rivals if w.id == capsule.workspace_id)
+        return as_argument(capsule) + (f" -w {handle}" if twins else "")
+
+    def full_names(self, workspace_id: str) -> dict[str | None, str]:
+        """For lists. Two Projects can have the same name, and then only the id tells them apart."""
+        found = list(self.api.capsules(workspace_id, include_destroyed=True))
+        live = Counter(full_name(it) for it in found if it.status != "destroyed")
+        return {it.id: full_name(it) + f" ({it.id})" * (live[full_name(it)] > 1) for it in found}
+
+    def select(self, selection: Selection) -> list[Capsule]:
+        found = list(self.api.capsules(self.workspace.id))
+        if problem := selection.why_unmatched([*found]):
+            raise Stop(problem)
+        return sorted(filter(selection.covers, found), key=full_name)
+
     def capsule_names(self) -> list[str]:
         return sorted({c.name for w in self.workspaces for c in self.api.capsules(w.id)})
 
@@ -142,6 +179,22 @@ class Session:
         return terminal.print_table(list(columns), rows, empty)
 
 
+def selection_of(names: list[str] | None, environments: list[str] | None) -> Selection:
+    return Selection(capsules=names or None, environments=environments or None)
+
+
+def only_one(selection: Selection) -> str | None:
+    """The name, if that is all that was given."""
+    names, places = selection.capsules or [], selection.environments or []
+    if not selection.is_given:
+        raise Stop("Name a Capsule, a pattern such as 'db@*', or --environment.", Exit.USAGE)
+    if len(names) != 1 or places[1:] or any(map(is_pattern, [*names, *places])):
+        return None
+    if places and ("@" in names[0] or names[0].startswith("cap_")):
+        return None
+    return "@".join([*names, *places])
+
+
 def _completer(names: Callable[[Session], Iterable[str]]) -> Callable[[str], list[str]]:
     def complete(incomplete: str) -> list[str]:
         with suppress(Stop, ApiError, Unreachable):  # an error would land in the command line
@@ -161,6 +214,17 @@ CapsuleName = Annotated[
         metavar="CAPSULE", help="NAME, NAME@ENVIRONMENT or id.", autocompletion=complete_capsule
     ),
 ]
+CapsuleNames = Annotated[
+    list[str] | None,
+    typer.Argument(
+        metavar="CAPSULE",
+        help="NAME, NAME@ENVIRONMENT or id. Several, or a pattern such as 'db@*', select many.",
+        autocompletion=complete_capsule,
+    ),
+]
+InEnvironments = Annotated[
+    list[str] | None, typer.Option("--environment", "-e", help="Select Capsules in this one.")
+]
 RunName = Annotated[
     str,
     typer.Argument(
@@ -170,6 +234,9 @@ RunName = Annotated[
     ),
 ]
 Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask.")]
+Approve = Annotated[
+    bool, typer.Option("--approve", help="With --yes: also approve a plan that needs it.")
+]
 _Workspace = Annotated[
     str | None,
     typer.Option(

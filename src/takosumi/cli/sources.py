@@ -64,6 +64,23 @@ def update(
 
 
 @command(app)
+def rename(
+    session: Session, name: Name, new_name: Annotated[str, typer.Argument(help="Its new name.")]
+) -> None:
+    """Give a Source another name."""
+    source = session.api.update_source(session.source(name).id, SourcePatch(name=new_name))
+    session.show(source, f'It is now called "{source.name}".')
+
+
+@command(app)
+def remove(session: Session, name: Name) -> None:
+    """Remove a Source that no Capsule uses. Its webhook stops working."""
+    source = session.source(name)
+    session.api.remove_source(source.id)
+    session.show({"removed": source.id}, f'The Source "{source.name}" is removed.')
+
+
+@command(app)
 def webhook(
     session: Session,
     name: Name,

@@ -2,18 +2,22 @@
 
 import os
 import sys
+from itertools import islice
 from pathlib import Path
 from typing import IO, Annotated
 
 import typer
 
 from takosumi.cli import review, terminal
+from takosumi.cli.lists import Limit
 from takosumi.cli.session import CapsuleName, Session, Yes, command
 from takosumi.cli.terminal import Exit, Stop, ago
 from takosumi.runner.diff import listing
 from takosumi.schemas.capsules import Capsule
+from takosumi.schemas.resources import ResourceEvent
 from takosumi.schemas.runs import Run
-from takosumi.schemas.state import StateEdit, StateMove, StateVersion
+from takosumi.schemas.selection import as_argument, full_name
+from takosumi.schemas.state import MoveTarget, StateEdit, StateMove, StateVersion
 
 app = typer.Typer(help="Read and edit a Capsule's state.", no_args_is_help=True)
 
@@ -33,7 +37,7 @@ def _report(session: Session, capsule: Capsule, version: StateVersion | Run) -> 
     step = "Check it: takosumi plan"
     if not version.resource_count:
         step = "A plan would now create everything. To end the Capsule instead: takosumi release"
-    session.show(version, f"The state is now {facts}. {step} {capsule.name}")
+    session.show(version, f"The state is now {facts}. {step} {session.name_of(capsule)}")
 
 
 @command(app, "list")
@@ -61,6 +65,45 @@ def show(
     return None
 
 
+def _about(event: ResourceEvent, name: str, emails: dict[str, str]) -> str:
+    def who(id: str) -> str:
+        return emails.get(id, "Takosumi")
+
+    parts = [f"{event.at.astimezone():%Y-%m-%d %H:%M:%S}", name, event.run_id]
+    people = f"{'edited by hand' if event.by_hand else 'applied'} by {who(event.applied_by)}"
+    if event.requested_by != event.applied_by:
+        people += f", asked for by {who(event.requested_by)}"
+    if event.approved_by:
+        people += f", approved by {', '.join(map(who, event.approved_by))}"
+    lines = ["  ".join(parts), people + (", and did not finish" if event.unfinished else "")]
+    if event.commit:
+        lines.append(f"commit {event.commit[:10]} {event.commit_subject}")
+    return "\n".join(lines)
+
+
+@command(app)
+def history(
+    session: Session,
+    capsule: CapsuleName,
+    address: Annotated[str, typer.Argument(help="From `state list`, or one that it had.")],
+    limit: Limit = 20,
+) -> None:
+    """Show the Runs that changed one resource, newest first: who, when and what."""
+    found = session.capsule(capsule)
+    events = list(islice(session.api.resource_history(found.id, address), limit))
+    if not events:
+        advice = f"`takosumi state list {session.name_of(found)}` shows the addresses."
+        raise Stop(f"No Run has changed a resource at that address. {advice}")
+    if session.as_json:
+        return terminal.print_json(events)
+    emails, names = session.emails(found.workspace_id), session.full_names(found.workspace_id)
+    for event in events:
+        terminal.out.print(terminal.text(_about(event, names[event.capsule_id], emails), "dim"))
+        for line in listing.resource_lines(event.change, drift=event.outside, done=True):
+            terminal.out.print(line)
+    return None
+
+
 @command(app)
 def versions(session: Session, capsule: CapsuleName) -> None:
     """List the StateVersions, oldest first."""
@@ -81,7 +124,8 @@ def find_version(session: Session, capsule: Capsule, name: str) -> StateVersion:
     for version in session.api.state_versions(capsule.id):
         if name == version.id or (name == str(version.generation) and not version.beside):
             return version
-    raise Stop(f"There is no StateVersion {name}. See `takosumi state versions {capsule.name}`.")
+    advice = f"See `takosumi state versions {session.name_of(capsule)}`."
+    raise Stop(f"There is no StateVersion {name}. {advice}")
 
 
 @command(app)
@@ -97,7 +141,7 @@ def pull(
         find_version(session, found, version).id if version else found.current_state_version_id
     )
     if version_id is None:
-        raise Stop(f'"{found.name}" has no state yet.')
+        raise Stop(f'"{capsule}" has no state yet.')
     if output is None:
         return session.api.download_state(version_id, sys.stdout.buffer)
     return save_state(session, version_id, output)
@@ -125,7 +169,7 @@ def push(
     """Replace the state with a file."""
     found = session.capsule(capsule)
     with open_state(file) as document:
-        terminal.confirm_or_stop(f'Replace the state of "{found.name}" with {file}?', yes)
+        terminal.confirm_or_stop(f'Replace the state of "{capsule}" with {file}?', yes)
         generation = found.current_state_generation
         version = session.api.push_state(found.id, document, generation=generation, force=force)
     _report(session, found, version)
@@ -137,11 +181,21 @@ def mv(
     capsule: CapsuleName,
     source: Annotated[str, typer.Argument(help="Its address now.")],
     destination: Annotated[str, typer.Argument(help="Its new address.")],
+    to: Annotated[
+        str | None, typer.Option(metavar="CAPSULE", help="Move it to this Capsule's state.")
+    ] = None,
 ) -> None:
-    """Give a resource or module another address."""
+    """Give a resource or module another address, or move it to another Capsule."""
     found, move = session.capsule(capsule), StateMove(source=source, destination=destination)
+    if other := Session(found.workspace_id, False, session.api).capsule(to) if to else None:
+        move.to = MoveTarget(capsule_id=other.id, generation=other.current_state_generation)
     edit = StateEdit(generation=found.current_state_generation, move=move)
-    _report(session, found, session.api.edit_state(found.id, edit))
+    made = session.api.edit_state(found.id, edit)
+    if other is None or isinstance(made, Run):
+        return _report(session, found, made)
+    both = f"{as_argument(found)} {as_argument(other)}"
+    advice = f"Move its code too, or a plan will undo this. Then check both: takosumi plan {both}"
+    return session.show(made, f'It is now in the state of "{full_name(other)}". {advice}')
 
 
 @command(app)

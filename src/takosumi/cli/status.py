@@ -1,7 +1,9 @@
 """The commands that show one Capsule or Run: `status`, `logs` and `outputs`."""
 
+import shlex
 import sys
 from collections.abc import Iterable, Iterator
+from contextlib import nullcontext, suppress
 from typing import Annotated
 
 import typer
@@ -9,10 +11,13 @@ import typer
 from takosumi.cli import review, terminal
 from takosumi.cli.lists import list_capsules, revision, run_type
 from takosumi.cli.session import CapsuleName, RunName, Session, command, complete_capsule
-from takosumi.cli.terminal import Stop, ago, out, print_table, text
+from takosumi.cli.terminal import Exit, Stop, ago, out, print_table, text
+from takosumi.client import ApiError
 from takosumi.schemas import codec
-from takosumi.schemas.capsules import Capsule
+from takosumi.schemas.capsules import Capsule, InstallConfig
+from takosumi.schemas.conditions import CapsuleCondition
 from takosumi.schemas.runs import LogLine, Run
+from takosumi.schemas.selection import full_name
 
 app = typer.Typer()
 
@@ -73,61 +78,97 @@ def _capsule_status(session: Session, capsule: Capsule) -> None:
     run = session.latest_run(capsule, lambda run: run.type != "restore")
     if session.as_json:
         return terminal.print_json({"capsule": capsule, "run": run})
-    source, config = (
-        session.api.source(capsule.source_id),
+    source, config, name = (
+        None,
         session.api.install_config(capsule.install_config_id),
+        session.name_of(capsule),
     )
+    with (
+        suppress(ApiError) if capsule.status == "destroyed" else nullcontext()
+    ):  # it may be removed
+        source = session.api.source(capsule.source_id)
     condition = capsule.condition
     variables = (
         f"{name} = {codec.dumps(v).decode()}" for name, v in config.variable_mapping.items()
     )
     facts = {
-        "Capsule": f"{capsule.name} ({capsule.environment}), {capsule.id}",
+        "Capsule": f"{full_name(capsule)}, {capsule.id}",
         "Status": terminal.status(capsule.status),
-        "Source": source.url,
+        "Freeze": capsule.freeze and str(capsule.freeze),
+        "Source": source and source.url,
+        "Connections": "\n".join(_connections(session, capsule, config)),
         "Module": config.module_path != "." and config.module_path,
         "OpenTofu": config.opentofu_version,
         "CLI workspace": config.tofu_workspace,
         "Former state": config.former_state,
         "Deployed": revision(capsule) or "nothing yet",
         "Newer": condition and condition.commit and condition.commit[:10],
-        "Auto-update": terminal.advice(_auto_update(capsule) or ""),
+        "Auto-update": terminal.advice(_auto_update(capsule, name) or ""),
         "State": f"generation {capsule.current_state_generation}",
-        "Configuration": terminal.advice(_unapplied(capsule) or ""),
+        "Configuration": terminal.advice(_unapplied(capsule, name) or ""),
         "Variables": "\n".join(variables),
         "Last Run": run and text(f"{run.id}, {run.type}, ") + terminal.status(run.status),
         _error_label(run): run and run.error,
         "Now": condition and condition.message,
-        "Next": terminal.advice(_next_step(session, capsule, run) or ""),
+        "Next": terminal.advice(_next_step(session, capsule, name, run) or ""),
     }
     print_table([], ((text(label, "dim"), value) for label, value in facts.items() if value))
     return review.print_unsettled(run) if run and run.needs_acknowledgement else None
 
 
-def _auto_update(capsule: Capsule) -> str | None:
+def _connections(session: Session, capsule: Capsule, config: InstallConfig) -> Iterator[str]:
+    used = config.connection_fields
+    known = {it.id: it for it in session.api.connections(capsule.workspace_id)} if used else {}
+    for id, fields in used.items():
+        found, where = known.get(id), " and ".join(map(str, fields))
+        soon = f", expires {found.expires_at:%Y-%m-%d}" if found and found.expires_soon else ""
+        yield f"{found.name if found else 'one that was revoked'}, for {where}{soon}"
+
+
+def _mend_connection(condition: CapsuleCondition, name: str, source_id: str) -> str:
+    field = condition.field
+    if condition.reason != "connection_revoked" or field is None:
+        return (
+            f"takosumi connection rotate {shlex.quote(condition.connection_name or '')} --env NAME"
+        )
+    return {
+        "provider": f"takosumi configure {name} --connection {field.name}=CONNECTION",
+        "variable": f"takosumi configure {name} --secret-var {field.name}",
+        "environment": f"takosumi configure {name} --env-connection CONNECTION",
+    }.get(field.kind, f"takosumi source update {source_id} --git-connection CONNECTION")
+
+
+def _auto_update(capsule: Capsule, name: str) -> str | None:
     if capsule.auto_update_paused:
-        return f"paused by a rollback. To resume: takosumi auto-update {capsule.name}"
+        return f"paused by a rollback. To resume: takosumi auto-update {name}"
     return "on" if capsule.auto_update else None
 
 
-def _unapplied(capsule: Capsule) -> str | None:
+def _unapplied(capsule: Capsule, name: str) -> str | None:
     if capsule.condition and "configuration" in capsule.condition.differs:
-        return f"in force, but not applied. To go back: takosumi configure {capsule.name} --discard"
+        return f"in force, but not applied. To go back: takosumi configure {name} --discard"
     return None
 
 
-def _next_step(session: Session, capsule: Capsule, run: Run | None) -> str | None:
+def _next_step(session: Session, capsule: Capsule, name: str, run: Run | None) -> str | None:
     """What the reconciler asks for, or else what a Run that it does not care about needs."""
+    if capsule.status == "disabled":
+        return f"takosumi enable {name}"
     if condition := capsule.condition:
+        if condition.connection_id:
+            return _mend_connection(
+                condition, name, shlex.quote(session.api.source(capsule.source_id).name)
+            )
         producer = condition.producer_capsule_id
-        about = condition.run_id or (producer and session.api.capsule(producer).name)
+        about = condition.run_id or (producer and session.name_of(session.api.capsule(producer)))
         first = "Mend what the error names, then: " if condition.reason == "plan_failed" else ""
         return {
             "wait": f"takosumi logs --follow {about}" if condition.run_id else None,
             "review": f"takosumi apply {about}",
             "acknowledge": f"takosumi acknowledge {about}",
-            "plan": f"{first}takosumi plan {capsule.name}",
-            "resume": f"takosumi auto-update {capsule.name}",
+            "plan": f"{first}takosumi plan {name}",
+            "unfreeze": f"takosumi unfreeze {name}",
+            "resume": f"takosumi auto-update {name}",
         }.get(condition.next_step, about and f"takosumi status {about}")
     if run and run.in_progress:
         return f"takosumi logs --follow {run.id}"
@@ -170,17 +211,29 @@ def outputs(
     session: Session,
     capsule: CapsuleName,
     name: Annotated[str | None, typer.Argument(help="Print just this one, bare.")] = None,
+    reveal: Annotated[
+        bool, typer.Option("--reveal", help="Even if it is sensitive. For owners, and audited.")
+    ] = False,
 ) -> None:
     """Print the Outputs of the last successful apply."""
-    output = session.api.outputs(session.capsule(capsule).id)
+    if reveal and name is None:
+        raise Stop("--reveal takes the name of one Output.", Exit.USAGE)
+    output = session.api.outputs((chosen := session.capsule(capsule)).id)
     if output is None:
-        raise Stop(f'"{capsule}" has not been applied yet: `takosumi apply {capsule}`.')
+        raise Stop(
+            f'"{capsule}" has not been applied yet: `takosumi apply {session.name_of(chosen)}`.'
+        )
     found = output.workspace_outputs
     if name is None:
         return terminal.print_json(found) if session.as_json else review.print_outputs(output)
-    if name in output.withheld:
-        why = output.withheld_reasons[name].message
-        raise Stop(f'"{name}" {why}. An owner finds it in `takosumi state pull {capsule}`.')
+    if reveal:
+        found = {name: session.api.reveal_output(chosen.id, name)}
+    elif name in output.withheld:
+        why, how = (
+            output.withheld_reasons[name].message,
+            f"{session.name_of(chosen)} {name} --reveal",
+        )
+        raise Stop(f'"{name}" {why}. An owner can read it: takosumi outputs {how}')
     if name not in found:
         raise Stop(f'There is no Output "{name}". There are: {", ".join(found) or "none"}.')
     if session.as_json or not isinstance(found[name], str):

@@ -8,6 +8,7 @@ from takosumi.cli.session import Session
 from takosumi.cli.terminal import Exit, Stop, say
 from takosumi.client import ApiError
 from takosumi.schemas.capsules import Capsule
+from takosumi.schemas.selection import full_name
 from takosumi.schemas.sources import SyncRequest
 from takosumi.schemas.trials import TrialRequest
 
@@ -30,7 +31,9 @@ def _send(session: Session, capsule: Capsule, folder: Path) -> str:
         raise Stop(f"{folder} is not in a Git repository. {advice}", Exit.USAGE)
     base, top = session.api.trial_base(capsule.id), working_tree.top_of(folder)
     if not (root := top / base.path).is_dir():
-        raise Stop(f'{top} has no folder {base.path}, which "{capsule.name}" is in.', Exit.USAGE)
+        raise Stop(
+            f'{top} has no folder {base.path}, which "{full_name(capsule)}" is in.', Exit.USAGE
+        )
     limits = Limits.model_validate(
         {"snapshot_size": base.most_bytes, "snapshot_files": base.most_files}
     )

@@ -3,7 +3,6 @@
 import os
 import tempfile
 from collections.abc import Iterable
-from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
@@ -14,7 +13,7 @@ from takosumi.cli import terminal
 from takosumi.cli.terminal import Exit, Stop
 from takosumi.schemas import codec
 from takosumi.schemas.modules import Variable
-from takosumi.schemas.variable_text import is_expression, read_expression
+from takosumi.schemas.variable_text import read_typed
 
 if TYPE_CHECKING:
     from takosumi.runner.tools import Tofu
@@ -101,15 +100,8 @@ def parse(text: str, variable: Variable | None) -> Any:
     """As `tofu -var` reads it."""
     if variable is None:
         return text
-    if variable.type == "boolean":
-        return {"true": True, "false": False}.get(text, text)
-    if variable.type == "number":
-        with suppress(ValueError):
-            return codec.loads(text)
-    if not is_expression(text, variable):
-        return text
     try:
-        return read_expression(text, partial(_with_tofu, "evaluate"))
+        return read_typed(text, variable, partial(_with_tofu, "evaluate"))
     except ValueError:
         example = f"""--var '{variable.name}=["a"]' or '{variable.name}={{a = 1}}'"""
         wanted = "a list, an object or quoted text" if variable.any_type else "a list or an object"

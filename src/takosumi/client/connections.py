@@ -15,6 +15,14 @@ class ConnectionRoutes(Transport):
     def create_connection(self, request: c.ConnectionCreate) -> c.Connection:
         return self._call(c.ConnectionEnvelope, "POST", "/connections", request).connection
 
+    def connection(self, connection_id: str) -> c.Connection:
+        return self._call(
+            c.ConnectionEnvelope, "GET", path("/connections/{}", connection_id)
+        ).connection
+
+    def rotate_connection(self, connection_id: str, request: c.ConnectionRotation) -> c.Rotated:
+        return self._call(c.Rotated, "POST", path("/connections/{}/rotate", connection_id), request)
+
     def test_connection(self, connection_id: str) -> c.ConnectionTest:
         return self._call(c.ConnectionTest, "POST", path("/connections/{}/test", connection_id))
 

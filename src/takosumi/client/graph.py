@@ -1,12 +1,21 @@
-"""What spans Capsules: Dependencies, OutputShares, RunGroups and backups."""
+"""What spans Capsules: Dependencies, OutputShares, RunGroups, freezes and backups."""
 
 from collections.abc import Iterator
 
 from takosumi.client.transport import Transport, path
 from takosumi.schemas import dependencies as d
+from takosumi.schemas import freezes as f
 from takosumi.schemas.backups import Backup, BackupEnvelope, BackupPage
 from takosumi.schemas.drift import DriftSchedule, ScheduledCheck
-from takosumi.schemas.groups import DriftCheckRequest, GroupApproval, GroupRequest, RunGroupEnvelope
+from takosumi.schemas.groups import (
+    DriftCheckRequest,
+    GroupApproval,
+    GroupChanges,
+    GroupRequest,
+    RunGroupEnvelope,
+    UpdateRequest,
+)
+from takosumi.schemas.selection import Selection
 
 
 class GraphRoutes(Transport):
@@ -40,10 +49,11 @@ class GraphRoutes(Transport):
             d.OutputShareEnvelope, "POST", path("/output-shares/{}/revoke", share_id)
         ).share
 
-    def plan_update(self, workspace_id: str) -> RunGroupEnvelope:
-        return self._call(
-            RunGroupEnvelope, "POST", path("/workspaces/{}/plan-update", workspace_id)
-        )
+    def plan_update(
+        self, workspace_id: str, request: UpdateRequest | None = None
+    ) -> RunGroupEnvelope:
+        route = path("/workspaces/{}/plan-update", workspace_id)
+        return self._call(RunGroupEnvelope, "POST", route, request)
 
     def drift_schedule(self, workspace_id: str) -> Iterator[ScheduledCheck]:
         """Soonest first."""
@@ -51,10 +61,12 @@ class GraphRoutes(Transport):
             yield from page.checks
 
     def check_workspace_drift(
-        self, workspace_id: str, *, limit: int | None = None
+        self, workspace_id: str, *, limit: int | None = None, selection: Selection | None = None
     ) -> RunGroupEnvelope:
         route = path("/workspaces/{}/drift-check", workspace_id)
-        return self._call(RunGroupEnvelope, "POST", route, DriftCheckRequest(limit=limit))
+        return self._call(
+            RunGroupEnvelope, "POST", route, DriftCheckRequest(limit=limit, **dict(selection or {}))
+        )
 
     def group_runs(self, workspace_id: str, request: GroupRequest) -> RunGroupEnvelope:
         route = path("/workspaces/{}/run-groups", workspace_id)
@@ -62,6 +74,25 @@ class GraphRoutes(Transport):
 
     def run_group(self, group_id: str) -> RunGroupEnvelope:
         return self._call(RunGroupEnvelope, "GET", path("/run-groups/{}", group_id))
+
+    def run_group_changes(self, group_id: str) -> GroupChanges:
+        return self._call(GroupChanges, "GET", path("/run-groups/{}/changes", group_id))
+
+    def freezes(self, workspace_id: str) -> list[f.Freeze]:
+        return self._call(f.FreezeList, "GET", path("/workspaces/{}/freezes", workspace_id)).freezes
+
+    def freeze(self, workspace_id: str, request: f.FreezeRequest) -> f.FreezeEnvelope:
+        return self._call(
+            f.FreezeEnvelope, "POST", path("/workspaces/{}/freezes", workspace_id), request
+        )
+
+    def unfreeze(self, workspace_id: str, selection: Selection) -> f.Unfrozen:
+        return self._call(
+            f.Unfrozen, "POST", path("/workspaces/{}/unfreeze", workspace_id), selection
+        )
+
+    def lift_freeze(self, freeze_id: str) -> f.Unfrozen:
+        return self._call(f.Unfrozen, "DELETE", path("/freezes/{}", freeze_id))
 
     def approve_run_group(
         self, group_id: str, *, plan_digests: dict[str, str] | None = None

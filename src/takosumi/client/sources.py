@@ -27,6 +27,9 @@ class SourceRoutes(Transport):
         body = patch.model_dump(by_alias=True, exclude_unset=True)  # null has a meaning here
         return self._call(s.SourceEnvelope, "PATCH", path("/sources/{}", source_id), body).source
 
+    def remove_source(self, source_id: str) -> None:
+        self._do("DELETE", path("/sources/{}", source_id))
+
     def sync(self, source_id: str, request: s.SyncRequest | None = None) -> SourceSyncRun:
         return self._call(SyncEnvelope, "POST", path("/sources/{}/sync", source_id), request).run
 

@@ -1,7 +1,8 @@
 from collections.abc import Iterator
-from typing import IO
+from typing import IO, Any
 
 from takosumi.client.transport import Transport, path
+from takosumi.schemas import resources as r
 from takosumi.schemas import state as s
 from takosumi.schemas.common import Wire
 from takosumi.schemas.diff import ResourceEnvelope, ShownResource
@@ -22,6 +23,29 @@ class _Changed(Wire):
 class StateRoutes(Transport):
     def outputs(self, capsule_id: str) -> s.Output | None:
         return self._call(s.OutputEnvelope, "GET", path("/capsules/{}/outputs", capsule_id)).output
+
+    def reveal_output(self, capsule_id: str, name: str) -> Any:
+        """Its value, even if it is sensitive. For owners, and audited."""
+        route = path("/capsules/{}/reveal-output", capsule_id)
+        return self._call(s.RevealedOutput, "POST", route, s.RevealRequest(name=name)).value
+
+    def resources(
+        self, workspace_id: str, query: r.ResourceQuery | None = None
+    ) -> Iterator[r.DeployedResource]:
+        route, wanted = path("/workspaces/{}/resources", workspace_id), dict(query or {})
+        for page in self._pages(r.ResourcePage, route, limit=500, **wanted):
+            yield from page.resources
+
+    def versions_in_use(self, workspace_id: str) -> list[r.VersionInUse]:
+        return self._call(
+            r.VersionsInUse, "GET", path("/workspaces/{}/versions", workspace_id)
+        ).versions
+
+    def resource_history(self, capsule_id: str, address: str) -> Iterator[r.ResourceEvent]:
+        """Newest first."""
+        route = path("/capsules/{}/resource-history", capsule_id)
+        for page in self._pages(r.ResourceHistory, route, address=address):
+            yield from page.events
 
     def inventory(self, capsule_id: str) -> s.Inventory | None:
         route = path("/capsules/{}/current-resource-inventory", capsule_id)

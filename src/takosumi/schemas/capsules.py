@@ -11,8 +11,10 @@ from takosumi.schemas.builds import (
     PublicOutput,
     SourceBuild,
 )
-from takosumi.schemas.common import Closed, Count, Flag, Id, Name, Page, Printable, Wire
+from takosumi.schemas.common import Closed, Count, Flag, Id, Name, Page, Printable, Slug, Wire
 from takosumi.schemas.conditions import CapsuleCondition
+from takosumi.schemas.connections import ConnectionField
+from takosumi.schemas.freezes import FreezeMark
 from takosumi.schemas.modules import DEFAULT_VERSION, Identifier, Level, ProviderSource
 from takosumi.schemas.policy import Policy
 from takosumi.schemas.proposals import (
@@ -58,6 +60,7 @@ class Capsule(Wire):
     condition: CapsuleCondition | None = Field(
         None, description="Absent when it is where it should be."
     )
+    freeze: FreezeMark | None = Field(None, description="Of several, the one that ends last.")
     adopted_source_revision: SourceRevision | None = None
     authority_guard: str
     applying_run_id: str | None = Field(None, description="Holds the Capsule's write lock.")
@@ -75,8 +78,11 @@ class Capsule(Wire):
         return (self.status == "stale" or is_mended) and not self.auto_update_paused
 
 
-class CapsulePatch(Wire):
-    status: Literal["active", "stale", "error"] | None = None
+class CapsulePatch(Closed):
+    name: Slug | None = None
+    status: Literal["active", "stale", "error", "disabled"] | None = Field(
+        None, description="`active` gives a disabled Capsule the status that it had."
+    )
     auto_update: Flag | None = None
 
 
@@ -258,10 +264,22 @@ class CapsuleSettings(Wire):
         return self.module_path, self.var_files, bool(self.source_build), self.manifest_use
 
     @property
+    def connection_fields(self) -> dict[str, list[ConnectionField]]:
+        """By Connection."""
+        found: dict[str, list[ConnectionField]] = {}
+        for binding in self.provider_bindings:
+            field = ConnectionField(kind="provider", name=binding.label)
+            found.setdefault(binding.connection_id, []).append(field)
+        for name, reference in self.secret_variables.items():
+            field = ConnectionField(kind="variable", name=name)
+            found.setdefault(reference.connection_id, []).append(field)
+        for id in self.environment_connections or []:
+            found.setdefault(id, []).append(ConnectionField(kind="environment"))
+        return found
+
+    @property
     def connection_ids(self) -> set[str]:
-        uses: list[ProviderBinding | SecretReference]
-        uses = [*self.provider_bindings, *self.secret_variables.values()]
-        return {*(use.connection_id for use in uses), *(self.environment_connections or [])}
+        return set(self.connection_fields)
 
 
 class InstallConfig(CapsuleSettings):

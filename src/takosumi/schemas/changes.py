@@ -8,6 +8,7 @@ from takosumi.schemas.blueprints import Blueprints
 from takosumi.schemas.capsules import CapsuleExtras, ProviderBindings
 from takosumi.schemas.common import Closed, Id, Wire
 from takosumi.schemas.installs import InstallOptions, InstallPlan, Progress
+from takosumi.schemas.modules import Identifier
 from takosumi.schemas.sources import GitRef
 
 
@@ -58,6 +59,15 @@ class ReadoptionRequest(ConfigurationRequest, CapsuleExtras):
 
     source_snapshot_id: Id
     options: InstallOptions = Field(default_factory=InstallOptions)
+    secrets: Annotated[dict[Identifier, str], Field(max_length=128)] | None = Field(
+        None,
+        repr=False,
+        description="Values of secret variables, as text. They replace the earlier ones in the "
+        "Capsule's own Connection, which is made if it has none.",
+    )
+    json_secrets: list[Identifier] | None = Field(
+        None, description="Those of `secrets` that are a list or object, though they have no type."
+    )
 
 
 class DiscardRequest(Closed):

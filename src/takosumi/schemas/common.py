@@ -1,8 +1,9 @@
 """What all wire models share."""
 
+from datetime import UTC, datetime
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field
+from pydantic import AfterValidator, AwareDatetime, BaseModel, ConfigDict, Field
 from pydantic.alias_generators import to_camel
 
 API_VERSION = "takosumi.dev/v1alpha1"
@@ -49,6 +50,7 @@ Slug = Annotated[str, Field(pattern=r"^[a-z0-9-]+$", max_length=128)]
 RelativePath = Annotated[str, Field(max_length=1024), Printable, AfterValidator(_relative_path)]
 Flag = Annotated[bool, Field(strict=True)]
 Count = Annotated[int, Field(strict=True, ge=0, lt=2**31)]
+Moment = Annotated[AwareDatetime, Field(lt=datetime(9999, 1, 1, tzinfo=UTC))]
 Severity = Literal["info", "warning", "error"]
 
 

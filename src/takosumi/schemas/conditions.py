@@ -6,9 +6,12 @@ from typing import Literal
 from pydantic import Field
 
 from takosumi.schemas.common import Wire
+from takosumi.schemas.connections import ConnectionField
 
 Difference = Literal["code", "inputs", "configuration"]
-NextStep = Literal["wait", "review", "acknowledge", "plan", "resume", "mend_producer", "mend"]
+NextStep = Literal[
+    "wait", "review", "acknowledge", "plan", "resume", "mend_producer", "mend", "unfreeze"
+]
 
 
 class CapsuleCondition(Wire):
@@ -19,4 +22,7 @@ class CapsuleCondition(Wire):
     commit: str | None = Field(None, description="The newest on its lane, if the code differs.")
     run_id: str | None = None
     producer_capsule_id: str | None = Field(None, description="The one that it waits for.")
+    connection_id: str | None = Field(None, description="One that cannot be used.")
+    connection_name: str | None = None
+    field: ConnectionField | None = Field(None, description="Where that Connection is chosen.")
     since: datetime | None = None

@@ -9,7 +9,9 @@ from takosumi.schemas.common import Closed, Flag, Name, Page, Printable, Wire
 from takosumi.schemas.rules import ByEnvironment, Review
 from takosumi.schemas.runs import ChangeCounts, PlanResource, Summary
 
-EventType = Literal["plan.needs_review", "run.failed", "drift.appeared", "capsule.waiting"]
+EventType = Literal[
+    "plan.needs_review", "run.failed", "drift.appeared", "capsule.waiting", "connection.expiring"
+]
 EVENT_TYPES: tuple[EventType, ...] = get_args(EventType)
 ChannelKind = Literal["webhook", "apprise"]
 _Events = Annotated[list[EventType], Field(min_length=1, max_length=len(EVENT_TYPES))]
@@ -90,6 +92,11 @@ class Waiting(Wire):
     commit: str | None = None
 
 
+class ExpiringConnection(Named):
+    expires_at: datetime
+    user_count: int
+
+
 class EventData(Wire):
     """Names, ids and counts. Values, logs and error texts stay behind the link."""
 
@@ -99,6 +106,7 @@ class EventData(Wire):
     run: RunFacts | None = None
     changed_outside: ChangedOutside | None = None
     waiting: Waiting | None = None
+    connection: ExpiringConnection | None = None
     url: str | None = None
 
 

@@ -90,6 +90,10 @@ class Finding(Wire):
     def place(self) -> str | None:
         return f"{self.path}:{self.line}" if self.path and self.line else self.path
 
+    @property
+    def lacks_value(self) -> bool:
+        return (self.error or "").startswith("there is no value")
+
     def __str__(self) -> str:
         shown, rest = (self.addresses or [])[:5], len((self.addresses or [])[5:]) + (self.more or 0)
         places = ", ".join([*shown, *([f"and {rest} more"] if rest else [])])

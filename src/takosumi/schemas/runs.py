@@ -150,6 +150,12 @@ class EarlierReview(Wire):
         return [*self.inputs, *self.changes]
 
 
+class Counterpart(Wire):
+    run_id: str
+    capsule_id: str
+    receives: bool = Field(description="Whether the resources move to that Capsule.")
+
+
 class Run(Wire):
     id: str
     workspace_id: str
@@ -173,6 +179,9 @@ class Run(Wire):
     )
     rollback: Literal[True] | None = Field(None, description="Applying it pauses auto-update.")
     release: Literal[True] | None = Field(None, description="Applying it ends the Capsule.")
+    counterpart: Counterpart | None = Field(
+        None, description="Of a move between Capsules. The two are approved and applied together."
+    )
     resolved_commit: str | None = None
     source_snapshot_id: str | None = None
     compatibility_report_id: str | None = None

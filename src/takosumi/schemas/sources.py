@@ -1,5 +1,7 @@
 import re
+from collections.abc import Iterable
 from datetime import datetime
+from itertools import chain, count
 from typing import Annotated, Literal
 
 from pydantic import AfterValidator, Field
@@ -64,7 +66,33 @@ class SourceCreate(Wire):
     auto_sync: Flag = False
 
 
-class SourcePatch(Wire):
+def best_source(found: Iterable[Source], wanted: SourceCreate) -> Source | None:
+    """One Source serves every ref of a repository's folder."""
+    identity = bare_url(wanted.url), wanted.default_path, wanted.auth_connection_id
+    same = [
+        it
+        for it in found
+        if (bare_url(it.url), it.default_path, it.auth_connection_id) == identity
+        and it.status != "disabled"
+    ]
+    return max(
+        same,
+        key=lambda it: (it.default_ref == wanted.default_ref, it.name == wanted.name),
+        default=None,
+    )
+
+
+def free_name(found: Iterable[Source], wanted: SourceCreate) -> str:
+    """So that commands can name the new Source."""
+    taken, stem = {it.name for it in found}, wanted.name[:100]
+    folder = [f"{stem}-{wanted.default_path.replace('/', '-')}"[:128]] * (
+        wanted.default_path != "."
+    )
+    choices = chain([wanted.name], folder, (f"{stem}-{number}" for number in count(2)))
+    return next(name for name in choices if name not in taken)
+
+
+class SourcePatch(Closed):
     name: Name | None = None
     default_ref: GitRef | None = None
     default_path: RelativePath | None = None

@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, model_validator
 
 from takosumi.schemas.builds import OutputType
-from takosumi.schemas.common import Closed, Count, Page, Printable, Wire
+from takosumi.schemas.common import Closed, Count, Id, Name, Page, Printable, Wire
 from takosumi.schemas.runs import Run
 from takosumi.secrecy.net import Origin
 
@@ -54,9 +54,15 @@ class StateImportEnvelope(Wire):
     state_import: StateImport
 
 
+class MoveTarget(Closed):
+    capsule_id: Id
+    generation: Count
+
+
 class StateMove(Closed):
     source: Address
     destination: Address
+    to: MoveTarget | None = Field(None, description="Another Capsule of the same Workspace.")
 
 
 class StateEdit(Closed):
@@ -75,6 +81,7 @@ class InventoryResource(Wire):
     address: str
     type: str
     provider_source: str | None = None
+    tainted: Literal[True] | None = None
 
 
 class Inventory(Wire):
@@ -133,6 +140,15 @@ class Output(Wire):
 
 class OutputEnvelope(Wire):
     output: Output | None
+
+
+class RevealRequest(Closed):
+    name: Name
+
+
+class RevealedOutput(Wire):
+    name: str
+    value: Any = Field(repr=False)
 
 
 class OutputFacts(Wire):

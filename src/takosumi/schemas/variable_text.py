@@ -28,3 +28,13 @@ def to_text(value: Any, variable: Variable) -> str:
     """The text that reads as this value."""
     is_bare = isinstance(value, str) and not (variable.any_type and _EXPRESSION.match(value))
     return value if is_bare else codec.dumps(value).decode()
+
+
+def read_typed(text: str, variable: Variable, evaluate: Callable[[str], Any]) -> Any:
+    """As `tofu -var` reads it. Raises ValueError if it must be an expression and is none."""
+    if variable.type == "boolean":
+        return {"true": True, "false": False}.get(text, text)
+    if variable.type == "number":
+        with suppress(ValueError):
+            return codec.loads(text)
+    return read_expression(text, evaluate) if is_expression(text, variable) else text

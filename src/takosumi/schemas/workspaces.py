@@ -3,7 +3,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
-from takosumi.schemas.common import Flag, Id, Name, Page, Slug, Wire
+from takosumi.schemas.common import Closed, Flag, Id, Name, Page, Slug, Wire
 from takosumi.schemas.policy import Policy
 
 Role = Literal["owner", "admin", "member", "viewer"]
@@ -29,7 +29,7 @@ class WorkspaceCreate(Wire):
     type: WorkspaceType = "personal"
 
 
-class WorkspacePatch(Wire):
+class WorkspacePatch(Closed):
     display_name: Name | None = None
     policy: Policy | None = Field(None, description="Replaces it. `{}` removes every rule.")
     archived: Flag | None = None
@@ -105,7 +105,7 @@ class MemberCreate(Wire):
         return self
 
 
-class MemberPatch(Wire):
+class MemberPatch(Closed):
     role: Role | None = None
     roles: Annotated[list[Role], Field(min_length=1, max_length=4)] | None = None
 

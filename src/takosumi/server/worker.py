@@ -20,6 +20,7 @@ from takosumi.server.cluster import require_known_pools
 from takosumi.server.lease import Lease
 from takosumi.workflows import reconciler
 from takosumi.workflows.apply.job import applying_here, commit_stray_checkpoints
+from takosumi.workflows.connections import expiry
 from takosumi.workflows.interfaces import proofs
 from takosumi.workflows.jobs import JOBS, run_to_completion
 from takosumi.workflows.maintenance.sweep import sweep
@@ -84,6 +85,7 @@ class Worker:
         self._repeat(lambda: sweep(s, records=self._lease.leads), _SWEEP_EVERY)
         self._repeat(lambda: drift_schedule.check_due(s), _LOOK_EVERY / 2)
         self._repeat(self._if_leading(self._free_stuck_jobs), min(renewal, _LOOK_EVERY / 2))
+        self._repeat(self._if_leading(lambda: expiry.tell_due(s)), _LOOK_EVERY)
         self._repeat(self._if_leading(lambda: proofs.check_due(s)), _LOOK_EVERY)
         self._repeat(self._if_leading(lambda: reconciler.recheck_due(s)), _LOOK_EVERY / 2)
         self._repeat(

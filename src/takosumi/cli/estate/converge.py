@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from takosumi.cli import install, values
-from takosumi.cli.configuration import Configuration, keep_secrets
+from takosumi.cli.configuration import Configuration
 from takosumi.cli.estate import wanted as comparing
 from takosumi.cli.estate.document import Document
 from takosumi.cli.estate.live import Deployed, Live
@@ -248,11 +248,12 @@ class Estate:
                     if name in secrets
                     else values.parse(values.secret(name, f"TF_VAR_{name}"), declared[name])
                 )
-        if texts := {name: to_text(value, declared[name]) for name, value in given.items()}:
-            keep_secrets(self.session, self.live.workspace.id, new.label, texts, made)
-        for name, text in texts.items():
-            if isinstance(given[name], dict | list) and not is_expression(text, declared[name]):
-                made.secret_variables[name].is_json = True
+        made.secrets = {name: to_text(value, declared[name]) for name, value in given.items()}
+        made.json_secrets = [
+            name
+            for name, text in made.secrets.items()
+            if isinstance(given[name], dict | list) and not is_expression(text, declared[name])
+        ]
         return made
 
     def _options(self, new: CapsuleEntry, chosen: Configuration) -> InstallOptions:
@@ -276,7 +277,10 @@ class Estate:
         module = inspected.module.model_copy()
         new = self.require_fit(entry, module)
         chosen = self._configuration(new, module, None, secrets)
-        with chosen.undone_on_refusal(self.session):
+        # With its environment at once: several are installed at a time.
+        with chosen.for_install(
+            self.session, self.live.workspace.id, new.label.replace("@", " ", 1)
+        ):
             options, extras = (
                 self._options(new, chosen),
                 {k: getattr(new, k) for k in CapsuleExtras.model_fields},
@@ -365,32 +369,31 @@ class Estate:
         secrets: Mapping[str, Any],
     ) -> Run:
         chosen = self._configuration(new, module, found, secrets)
-        with chosen.undone_on_refusal(self.session):
-            options = self._options(new, chosen)
-            extras = {
-                k: getattr(new, k)
-                for k in CapsuleExtras.model_fields
-                if getattr(new, k) != (getattr(found.own, k) or None)
-            }
-            Answers(options, extras).settle(self.session, module, found.config)
-            held = found.hidden - found.own.secret_variables.keys()
-            kept = {
-                *new.variables,
-                *(held & new.secret_variables.keys() - chosen.secret_variables.keys()),
-            }
-            request = ReadoptionRequest(
-                source_snapshot_id=snapshot_id,
-                variable_patch=VariablePatch(
-                    set=new.variables, remove=sorted({*found.plain, *held} - kept)
-                ),
-                provider_bindings=chosen.bindings,
-                options=options,
-                expected=Expected(
-                    authority_guard=self.api.capsule(found.capsule.id).authority_guard
-                ),
-                **extras,
-            )
-            return self.api.run(self.api.configure(found.capsule.id, request).plan_run_id)
+        options = self._options(new, chosen)
+        extras = {
+            k: getattr(new, k)
+            for k in CapsuleExtras.model_fields
+            if getattr(new, k) != (getattr(found.own, k) or None)
+        }
+        Answers(options, extras).settle(self.session, module, found.config)
+        held = found.hidden - found.own.secret_variables.keys()
+        kept = {
+            *new.variables,
+            *(held & new.secret_variables.keys() - chosen.secret_variables.keys()),
+        }
+        request = ReadoptionRequest(
+            source_snapshot_id=snapshot_id,
+            variable_patch=VariablePatch(
+                set=new.variables, remove=sorted({*found.plain, *held} - kept)
+            ),
+            secrets=chosen.secrets or None,
+            json_secrets=chosen.json_secrets or None,
+            provider_bindings=chosen.bindings,
+            options=options,
+            expected=Expected(authority_guard=self.api.capsule(found.capsule.id).authority_guard),
+            **extras,
+        )
+        return self.api.run(self.api.configure(found.capsule.id, request).plan_run_id)
 
     def gather(self, runs: list[Run]) -> None:
         if runs:

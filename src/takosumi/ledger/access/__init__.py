@@ -146,8 +146,10 @@ def load(
     """A record, if the caller may act on it."""
     row = db.find(table, id)
     # That a Connection exists is not told to strangers.
-    if row is None or (
-        table is ConnectionRow and role_of(db, caller.account_id, row.workspace_id) is None
+    if (
+        row is None
+        or getattr(row, "removed_at", None)
+        or (table is ConnectionRow and role_of(db, caller.account_id, row.workspace_id) is None)
     ):
         raise _missing(table, id)
     require(db, caller, action, row.workspace_id)
@@ -157,6 +159,6 @@ def load(
 def load_within(db: Session, workspace_id: str, table: type[R], id: str) -> R:
     """A record that a request refers to. One from another Workspace does not exist."""
     row = db.find(table, id)
-    if row is None or row.workspace_id != workspace_id:
+    if row is None or row.workspace_id != workspace_id or getattr(row, "removed_at", None):
         raise _missing(table, id, " in this Workspace")
     return row

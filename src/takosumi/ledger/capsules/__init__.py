@@ -9,8 +9,8 @@ from takosumi.base.paging import Window, page
 from takosumi.ledger import access
 from takosumi.ledger import activity as activity
 from takosumi.ledger.access import Action, Caller
-from takosumi.ledger.capsules import status
-from takosumi.ledger.tables.capsules import CapsuleRow, ConfigRow
+from takosumi.ledger.capsules import freezes, status
+from takosumi.ledger.tables.capsules import CapsuleRow, ConfigRow, ConnectionUseRow
 from takosumi.ledger.tables.runs import RunRow
 from takosumi.ledger.tables.sources import SnapshotRow
 from takosumi.ledger.tables.workspaces import WorkspaceRow
@@ -18,6 +18,7 @@ from takosumi.schemas.capsules import Capsule, CapsulePage
 from takosumi.schemas.capsules import CapsulePatch as CapsulePatch
 from takosumi.schemas.installs import InstallCapsule
 from takosumi.schemas.provider_lock import Lock
+from takosumi.schemas.selection import full_name
 
 
 def authority_guard(capsule: CapsuleRow) -> str:
@@ -36,6 +37,7 @@ def view(capsule: CapsuleRow) -> Capsule:
         auto_update_paused=capsule.is_paused or None,
         authority_guard=authority_guard(capsule),
         compatibility_status="ready",
+        freeze=freezes.of(capsule),
     )
 
 
@@ -50,8 +52,11 @@ def lock(db: Session, caller: Caller, capsule_id: str, action: Action = Action.W
 
 def require_live(capsule: CapsuleRow) -> None:
     if capsule.status in ("destroyed", "disabled"):
+        advice = (
+            "Enable it first" if capsule.status == "disabled" else "Install it again to deploy it"
+        )
         raise Conflict(
-            f'Capsule "{capsule.name}" is {capsule.status}. Install it again to deploy it.',
+            f'Capsule "{full_name(capsule)}" is {capsule.status}. {advice}.',
             reason=f"capsule_{capsule.status}",
         )
 
@@ -59,7 +64,7 @@ def require_live(capsule: CapsuleRow) -> None:
 def require_idle(capsule: CapsuleRow) -> None:
     if capsule.applying_run_id:
         raise Conflict(
-            f'Run {capsule.applying_run_id} holds the write lock of "{capsule.name}". '
+            f'Run {capsule.applying_run_id} holds the write lock of "{full_name(capsule)}". '
             "Wait for it to end. If it was interrupted, check its resources and acknowledge it.",
             reason="capsule_locked",
             runId=capsule.applying_run_id,
@@ -76,7 +81,7 @@ def create(
 ) -> CapsuleRow | None:
     """None if its name is taken."""
     _require_free_place(db, snapshot.workspace_id, config, None)
-    return db.insert_new(
+    capsule = db.insert_new(
         CapsuleRow,
         id=new_id("cap"),
         workspace_id=snapshot.workspace_id,
@@ -92,6 +97,32 @@ def create(
         compatibility_report_id=config.compatibility_report_id,
         former_state=config.settings.former_state,
     )
+    if capsule is None:
+        return None
+    _record_uses(db, capsule, config)
+    return freezes.inherit(db, capsule)
+
+
+def _record_uses(db: Session, capsule: CapsuleRow, config: ConfigRow) -> None:
+    db.delete(ConnectionUseRow, ConnectionUseRow.capsule_id == capsule.id)
+    for id, fields in config.settings.connection_fields.items():
+        db.add(ConnectionUseRow(connection_id=id, capsule_id=capsule.id, fields=fields))
+
+
+def rename(db: Session, capsule: CapsuleRow, name: str) -> CapsuleRow:
+    db.get(WorkspaceRow, capsule.workspace_id, lock=True)
+    place = (
+        CapsuleRow.project_id == capsule.project_id,
+        CapsuleRow.environment == capsule.environment,
+    )
+    for other in live(db, *place, CapsuleRow.name == name):
+        raise Conflict(
+            f'There is already a Capsule "{full_name(other)}". Choose another name.',
+            reason="duplicate_capsule",
+            capsuleId=other.id,
+        )
+    db.changed.add(capsule.id)
+    return freezes.inherit(db, db.update(CapsuleRow, capsule.id, name=name))
 
 
 def holder_of(db: Session, workspace_id: str, place: str | None) -> CapsuleRow | None:
@@ -105,7 +136,7 @@ def _require_free_place(db: Session, workspace_id: str, config: ConfigRow, own: 
         db.get(WorkspaceRow, workspace_id, lock=True)
         if (other := holder_of(db, workspace_id, place)) and other.id != own:
             raise Conflict(
-                f'The state at {place} has already moved to "{other.name}" in {other.environment}.',
+                f'The state at {place} has already moved to "{full_name(other)}".',
                 reason="former_state_taken",
                 capsuleId=other.id,
             )
@@ -124,9 +155,12 @@ def reconfigure(db: Session, capsule: CapsuleRow, config: ConfigRow) -> CapsuleR
     if config.settings.former_state != capsule.former_state:
         _require_free_place(db, capsule.workspace_id, config, capsule.id)
     db.changed.add(capsule.id)
+    _record_uses(db, capsule, config)
+    has_new_secrets = config.settings.secret_names != old.secret_names
     return db.update(
         CapsuleRow,
         capsule.id,
+        needs_index=capsule.needs_index or has_new_secrets,  # an address may hold one
         former_state=config.settings.former_state,
         install_config_id=config.id,
         compatibility_report_id=config.compatibility_report_id,

@@ -37,3 +37,14 @@ def set_by_hand(
     if "error" in (status, capsule.status):
         db.changed.add(capsule.id)
     return db.update(CapsuleRow, capsule.id, status=status)
+
+
+def disable(db: Session, capsule: CapsuleRow) -> CapsuleRow:
+    db.changed.add(capsule.id)
+    return db.update(CapsuleRow, capsule.id, status="disabled", status_when_disabled=capsule.status)
+
+
+def enable(db: Session, capsule: CapsuleRow) -> CapsuleRow:
+    db.changed.add(capsule.id)
+    before = capsule.status_when_disabled or INITIAL
+    return db.update(CapsuleRow, capsule.id, status=before, status_when_disabled=None)

@@ -21,6 +21,7 @@ from takosumi.schemas.dependencies import (
     GraphEdge,
     GraphNode,
 )
+from takosumi.schemas.selection import full_name
 
 
 def _edges(db: Session, where: sa.ColumnElement[bool]) -> list[DependencyRow]:
@@ -43,13 +44,22 @@ def of_workspace(db: Session, workspace_id: str) -> list[DependencyRow]:
 
 
 def name_for(workspace_id: str, producer: CapsuleRow) -> str:
-    """For messages. A share gives Outputs, and not the name of their Capsule."""
-    return f'"{producer.name}"' if producer.workspace_id == workspace_id else producer.id
+    """For messages."""
+    elsewhere = "" if producer.workspace_id == workspace_id else " of another Workspace"
+    return f'"{full_name(producer)}"{elsewhere}'
 
 
-def state_variable(producer: CapsuleRow) -> str:
+def state_variable(producer: CapsuleRow, dependency: object = None) -> str:
     """The variable that is given the path of a remote_state producer's Outputs."""
-    return f"{producer.name.replace('-', '_')}_state".lstrip("0123456789")
+    by_name = f"{producer.name.replace('-', '_')}_state".lstrip("0123456789")
+    return getattr(dependency, "state_variable", None) or by_name
+
+
+def keep_state_variables(db: Session, producer: CapsuleRow) -> None:
+    """Before it is renamed."""
+    for edge in of_producer(db, producer.id):
+        db.changed.add(edge.consumer_capsule_id)
+        db.update(DependencyRow, edge.id, state_variable=state_variable(producer, edge))
 
 
 def supplied(db: Session, dependency: DependencyRow | DependencyCreate) -> list[str]:
@@ -58,7 +68,7 @@ def supplied(db: Session, dependency: DependencyRow | DependencyCreate) -> list[
     producer = db.find(CapsuleRow, dependency.producer_capsule_id)
     is_named = dependency.sensitive or getattr(dependency, "former_state", None)
     is_state = dependency.mode == "remote_state" and not is_named
-    return [*names, state_variable(producer)] if producer and is_state else names
+    return [*names, state_variable(producer, dependency)] if producer and is_state else names
 
 
 def with_consumers(db: Session, workspace_id: str, capsule_ids: set[str]) -> set[str]:
@@ -138,7 +148,7 @@ def would_be_cycle(db: Session, consumer: CapsuleRow, producer: CapsuleRow) -> b
 def _make_way_for_consent(db: Session, consumer: CapsuleRow, producer: CapsuleRow) -> None:
     if producer.former_state is None:
         raise Conflict(
-            f'"{producer.name}" has no former state for a block to name. Map each sensitive '
+            f'"{full_name(producer)}" has no former state for a block to name. Map each sensitive '
             "Output to a variable instead."
         )
     for edge in of_consumer(db, consumer.id):
@@ -165,7 +175,7 @@ def add(
         db.get(WorkspaceRow, workspace_id, lock=True)
     if would_be_cycle(db, consumer, producer):
         name = name_for(consumer.workspace_id, producer)
-        message = f'{name} already depends on "{consumer.name}": that is a cycle.'
+        message = f'{name} already depends on "{full_name(consumer)}": that is a cycle.'
         raise Conflict(message, reason="dependency_cycle")
     if request.sensitive:
         _make_way_for_consent(db, consumer, producer)

@@ -11,6 +11,7 @@ from takosumi.ledger.tables.capsules import CapsuleRow
 from takosumi.ledger.tables.documents import DependencyPin, PlannedOutputs, StateRead
 from takosumi.ledger.tables.workspaces import WorkspaceRow
 from takosumi.schemas.dependencies import DependencyCreate
+from takosumi.schemas.selection import full_name
 
 Reads = dict[str, str]  # places, by the digest of how a block spells each
 
@@ -53,7 +54,9 @@ def _fill(
     read.producer_id, pin.as_state, pin.sensitive = producer.id, True, consent or read.is_own
     if producer.status == "destroyed" or not (output or producer.current_state_version_id):
         fate = "is destroyed" if producer.status == "destroyed" else "has no state yet"
-        read.problem = f'The state at {read.place} has moved to "{producer.name}", which {fate}.'
+        read.problem = (
+            f'The state at {read.place} has moved to "{full_name(producer)}", which {fate}.'
+        )
         pin.outputs = {"": fate}
     elif output is None or read.is_own:
         read.is_raw, pin.state_version_id = True, producer.current_state_version_id or ""

@@ -23,9 +23,14 @@ def known_after_apply(name: str) -> Conflict:
     return Conflict(message, reason=KNOWN_AFTER_APPLY)
 
 
+def _removal(dependency: DependencyRow) -> str:
+    names = ", ".join(item.to for item in dependency.outputs.values())
+    return f"Remove the Dependency that sets {names}." if names else "Remove that Dependency."
+
+
 def _unavailable(dependency: DependencyRow, producer: CapsuleRow, problem: str) -> Conflict:
     if producer.status == "destroyed":
-        problem = "which is destroyed. Remove the Dependency: `takosumi dependency list`."
+        problem = f"which is destroyed. {_removal(dependency)}"
     name = dependencies.name_for(dependency.workspace_id, producer)
     return Conflict(
         f"This Capsule depends on {name}, {problem}",
@@ -50,8 +55,9 @@ def _pins(
         source = SharedOutput(name=mapping.output, sensitive=bool(mapping.sensitive))
         if dependency.visibility == "cross_workspace":
             if mapping.output not in shared:
-                message = f'The share of "{mapping.output}" was revoked. Remove {dependency.id}.'
-                raise Conflict(message, reason="output_share_revoked")
+                giver = dependencies.name_for(dependency.workspace_id, producer)
+                message = f'The share of "{mapping.output}" from {giver} was revoked.'
+                raise Conflict(f"{message} {_removal(dependency)}", reason="output_share_revoked")
             source = shared[mapping.output]
         # An optional Output that is null leaves the variable its own value.
         fact = offered.fact(db, output, source.name) if mapping.required else facts.get(source.name)
@@ -84,7 +90,7 @@ def _pins(
             raise unavailable("which has no Outputs. Apply it first.")
         found.append(
             pin(
-                variable=dependencies.state_variable(producer),
+                variable=dependencies.state_variable(producer, dependency),
                 outputs={name: f.fingerprint for name, f in facts.items() if not f.sensitive},
                 as_state=True,
                 unknown=unknown,

@@ -19,6 +19,7 @@ from takosumi.schemas.dependencies import (
     OutputSharePage,
     SharedOutput,
 )
+from takosumi.schemas.selection import full_name
 
 
 def _view(share: ShareRow) -> OutputShare:
@@ -54,7 +55,7 @@ def _check_outputs(db: Session, producer: CapsuleRow, request: OutputShareCreate
         raise Invalid("outputs: two are shared under one name.")
     for entry in request.outputs:
         if (facts := offered.fact(db, output, entry.name)) is None:
-            raise Conflict(f'"{producer.name}" has no Output "{entry.name}". Apply it first.')
+            raise Conflict(f'"{full_name(producer)}" has no Output "{entry.name}". Apply it first.')
         if entry.type and entry.type not in facts.types:
             raise Invalid(f'The Output "{entry.name}" is not a {entry.type}.')
         allowed = entry.sensitive and request.sensitive_policy and request.sensitive_policy.allow

@@ -13,11 +13,11 @@ from takosumi.ledger.access import Action, Caller
 from takosumi.ledger.runs import alerts, kinds, reviews
 from takosumi.ledger.runs.stages import REVIEWABLE, TRANSITIONS, WORKING, stage_of
 from takosumi.ledger.tables.capsules import CapsuleRow
-from takosumi.ledger.tables.documents import Empty, PlanOptions, RunOptions
+from takosumi.ledger.tables.documents import Empty, PendingEdit, PlanOptions, RunOptions
 from takosumi.ledger.tables.runs import AT_WORK, ApprovalRow, Kind, RunEventRow, RunRow, Stage
 from takosumi.ledger.tables.sources import SnapshotRow
 from takosumi.schemas.rules import Review
-from takosumi.schemas.runs import ApproveRequest, PullRequestRef
+from takosumi.schemas.runs import ApproveRequest, Counterpart, PullRequestRef
 
 log = structlog.get_logger()
 Options = TypeVar("Options", bound=RunOptions)
@@ -48,6 +48,10 @@ def plan_options(run: RunRow) -> PlanOptions:
 
 def is_destroy(run: RunRow) -> bool:
     return isinstance(run.options, PlanOptions) and run.options.mode == "destroy"
+
+
+def counterpart_of(run: RunRow) -> Counterpart | None:
+    return run.options.counterpart if isinstance(run.options, PendingEdit) else None
 
 
 def has_lost_diff(run: RunRow) -> bool:
@@ -81,6 +85,8 @@ def audit(db: Session, run: RunRow, event: str, actor: str | None = None, **data
     db.publish(run.workspace_id)
     if run.capsule_id and not kinds.of(run).only_looks:
         db.changed.add(run.capsule_id)
+    if other := counterpart_of(run):
+        db.changed.add(other.capsule_id)
     if structlog.is_configured():  # in a server, not in an admin command
         about = {"run_id": run.id, "workspace_id": run.workspace_id, "kind": run.kind}
         about |= {"error_code": run.error_code} if run.error_code else {}
@@ -138,7 +144,10 @@ def complete(db: Session, run: RunRow) -> RunRow:
 
 def lock(db: Session, run_id: str) -> RunRow:
     """The Capsule first, as everywhere, so that its Runs' transactions cannot deadlock."""
-    db.find(CapsuleRow, db.get(RunRow, run_id).capsule_id, lock=True)
+    run = db.get(RunRow, run_id)
+    other = counterpart_of(run)
+    for capsule_id in sorted(filter(None, [run.capsule_id, other.capsule_id if other else None])):
+        db.find(CapsuleRow, capsule_id, lock=True)
     return db.get(RunRow, run_id, lock=True)
 
 

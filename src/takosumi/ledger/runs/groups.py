@@ -28,7 +28,12 @@ _FIRST_MATCH: dict[GroupStatus, set[str]] = {
 
 
 def create(
-    db: Session, caller: Caller, workspace_id: str, type: GroupType, layers: list[list[str]]
+    db: Session,
+    caller: Caller,
+    workspace_id: str,
+    type: GroupType,
+    layers: list[list[str]],
+    upgrade_providers: bool = False,
 ) -> RunGroupRow:
     group = db.insert(
         RunGroupRow,
@@ -37,6 +42,7 @@ def create(
         type=type,
         created_by=caller.account_id,
         layers=layers,
+        upgrade_providers=upgrade_providers,
     )
     activity.record(db, caller.account_id, "run_group.created", group, type=type)
     return group

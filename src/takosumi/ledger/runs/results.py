@@ -10,7 +10,7 @@ from takosumi.ledger.tables.runs import PlanRow, RunRow, Stage
 from takosumi.ledger.tables.sources import SnapshotRow
 from takosumi.schemas.diff import PlanDiff
 from takosumi.schemas.rules import Review, status_of
-from takosumi.schemas.runs import UnsettledResource
+from takosumi.schemas.runs import Counterpart, UnsettledResource
 
 
 def pin_state(db: Session, run: RunRow, capsule: CapsuleRow) -> RunRow:
@@ -20,6 +20,22 @@ def pin_state(db: Session, run: RunRow, capsule: CapsuleRow) -> RunRow:
         base_state_generation=capsule.current_state_generation,
         base_state_version_id=capsule.current_state_version_id,
     )
+
+
+def pin_rotations(db: Session, run: RunRow, rotations: dict[str, int]) -> RunRow:
+    return run if rotations == run.rotations else db.update(RunRow, run.id, rotations=rotations)
+
+
+def pair(db: Session, giver: RunRow, receiver: RunRow) -> list[RunRow]:
+    """The two state edits of a move between Capsules."""
+    found = []
+    for run, other in ((giver, receiver), (receiver, giver)):
+        counterpart = Counterpart(
+            run_id=other.id, capsule_id=other.capsule_id or "", receives=other is receiver
+        )
+        edit = runs.options_of(run, PendingEdit).model_copy(update={"counterpart": counterpart})
+        found.append(db.update(RunRow, run.id, options=edit))
+    return found
 
 
 def pin_dependencies(db: Session, run: RunRow, snapshot_id: str | None) -> RunRow:
@@ -69,7 +85,7 @@ def save_drift_marks(db: Session, run: RunRow, marks: list[str]) -> None:
     db.update(PlanRow, run.id, drift_marks=marks)
 
 
-def submit_edit(db: Session, run: RunRow, review: Review) -> RunRow:
+def submit_edit(db: Session, run: RunRow, review: Review | None) -> RunRow:
     """The digest binds an approval to both the edit and the state that it was made on."""
     edit = runs.options_of(run, PendingEdit)
     run = db.update(
@@ -81,7 +97,7 @@ def submit_edit(db: Session, run: RunRow, review: Review) -> RunRow:
         has_changes=True,
         review=review,
     )
-    run = runs.move(db, run, Stage.AWAITING_APPROVAL)
+    run = runs.move(db, run, Stage.AWAITING_APPROVAL if review else Stage.PLANNED)
     activity.record(db, run.created_by, "run.state_edit_requested", run, capsuleId=run.capsule_id)
     return run
 

@@ -40,6 +40,7 @@ def _derived(run: RunRow) -> dict[str, Any]:
         facts["error_code"], facts["error"] = runs.why_expired(run)
     if isinstance(run.options, PendingEdit):
         facts["release"] = run.options.releases or None
+        facts["counterpart"] = run.options.counterpart
     if kind.deploys:
         phase, mode = "apply" if run.applied_by else "plan", runs.plan_options(run).mode
         facts["type"] = f"destroy_{phase}" if mode == "destroy" else phase

@@ -59,6 +59,7 @@ def add(
             capsule.id,
             current_state_generation=version.generation,
             current_state_version_id=version.id,
+            needs_index=True,
             adopted_source_revision=adopted,
             lane_ref=adopt.ref if adopt else capsule.lane_ref,
             lane_path=adopt.path if adopt else capsule.lane_path,

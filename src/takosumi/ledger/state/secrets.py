@@ -19,6 +19,7 @@ class Remembered(Wire):
     secrets: list[Secret] = Field(default_factory=list, repr=False)
     # Marked values that stood in clear in the commit, and that a later commit need not have.
     public: list[str] = Field(default_factory=list)
+    is_partial: bool = False  # no apply has seen the state, so it may hold others
 
 
 def remember(db: Session, vault: Vault, version: StateVersionRow, found: Remembered) -> None:
@@ -26,9 +27,21 @@ def remember(db: Session, vault: Vault, version: StateVersionRow, found: Remembe
 
 
 def of_version(vault: Vault, version: StateVersionRow) -> Remembered | None:
-    """None unless an apply made it, and saw what it holds."""
     sealed = version.sealed_secrets
     return Remembered.model_validate(vault.open(sealed, _context(version))) if sealed else None
+
+
+def of_apply(vault: Vault, version: StateVersionRow) -> Remembered | None:
+    """None unless an apply made it, and saw what it holds."""
+    found = of_version(vault, version)
+    return None if found is None or found.is_partial else found
+
+
+def add(db: Session, vault: Vault, version: StateVersionRow, more: list[Secret]) -> None:
+    """Secrets that the Capsule's configuration does not tell of, or soon will not."""
+    if more and of_apply(vault, version) is None:
+        known = (of_version(vault, version) or Remembered()).secrets
+        remember(db, vault, version, Remembered(secrets=[*{*known, *more}], is_partial=True))
 
 
 def of_history(db: Session, vault: Vault, capsule_id: str) -> list[Secret]:

@@ -4,13 +4,16 @@ from typing import Literal
 from sqlalchemy import ForeignKey, Index, UniqueConstraint, text
 from sqlalchemy.orm import Mapped, mapped_column
 
-from takosumi.base.tables import Changing, partial_index
+from takosumi.base.tables import Changing, Table, partial_index
 from takosumi.ledger.tables.documents import Empty, RevisionTarget
 from takosumi.ledger.tables.workspaces import Owned
 from takosumi.schemas.capsules import CapsuleSettings, CapsuleStatus, SourceRevision
 from takosumi.schemas.conditions import CapsuleCondition
+from takosumi.schemas.connections import ConnectionField
+from takosumi.schemas.freezes import FreezeMark
 from takosumi.schemas.installs import InstallDiagnostic, InstallPhase, InstallRequest
 from takosumi.schemas.provider_lock import Lock
+from takosumi.schemas.selection import Selection
 
 InstallOperation = Literal["install", "revision", "configuration", "re_adoption"]
 # How the head of its lane reached a Capsule: by a sync that may start auto-update, by one for a
@@ -21,6 +24,7 @@ HeadOrigin = Literal["observed", "fetched", "passed_over"]
 Hold = Literal["updating", "blocked", "behind"]
 LIVE = text("status <> 'destroyed'")
 NEEDS_PERSON = text("needs_person")
+NEEDS_INDEX = text("needs_index")
 TO_RECHECK = text("recheck_at IS NOT NULL")
 
 
@@ -60,6 +64,7 @@ class CapsuleRow(Owned, Changing):
         partial_index(LIVE, "workspace_id", "environment", "name", "id"),
         partial_index(NEEDS_PERSON, "workspace_id", "name"),
         partial_index(TO_RECHECK, "recheck_at"),
+        partial_index(NEEDS_INDEX, "workspace_id"),
     )
     noun = "Capsule"
 
@@ -91,6 +96,10 @@ class CapsuleRow(Owned, Changing):
     # The places that its last deployment read with terraform_remote_state, by how each is named.
     state_reads: Mapped[dict[str, str] | None] = mapped_column()
 
+    status_when_disabled: Mapped[CapsuleStatus | None] = mapped_column()
+    freezes: Mapped[list[FreezeMark]] = mapped_column(default=list)  # some may have run out
+    needs_index: Mapped[bool] = mapped_column(default=False)  # of its resources
+
     # What its syncs have found. `same_code` holds snapshots' content ids that are alike for it.
     head_origin: Mapped[HeadOrigin] = mapped_column(default="fetched")
     same_code: Mapped[list[str]] = mapped_column(default=list)
@@ -103,6 +112,27 @@ class CapsuleRow(Owned, Changing):
     is_announced: Mapped[bool] = mapped_column(default=False)
     hold: Mapped[Hold | None] = mapped_column()
     recheck_at: Mapped[datetime | None] = mapped_column()
+
+
+class ConnectionUseRow(Table):
+    """A Connection that a Capsule's configuration names. It may have been revoked."""
+
+    __tablename__ = "connection_uses"
+
+    connection_id: Mapped[str] = mapped_column(primary_key=True)
+    capsule_id: Mapped[str] = mapped_column(ForeignKey("capsules.id"), primary_key=True, index=True)
+    fields: Mapped[list[ConnectionField]] = mapped_column()
+
+
+class FreezeRow(Owned):
+    """Kept for the Capsules that are yet to be installed. Those that exist carry its mark."""
+
+    __tablename__ = "freezes"
+    __table_args__ = (Index(None, "workspace_id"),)
+    noun = "freeze"
+
+    selection: Mapped[Selection] = mapped_column()
+    mark: Mapped[FreezeMark] = mapped_column()
 
 
 class InstallPlanRow(Owned, Changing):

@@ -1,4 +1,5 @@
 from datetime import datetime
+from typing import Literal
 
 from sqlalchemy import Index
 from sqlalchemy.orm import Mapped, mapped_column
@@ -9,7 +10,7 @@ from takosumi.schemas.connections import GitKind, RecipeUse, ScopeHints
 
 
 class ConnectionRow(Owned, Changing):
-    """Its values never change, so a plan pins them by pinning its id."""
+    """A plan pins its values by pinning its revision."""
 
     __tablename__ = "connections"
     __table_args__ = (Index(None, "workspace_id", "created_at", "id"),)
@@ -23,4 +24,17 @@ class ConnectionRow(Owned, Changing):
     scope_hints: Mapped[ScopeHints | None] = mapped_column()
     sealed_secrets: Mapped[bytes] = mapped_column()
     verified_at: Mapped[datetime | None] = mapped_column()
-    expires_at: Mapped[datetime | None] = mapped_column()
+    expires_at: Mapped[datetime | None] = mapped_column(index=True)
+    expiry_told: Mapped[Literal["soon", "past"] | None] = mapped_column()
+    rotated_at: Mapped[datetime | None] = mapped_column()
+    revision: Mapped[int] = mapped_column(default=0)
+    changed_in: Mapped[dict[str, int]] = mapped_column(default=dict)  # each value's last revision
+
+
+class RevokedConnectionRow(Owned):
+    """The name that a Connection had, for what still refers to it."""
+
+    __tablename__ = "revoked_connections"
+    noun = "Connection"
+
+    display_name: Mapped[str | None] = mapped_column()

@@ -23,6 +23,8 @@ class DependencyRow(Owned):
     # Set if it is for blocks that name this place. Without `sensitive` it follows from the code.
     former_state: Mapped[str | None] = mapped_column()
     sensitive: Mapped[bool | None] = mapped_column()
+    # Set once the producer is renamed: the consumer's code goes on using the first name.
+    state_variable: Mapped[str | None] = mapped_column()
 
 
 class DependencySnapshotRow(Owned):

@@ -9,7 +9,8 @@ from takosumi.schemas.changes import Revision
 from takosumi.schemas.common import Wire
 from takosumi.schemas.installs import InstallCapsule, InstallOptions, InstallSource
 from takosumi.schemas.policy import BindingProfile
-from takosumi.schemas.runs import ChangeCounts
+from takosumi.schemas.provider_lock import Lock
+from takosumi.schemas.runs import ChangeCounts, Counterpart
 from takosumi.schemas.sources import SyncIntent
 from takosumi.schemas.state import OutputFacts, StateOrigin
 
@@ -54,6 +55,10 @@ class PendingEdit(Wire):
     diff_ref: str
     changes: ChangeCounts | None = None
     releases: bool = False  # it ends the Capsule, and `stored` is the state that is handed over
+    command: list[str] | None = None  # `mv` or `rm`, and its masked addresses
+    counterpart: Counterpart | None = None
+    brought_ref: str | None = None  # the secrets in what comes from another Capsule
+    provider_lock: Lock = Field(default_factory=dict)  # of what comes from there
 
 
 RunOptions = PlanOptions | SyncOptions | PendingEdit | Empty

@@ -72,6 +72,7 @@ class RunGroupRow(Owned):
     type: Mapped[GroupType] = mapped_column()
     created_by: Mapped[str] = mapped_column()
     layers: Mapped[list[list[str]]] = mapped_column()  # Capsule ids, producers first
+    upgrade_providers: Mapped[bool] = mapped_column(default=False)
 
 
 class RunRow(Owned, Changing):
@@ -125,6 +126,8 @@ class RunRow(Owned, Changing):
     run_group_id: Mapped[str | None] = mapped_column(ForeignKey("run_groups.id"))
     pull_request: Mapped[PullRequestRef | None] = mapped_column()
     dependency_snapshot_id: Mapped[str | None] = mapped_column()
+    # The revisions of its Connections that have been rotated.
+    rotations: Mapped[dict[str, int]] = mapped_column(default=dict)
     base_state_generation: Mapped[int | None] = mapped_column()
     base_state_version_id: Mapped[str | None] = mapped_column()
 

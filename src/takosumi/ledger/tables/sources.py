@@ -20,7 +20,7 @@ class SourceRow(Owned, Changing):
     url: Mapped[str] = mapped_column()
     default_ref: Mapped[str] = mapped_column()
     default_path: Mapped[str] = mapped_column()
-    auth_connection_id: Mapped[str | None] = mapped_column()
+    auth_connection_id: Mapped[str | None] = mapped_column(index=True)
     status: Mapped[SourceStatus] = mapped_column()
     auto_sync: Mapped[bool] = mapped_column()
     created_by: Mapped[str] = mapped_column(ForeignKey("accounts.id"))
@@ -28,6 +28,7 @@ class SourceRow(Owned, Changing):
     by_operator: Mapped[bool] = mapped_column()
     sealed_hook_secret: Mapped[bytes] = mapped_column()
     observed_at: Mapped[datetime | None] = mapped_column()
+    removed_at: Mapped[datetime | None] = mapped_column()  # it stays for old Runs to refer to
 
 
 class DeliveryRow(Owned):

@@ -3,6 +3,7 @@ from datetime import datetime
 from sqlalchemy import ForeignKey, Index, text
 from sqlalchemy.orm import Mapped, mapped_column
 
+from takosumi.base.tables import Table
 from takosumi.ledger.tables.documents import StoredState
 from takosumi.ledger.tables.workspaces import Owned
 from takosumi.schemas.capsules import SourceRevision
@@ -67,3 +68,35 @@ class OutputRow(Owned):
     output_digest: Mapped[str] = mapped_column()
     sealed_values: Mapped[bytes] = mapped_column()
     facts: Mapped[dict[str, OutputFacts]] = mapped_column()  # of every root output
+
+
+class ResourceRow(Table):
+    """A resource of a Capsule's current state. Its address is masked, and it has no values."""
+
+    __tablename__ = "resources"
+    __table_args__ = (
+        Index(None, "workspace_id", "type", "capsule_id", "key"),
+        Index(None, "workspace_id", "provider_name", "capsule_id", "key"),
+    )
+
+    workspace_id: Mapped[str] = mapped_column(primary_key=True)
+    capsule_id: Mapped[str] = mapped_column(primary_key=True)
+    key: Mapped[str] = mapped_column(primary_key=True)  # the address, made short and unique
+    address: Mapped[str] = mapped_column()
+    folded: Mapped[str] = mapped_column()  # the address in lower case, which SQLite cannot make
+    type: Mapped[str] = mapped_column()
+    module: Mapped[str] = mapped_column()
+    provider_source: Mapped[str] = mapped_column()
+    provider_name: Mapped[str] = mapped_column()
+    is_tainted: Mapped[bool] = mapped_column()
+
+
+class ResourceTermRow(Table):
+    """An ending of a word in a Capsule's addresses, so that any part of a word is a prefix here."""
+
+    __tablename__ = "resource_terms"
+    __table_args__ = (Index(None, "workspace_id", "term", "capsule_id"),)
+
+    capsule_id: Mapped[str] = mapped_column(primary_key=True)
+    term: Mapped[bytes] = mapped_column(primary_key=True)  # both databases order bytes alike
+    workspace_id: Mapped[str] = mapped_column()

@@ -12,6 +12,7 @@ from takosumi.ledger.tables.capsules import CapsuleRow
 from takosumi.ledger.tables.documents import PolicyFacts
 from takosumi.ledger.tables.workspaces import WorkspaceRow
 from takosumi.schemas import codec
+from takosumi.schemas.capsules import CapsuleSettings
 from takosumi.schemas.common import Diagnostic
 from takosumi.schemas.policy import BindingProfile, ManifestRules, Policy
 from takosumi.schemas.rules import Check, PolicyRule
@@ -191,3 +192,15 @@ def require_room(db: Session, workspace_id: str) -> None:
     if db.count(live) >= quota.capsules:
         message = f"The Workspace's policy allows {quota.capsules} Capsules. Destroy one first."
         raise Conflict(message, reason=DENIED)
+
+
+def subject_of(capsule: CapsuleRow, settings: CapsuleSettings) -> dict[str, object]:
+    """A Capsule as rules see it."""
+    return {
+        "id": capsule.id,
+        "name": capsule.name,
+        "environment": capsule.environment,
+        "projectId": capsule.project_id,
+        "sourceId": capsule.source_id,
+        "connectionIds": sorted(settings.connection_ids),
+    }

@@ -30,7 +30,10 @@ def _differences(old: dict[str, Any], new: dict[str, Any]) -> list[ValueChange]:
     ]
 
 
-def edit_diff(before: State, after: State, masker: Masker) -> PlanDiff:
+def edit_diff(
+    before: State, after: State, masker: Masker, moved: tuple[str, str] | None = None
+) -> PlanDiff:
+    """`moved` are the two addresses of a move from another state, which brings what is new here."""
     old, new = before.objects(), after.objects()
     changes = []
 
@@ -55,6 +58,13 @@ def edit_diff(before: State, after: State, masker: Masker) -> PlanDiff:
                 note(key, "update", attributes=attributes)
         elif twins := gone.get(codec.canonical(_content(new[key]))):
             note(key, "move", previous_address=masker.address(twins.pop(0)[0]))
+        elif moved:
+            was = (
+                moved[0] + key[0].removeprefix(moved[1])
+                if key[0].startswith(moved[1])
+                else moved[0]
+            )
+            note(key, "import", previous_address=masker.address(was))
         else:
             note(key, "import")
     for key in (key for keys in gone.values() for key in keys):

@@ -87,8 +87,11 @@ def value_lines(changes: list[ValueChange]) -> Iterator[Text]:
         yield from below
 
 
-def _resource_lines(change: ResourceChange, *, drift: bool = False) -> Iterator[Text]:
+def resource_lines(
+    change: ResourceChange, *, drift: bool = False, done: bool = False
+) -> Iterator[Text]:
     mark, colour, fate = _mark(change.action)
+    fate = fate.replace("will be", "was") if done else fate
     if drift:
         fate = f"was {'deleted' if change.action == 'delete' else 'changed'} outside OpenTofu"
     notes = [
@@ -113,9 +116,9 @@ def _resource_lines(change: ResourceChange, *, drift: bool = False) -> Iterator[
 
 def lines(plan: PlanDiff) -> Iterator[Text]:
     for change in plan.drift:
-        yield from _resource_lines(change, drift=True)
+        yield from resource_lines(change, drift=True)
     for change in plan.resources:
-        yield from _resource_lines(change)
+        yield from resource_lines(change)
     if plan.outputs:
         yield Text("Outputs", "bold")
         yield from value_lines(plan.outputs)

@@ -12,6 +12,7 @@ from takosumi.runner.masking import Masker
 from takosumi.runner.tofu.marks import Path, child, spell
 from takosumi.runner.tofu.plan import ShownPlan
 from takosumi.schemas import codec
+from takosumi.schemas.diff import PlanDiff
 
 _HIDDEN = object()
 
@@ -65,4 +66,17 @@ def resources_of(plan: ShownPlan, masker: Masker) -> list[dict[str, Any]]:
                     "hidden": list(dict.fromkeys(hidden)),
                 }
             )
+    return found
+
+
+def edited_resources(diff: PlanDiff) -> list[dict[str, Any]]:
+    """Of an edit of the state, whose diff has no values."""
+    found = []
+    for item in diff.resources:
+        module, _, name = f".{item.address}".rpartition(f".{item.type}.")
+        names = {"address": item.address, "module": module[1:], "name": name.partition("[")[0]}
+        facts = {"mode": "managed", "type": item.type, "action": item.action}
+        found.append(
+            names | facts | {"actions": item.actions, "before": {}, "after": {}, "hidden": []}
+        )
     return found

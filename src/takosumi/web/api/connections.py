@@ -9,12 +9,15 @@ from takosumi.schemas.connections import (
     ConnectionCreate,
     ConnectionEnvelope,
     ConnectionPage,
+    ConnectionRotation,
     ConnectionTest,
     RecipeList,
+    Rotated,
 )
 from takosumi.web.api.parameters import InWorkspace
 from takosumi.web.routing import Call, Paged, router
-from takosumi.workflows.verify_connection import verify
+from takosumi.workflows.connections.rotate import rotate
+from takosumi.workflows.connections.verify import verify
 
 routes = router("connections")
 ConnectionId = Annotated[str, Path(alias="connectionId")]
@@ -34,6 +37,18 @@ async def list_connections(call: Call, workspace_id: InWorkspace, window: Paged)
 def create_connection(call: Call, body: ConnectionCreate) -> ConnectionEnvelope:
     connection = call.write(connections.create, call.s.vault, call.s.recipes, body)
     return ConnectionEnvelope(connection=connection)
+
+
+@routes.get("/connections/{connectionId}")
+async def get_connection(call: Call, id: ConnectionId) -> ConnectionEnvelope:
+    """With the Capsules and Sources that use it."""
+    return ConnectionEnvelope(connection=await call.read_inline(connections.get, id))
+
+
+@routes.post("/connections/{connectionId}/rotate")
+def rotate_connection(call: Call, id: ConnectionId, body: ConnectionRotation) -> Rotated:
+    """Tests new values, and puts them in place of the old. Plans made with the old expire."""
+    return rotate(call.s, call.caller, id, body)
 
 
 @routes.post("/connections/{connectionId}/test")

@@ -5,9 +5,17 @@ from fastapi import Path
 from takosumi.ledger.runs import groups as records
 from takosumi.ledger.workspaces import drift
 from takosumi.schemas.drift import DriftSchedule
-from takosumi.schemas.groups import DriftCheckRequest, GroupApproval, GroupRequest, RunGroupEnvelope
+from takosumi.schemas.groups import (
+    DriftCheckRequest,
+    GroupApproval,
+    GroupChanges,
+    GroupRequest,
+    RunGroupEnvelope,
+    UpdateRequest,
+)
 from takosumi.web.api.parameters import WorkspaceId
 from takosumi.web.routing import Call, Paged, router
+from takosumi.workflows.plans import group_changes
 from takosumi.workflows.run_requests import groups
 
 routes = router("run groups")
@@ -15,9 +23,9 @@ GroupId = Annotated[str, Path(alias="runGroupId")]
 
 
 @routes.post("/workspaces/{workspaceId}/plan-update", status_code=201)
-def plan_update(call: Call, id: WorkspaceId) -> RunGroupEnvelope:
-    """Plans the stale Capsules and their consumers."""
-    return call.write(groups.plan_update, call.s, id)
+def plan_update(call: Call, id: WorkspaceId, body: UpdateRequest | None = None) -> RunGroupEnvelope:
+    """Plans the stale Capsules and their consumers, among all or those that are selected."""
+    return call.write(groups.plan_update, call.s, id, body or UpdateRequest())
 
 
 @routes.get("/workspaces/{workspaceId}/drift-schedule")
@@ -42,6 +50,12 @@ def create_group(call: Call, id: WorkspaceId, body: GroupRequest) -> RunGroupEnv
 @routes.get("/run-groups/{runGroupId}")
 def get_group(call: Call, id: GroupId) -> RunGroupEnvelope:
     return call.read(records.get, id)
+
+
+@routes.get("/run-groups/{runGroupId}/changes")
+def get_group_changes(call: Call, id: GroupId) -> GroupChanges:
+    """The changes of its plans, with identical ones folded together."""
+    return group_changes.read(call.s, call.caller, id)
 
 
 @routes.post("/run-groups/{runGroupId}/approve")

@@ -50,6 +50,12 @@ def update_source(call: Call, id: SourceId, body: SourcePatch) -> SourceEnvelope
     return SourceEnvelope(source=call.write(sources.update, id, body))
 
 
+@routes.delete("/sources/{sourceId}", status_code=204)
+def remove_source(call: Call, id: SourceId) -> None:
+    """Only one that no Capsule or check uses. The Runs that were made from it stay."""
+    call.write(sources.remove, id)
+
+
 @routes.post("/sources/{sourceId}/sync", status_code=201)
 def sync_source(call: Call, id: SourceId, body: SyncRequest | None = None) -> SyncEnvelope:
     return SyncEnvelope(run=call.write(sync.request_sync, call.s, id, body or SyncRequest()))

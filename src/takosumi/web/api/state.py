@@ -16,6 +16,8 @@ from takosumi.schemas.state import (
     HeldStateEdit,
     InventoryEnvelope,
     OutputEnvelope,
+    RevealedOutput,
+    RevealRequest,
     StateEdit,
     StateImportEnvelope,
     StateVersion,
@@ -26,7 +28,7 @@ from takosumi.web import bodies
 from takosumi.web.api.parameters import CapsuleId, StateVersionId, WorkspaceId
 from takosumi.web.errors import NO_STORE
 from takosumi.web.routing import BackendRoute, Call, Paged, router
-from takosumi.workflows import shown_resource
+from takosumi.workflows import shown_resource, state_edits
 from takosumi.workflows import state as raw_state
 from takosumi.workflows.execution import dependency_inputs
 
@@ -55,6 +57,12 @@ def _upload(call: Call, request: Request) -> AbstractAsyncContextManager[Path]:
 async def get_outputs(call: Call, id: CapsuleId) -> OutputEnvelope:
     """Those of the last successful apply."""
     return OutputEnvelope(output=await call.read_inline(outputs.current, call.s.vault, id))
+
+
+@routes.post("/capsules/{capsuleId}/reveal-output")
+def reveal_output(call: Call, id: CapsuleId, body: RevealRequest) -> RevealedOutput:
+    """One Output, even if it is sensitive. For owners, and audited."""
+    return raw_state.reveal(call.s, call.caller, id, body.name)
 
 
 @routes.get("/capsules/{capsuleId}/current-resource-inventory")
@@ -109,24 +117,24 @@ async def push_state(
     generation: Annotated[int, Query(ge=0, description="The generation that it replaces.")],
     force: Annotated[bool, Query(description="Take any lineage and serial.")] = False,
 ) -> StateVersionEnvelope | HeldStateEdit:
-    await run_in_threadpool(call.read, raw_state.writable, id, generation)
+    await run_in_threadpool(call.read, state_edits.writable, id, generation)
     async with _upload(call, request) as upload:
         version = await run_in_threadpool(
-            raw_state.push, call.s, call.caller, id, generation, force, upload
+            state_edits.push, call.s, call.caller, id, generation, force, upload
         )
     return _changed(call, version)
 
 
 @routes.post("/capsules/{capsuleId}/state-edits", status_code=201, responses=_HELD)
 def edit_state(call: Call, id: CapsuleId, body: StateEdit) -> StateVersionEnvelope | HeldStateEdit:
-    """`tofu state mv` or `tofu state rm`, as a new StateVersion."""
-    return _changed(call, raw_state.edit(call.s, call.caller, id, body))
+    """`tofu state mv` or `tofu state rm`. A move to another Capsule changes both states or none."""
+    return _changed(call, state_edits.edit(call.s, call.caller, id, body))
 
 
 @routes.post("/capsules/{capsuleId}/release")
 def release_capsule(call: Call, id: CapsuleId, body: ReleaseRequest) -> Release:
     """Ends the Capsule and destroys nothing. Approval rules hold it as they do a state edit."""
-    return raw_state.release(call.s, call.caller, id, body)
+    return state_edits.release(call.s, call.caller, id, body)
 
 
 def get_remote_state(call: Call, id: CapsuleId) -> Response:

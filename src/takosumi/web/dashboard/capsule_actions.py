@@ -18,6 +18,7 @@ from takosumi.web.dashboard import fetching
 from takosumi.web.dashboard.frame import form_errors
 from takosumi.web.pages.rendering import redirect
 from takosumi.web.pages.routing import Visit, router
+from takosumi.workflows import state
 from takosumi.workflows.capsules import configure, delete, depend, rollback, update
 from takosumi.workflows.dashboard.views import capsule_search
 from takosumi.workflows.run_requests import plan
@@ -86,6 +87,33 @@ def set_auto_update(visit: Visit, id: str, on: Annotated[bool, Form()]) -> Respo
         visit.write(update.patch, visit.s, id, CapsulePatch(auto_update=on))
         return redirect(f"/capsules/{id}" if visit.field("resume") else f"/capsules/{id}/settings")
     return tabs.settings_tab(visit, id, problems)
+
+
+@routes.post("/capsules/{id}/rename")
+def rename(visit: Visit, id: str) -> Response:
+    with form_errors(visit) as problems:
+        visit.write(update.patch, visit.s, id, CapsulePatch(name=visit.field("new_name").strip()))
+        return redirect(f"/capsules/{id}/settings")
+    return tabs.settings_tab(visit, id, problems)
+
+
+@routes.post("/capsules/{id}/status")
+def set_status(
+    visit: Visit, id: str, to: Annotated[Literal["active", "disabled"], Form()]
+) -> Response:
+    with form_errors(visit) as problems:
+        if to == "disabled" or visit.read(capsules.get, id).status == "disabled":
+            visit.write(update.patch, visit.s, id, CapsulePatch(status=to))
+        return redirect(f"/capsules/{id}")
+    return tabs.settings_tab(visit, id, problems)
+
+
+@routes.post("/capsules/{id}/reveal")
+def reveal(visit: Visit, id: str) -> Response:
+    with form_errors(visit) as problems:
+        found = state.reveal(visit.s, visit.caller, id, visit.field("name"))
+        return tabs.overview_tab(visit, id, revealed=found)
+    return tabs.overview_tab(visit, id, problems)
 
 
 @routes.post("/capsules/{id}/discard-configuration")

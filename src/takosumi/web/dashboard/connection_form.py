@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import dataclass, field
-from datetime import timedelta
+from datetime import datetime, timedelta
 from typing import Any
 
 from takosumi.base.errors import Invalid, NotFound
@@ -11,11 +11,18 @@ from takosumi.ledger import connections
 from takosumi.ledger.connections.catalog import GENERIC
 from takosumi.ledger.connections.pre_run import PreRun
 from takosumi.ledger.connections.rules import GIT_VALUES
-from takosumi.schemas.connections import Connection, ConnectionCreate, ConnectionTest
+from takosumi.schemas.connections import (
+    Connection,
+    ConnectionCreate,
+    ConnectionFile,
+    ConnectionRotation,
+    ConnectionTest,
+)
+from takosumi.schemas.env_file import read_env
 from takosumi.schemas.modules import provider_source
 from takosumi.web.pages.rendering import translate
 from takosumi.web.pages.routing import Visit
-from takosumi.workflows.verify_connection import verify
+from takosumi.workflows.connections.verify import verify
 
 _LONG = re.compile(r"CREDENTIALS|PRIVATE_KEY|CERT|_DATA$")
 _PLAIN = re.compile(r"(REGION|REGION_NAME|ZONE|PROJECT|ARN)$")
@@ -83,14 +90,38 @@ def kind_for(visit: Visit, provider: str) -> Kind:
 
 
 def _declared(visit: Visit, text: str) -> dict[str, str]:
-    """Checked here, because a validation error would quote a secret pasted in place of a name."""
-    lines = [line.strip().removeprefix("export ") for line in text.splitlines() if line.strip()]
-    if not all(re.fullmatch(r"[A-Z_][A-Z0-9_]{0,127}=.*[^=].*", line) for line in lines):
-        raise Invalid(
-            translate(visit.request, "Write each variable on its own line as NAME=value.")
-        )
-    pairs = (line.partition("=") for line in lines)
-    return {name: re.sub(r"""^(["'])(.*)\1$""", r"\2", value) for name, _, value in pairs}
+    try:
+        return read_env(text)
+    except ValueError:
+        message = "Write each variable on its own line as NAME=value."
+        raise Invalid(translate(visit.request, message)) from None
+
+
+def _expiry(days: str) -> datetime | None:
+    return now() + timedelta(days=int(days)) if re.fullmatch(r"[0-9]{1,4}", days) else None
+
+
+def _whole(text: str) -> str:
+    """OpenSSH refuses a key without its last line end."""
+    return text + "\n" * text.endswith("-----")
+
+
+def read_rotation(visit: Visit, connection: Connection) -> ConnectionRotation:
+    """A field that is left empty keeps its value."""
+
+    def typed(names: list[str] | None) -> dict[str, str]:
+        texts = {n: visit.field(f"new.{n}").replace("\r\n", "\n").strip() for n in names or []}
+        return {name: _whole(text) for name, text in texts.items() if text}
+
+    files = typed(connection.file_env_names).items()
+    return ConnectionRotation(
+        values=typed(connection.env_names) | _declared(visit, visit.field("variables")),
+        files=[
+            ConnectionFile(path=name.lower(), content=text, env_name=name) for name, text in files
+        ],
+        remove=[str(name) for name in visit.form.getlist("remove")],
+        expires_at=_expiry(visit.field("days")),
+    )
 
 
 def read(visit: Visit, workspace_id: str, prefix: str = "") -> ConnectionCreate:
@@ -102,8 +133,7 @@ def read(visit: Visit, workspace_id: str, prefix: str = "") -> ConnectionCreate:
     values = {name: typed(f"optional.{name}") for name in kind.optional}
     values |= {name: typed(f"{mode}.{name}") for name in (*kind.modes[mode], *kind.for_plans(mode))}
     values |= _declared(visit, typed("variables")) if kind.declared else {}
-    # OpenSSH refuses a key without its last line end.
-    values = {name: text + "\n" * text.endswith("-----") for name, text in values.items() if text}
+    values = {name: _whole(text) for name, text in values.items() if text}
     body: dict[str, Any] = {
         "workspace_id": workspace_id,
         "display_name": typed("name") or kind.name,
@@ -113,8 +143,7 @@ def read(visit: Visit, workspace_id: str, prefix: str = "") -> ConnectionCreate:
         for name in kind.files
         if name in values
     ]
-    if re.fullmatch(r"[0-9]{1,4}", typed("days")):
-        body["expires_at"] = now() + timedelta(days=int(typed("days")))
+    body["expires_at"] = _expiry(typed("days"))
     if kind.is_git:
         settings = {name: typed(name) for name in _GIT_SETTINGS if typed(name)}
         body |= {"kind": kind.id, "scope_hints": {"provider_settings": settings}}
@@ -127,5 +156,5 @@ def read(visit: Visit, workspace_id: str, prefix: str = "") -> ConnectionCreate:
 def create(visit: Visit, workspace_id: str, prefix: str = "") -> tuple[Connection, ConnectionTest]:
     """It is tested at once, since only a verified Connection can be used."""
     request = read(visit, workspace_id, prefix)
-    made = visit.write(connections.create, visit.s.vault, visit.s.recipes, request)
+    made = visit.write(connections.create_named, visit.s.vault, visit.s.recipes, request)
     return made, verify(visit.s, visit.caller, made.id)

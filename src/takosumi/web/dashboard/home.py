@@ -7,6 +7,7 @@ from fastapi import Query, Response
 
 from takosumi.base.paging import Window
 from takosumi.ledger import workspaces
+from takosumi.ledger.capsules import freezes
 from takosumi.schemas.capsules import CapsuleStatus
 from takosumi.web.dashboard.frame import context_named, show
 from takosumi.web.pages.rendering import redirect
@@ -40,6 +41,8 @@ def home_page(
         environments = capsule_search.environments(db, caller, id)
         piles = attention.needing_attention(db, caller, id, _OF_EACH_NEED, need)
         listing = capsule_search.search(db, caller, id, wanted)
+        expiring = attention.expiring_connections(db, caller, id)
+        frozen = freezes.list_freezes(db, caller, id).freezes
         is_empty = not environments and wanted == capsule_search.Search()
         if is_empty:
             listing = capsule_search.search(
@@ -51,6 +54,9 @@ def home_page(
         "home.html",
         is_empty=is_empty,
         piles=piles,
+        expiring=expiring,
+        freezes=frozen,
+        freeze_of=freezes.of,
         opened=need,
         most=attention.MOST,
         launchers=launchers,

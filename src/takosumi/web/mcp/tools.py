@@ -10,7 +10,7 @@ from pydantic import BaseModel, Field
 
 from takosumi.base.errors import Invalid
 from takosumi.base.paging import Window
-from takosumi.ledger import capsules, runs, workspaces
+from takosumi.ledger import capsules, workspaces
 from takosumi.ledger.access import Action, Caller
 from takosumi.ledger.capsules import install_plans
 from takosumi.ledger.runs import views
@@ -155,7 +155,7 @@ def add_tools(server: MCPServer, s: Services) -> None:
         """Approve a plan that destroys or replaces something. Only if the person has agreed."""
         call = call_of(context)
         approval = ApproveRequest(plan_digest=planDigest, reason="Through MCP")
-        return _result({"run": views.brief(call.write(runs.approve, runId, approval))})
+        return _result({"run": views.brief(call.write(applies.approve, call.s, runId, approval))})
 
     @server.tool(annotations=_APPLIES)
     def takosumi_run_apply(context: Context, runId: Id, planDigest: Digest) -> CallToolResult:

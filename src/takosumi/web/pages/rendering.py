@@ -63,6 +63,7 @@ def environment(language: str) -> jinja2.Environment:
     writers = (diff_text.shown, diff_text.inline, diff_text.visible, diff_text.fields)
     made.globals |= {writer.__name__: writer for writer in (*writers, diff_text.entered)}
     made.filters["relative"] = partial(_relative, language=language)
+    made.filters["twice"] = lambda value: (value, value)  # an option that is its own label
     made.filters["pretty"] = codec.pretty
     made.tests["web_url"] = lambda value: plain_url(value, "http", "https") is not None
     return made

@@ -20,6 +20,7 @@ from takosumi.schemas.capsules import SourceRevision
 from takosumi.schemas.common import Diagnostic
 from takosumi.schemas.runs import UnsettledResource
 from takosumi.schemas.state import StateOrigin
+from takosumi.workflows import resource_index
 from takosumi.workflows.apply.outcome import Outcome, find_unsettled
 from takosumi.workflows.interfaces import blueprints, consumers, resolve
 from takosumi.workflows.notifications import events
@@ -85,6 +86,7 @@ def _add_version(
         why = f"Run {run.id} moved the state to generation {version.generation}."
         runs.expire_plans(db, version.capsule_id, "state_generation_mismatch", why)
         capsules.adopt_providers(db, run, db.get(PlanRow, run.id).provider_lock)
+        resource_index.update(db, s, version.capsule_id, outcome.state)
     return version
 
 

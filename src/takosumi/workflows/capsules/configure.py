@@ -27,8 +27,9 @@ from takosumi.schemas.changes import (
     DiscardRequest,
     ReadoptionRequest,
 )
+from takosumi.schemas.selection import full_name
 from takosumi.workflows import reconciler
-from takosumi.workflows.capsules import revise
+from takosumi.workflows.capsules import revise, secret_variables
 from takosumi.workflows.configuration import compatibility, tofu_version, validation, variables
 from takosumi.workflows.configuration.manifests import proposals
 from takosumi.workflows.configuration.manifests.compile import (
@@ -64,9 +65,14 @@ def _replacements(request: ConfigurationRequest) -> dict[str, Any]:
     return found
 
 
+def _secrets(request: ConfigurationRequest) -> dict[str, str]:
+    return request.secrets or {} if isinstance(request, ReadoptionRequest) else {}
+
+
 def _digest(s: Services, capsule_id: str, request: ConfigurationRequest) -> str:
     patch, snapshot_id = request.variable_patch, getattr(request, "source_snapshot_id", None)
     changes = [patch.set, sorted(patch.remove), _replacements(request)]
+    changes += [_secrets(request)] if _secrets(request) else []
     return s.vault.fingerprint([capsule_id, snapshot_id, request.expected, changes])
 
 
@@ -91,7 +97,7 @@ def _values(
         if name not in known:
             raise Invalid(f'variablePatch.remove names "{name}", which is no variable here.')
     # A generated secret goes with its variable. Nobody chose it, so nobody need remove it.
-    gone = {*patch.remove, *({*(old.generated_secrets or [])} - declared)}
+    gone = {*patch.remove, *_secrets(request), *({*(old.generated_secrets or [])} - declared)}
     return {name: value for name, value in values.items() if name not in gone} | patch.set
 
 
@@ -117,7 +123,9 @@ def _with_manifest(
         previous = previous.model_copy(update={"source_build": None})  # its approval ends
     rules = policy.of_workspace(db, capsule.workspace_id)
     supplied = validation.supplied_to(db, capsule.id)
-    target = Target(capsule.workspace_id, capsule.name, s.public_url, patch.set, supplied, previous)
+    # By the name that it was installed with: another would rename or replace its resources.
+    name = db.get(ConfigRow, capsule.install_config_id).name
+    target = Target(capsule.workspace_id, name, s.public_url, patch.set, supplied, previous)
     proposal = proposals.acceptable(graph, rules, own.manifest_use)
     return compile_proposal(proposal, target, own, values)
 
@@ -196,8 +204,13 @@ def create(
         _require_changeable(db, capsule, request)
         report = compatibility.record(db, snapshot, graph, caller.account_id, capsule.id)
         compatibility.require_ready(report)
-        if operation == "configuration":
+        if not isinstance(request, ReadoptionRequest):
             _require_contract(db, config, report)
+        elif request.secrets:
+            kept = secret_variables.replace(db, caller, s, capsule, request.secrets)
+            for name in kept.keys() & {*(request.json_secrets or [])}:
+                kept[name].is_json = True
+            settings.secret_variables = settings.secret_variables | kept
         settings, values = _with_manifest(
             db, s, capsule, graph, request, previous, settings, values
         )
@@ -214,7 +227,7 @@ def create(
         successor = configs.create(
             db,
             s.vault,
-            capsule.name,
+            config.name,
             report,
             settings,
             values,
@@ -233,7 +246,9 @@ def create(
             capsule,
             run.id,
             installConfigId=successor.id,
-            variables=sorted({*request.variable_patch.set, *request.variable_patch.remove}),
+            variables=sorted(
+                {*request.variable_patch.set, *request.variable_patch.remove, *_secrets(request)}
+            ),
             settings=sorted(_replacements(request)),
         )
         row = install_plans.set_phase(db, install_plans.attach_plan(db, row, run), "reviewable")
@@ -248,9 +263,12 @@ def discard(
     _require_changeable(db, capsule, request)
     applied = db.find(RunRow, capsule.applied_run_id)
     if applied is None or applied.install_config_id == capsule.install_config_id:
-        message = f'"{capsule.name}" has no earlier configuration that was applied.'
+        message = f'"{full_name(capsule)}" has no earlier configuration that was applied.'
         if applied:
-            message = f'The configuration of "{capsule.name}" is the one that was applied.'
+            message = (
+                f'The configuration of "{full_name(capsule)}" is the one that was applied. '
+                "If a secret was changed, only giving the old value again takes that back."
+            )
         raise Conflict(message, reason="nothing_to_discard")
     last = runs.last_applied(db, capsule.id) or applied
     if last.source_snapshot_id == applied.source_snapshot_id:

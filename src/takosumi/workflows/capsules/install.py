@@ -32,6 +32,7 @@ from takosumi.schemas.installs import (
     InstallRequest,
     Preflight,
 )
+from takosumi.schemas.selection import as_argument, full_name
 from takosumi.schemas.sources import SourceCreate, bare_url, repository_name
 from takosumi.workflows.capsules import coordinator, depend, update
 from takosumi.workflows.capsules.coordinator import Commit, Step
@@ -114,7 +115,7 @@ def create(
         )
     else:
         source = sources.reuse_or_create(db, caller, s.settings, s.vault, wanted)
-        lane = source.default_ref, source.default_path
+        lane = wanted.default_ref, wanted.default_path
         run = sync.start(db, s, source, *lane, "manual_plan", caller.account_id)
         install_plans.attach_sync(db, row, run)
     row = install_plans.hold_variables(db, s.vault, row, request.variables)
@@ -168,9 +169,9 @@ def _name_holder(db: Session, workspace_id: str, request: InstallRequest) -> Cap
 
 
 def _duplicate(request: InstallRequest, capsule_id: str | None = None) -> Conflict:
-    name, environment = request.capsule.name, request.capsule.environment
+    name = as_argument(request.capsule)
     return Conflict(
-        f'There is already a Capsule "{name}" in {environment}. Choose another name, '
+        f'There is already a Capsule "{full_name(request.capsule)}". Choose another name, '
         f"update it with `takosumi plan {name}`, or end it with `takosumi release {name}`, which "
         "destroys nothing.",
         reason="duplicate_capsule",
@@ -255,7 +256,7 @@ def _create_capsule(s: Services, row: InstallPlanRow) -> Commit:
             dependencies.add(db, row.created_by, capsule, need)
         if request.initial_state_id:
             imported = imports.take(db, row.workspace_id, request.initial_state_id)
-            replace_state(db, capsule, row.created_by, imported, "import")
+            replace_state(db, s, capsule, row.created_by, imported, "import")
         run = plan.start(db, s, capsule, row.created_by, snapshot, report_id=report.id)
         return install_plans.attach_plan(db, row, run)
 
@@ -280,6 +281,7 @@ def _add_capsule(
     db: Session, request: InstallRequest, snapshot: SnapshotRow, config: ConfigRow, actor: str
 ) -> CapsuleRow:
     project_id = request.capsule.project_id or projects.default_id(snapshot.workspace_id)
+    sources.require_present(db.get(SourceRow, snapshot.source_id, lock=True))
     capsule = capsules.create(db, actor, project_id, request.capsule, snapshot, config)
     if capsule is None:
         raise _duplicate(request)

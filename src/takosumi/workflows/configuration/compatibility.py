@@ -28,6 +28,7 @@ from takosumi.schemas.modules import (
 )
 from takosumi.schemas.policy import Policy
 from takosumi.schemas.proposals import InstallUx
+from takosumi.schemas.selection import full_name
 from takosumi.workflows.configuration import validation
 from takosumi.workflows.configuration.manifests import proposals
 from takosumi.workflows.configuration.manifests.compile import Target, outline
@@ -176,7 +177,9 @@ def _subject(
     if request.capsule_id:
         capsule = access.load_within(db, source.workspace_id, CapsuleRow, request.capsule_id)
         if capsule.source_id != source.id:
-            raise Invalid(f"Capsule {capsule.id} is not deployed from Source {source.id}.")
+            raise Invalid(
+                f'"{full_name(capsule)}" is not deployed from the Source "{source.name}".'
+            )
         lane, config_id = (capsule.lane_ref, capsule.lane_path), capsule.install_config_id
     module_path = request.module_path
     if config_id and config_id != DEFAULT_CONFIG_ID:

@@ -95,11 +95,11 @@ def _open(
     connection = connections.usable(db, workspace_id, connection_id)
     recipe = connections.recipe_of(s.recipes, connection)
     if recipe is None or (use := connection.credential_recipe) is None:
-        raise _invalid(f"Connection {connection.id} is for Git, or its recipe was removed.")
+        raise _invalid(f"{connections.label(connection)} is for Git, or its recipe was removed.")
     secrets = connections.secrets_of(s.vault, connection)
     item = Credential(connection, recipe, use.auth_mode, secrets, grant)
     if item.pre_run and {*recipe.auth_modes[item.mode]} - item.secrets.values.keys():
-        raise _invalid(f"Connection {connection.id} lacks values that its recipe now needs.")
+        raise _invalid(f"{connections.label(connection)} lacks values that its recipe now needs.")
     return item
 
 
@@ -132,7 +132,8 @@ def bind(
             *item.recipe.providers,
         }:
             raise _invalid(
-                f"Connection {connection.id} is for {connection.provider}, not {binding.provider}."
+                f"{connections.label(connection)} is for {connection.provider}, "
+                f"not {binding.provider}."
             )
         bound.append(BoundConnection(**vars(item), binding=binding))
     return bound
@@ -178,7 +179,7 @@ def _needs_arguments(provider: str, graph: ModuleGraph, bound: list[BoundConnect
     if odd:
         raise _invalid(
             f"{' and '.join(peers)} have different Connections, but the recipe "
-            f'"{odd.recipe.id}" can pass {odd.connection.id} only through the environment, which '
+            f'"{odd.recipe.id}" can pass its values only through the environment, which '
             "they share. Bind them all to one Connection, or give the module secret variables "
             "and set them in its provider blocks."
         )

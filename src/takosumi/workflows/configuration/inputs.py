@@ -76,8 +76,9 @@ def _secret(
     values = {} if connection.kind else connections.secrets_of(s.vault, connection).values
     if reference.key not in values:
         raise Invalid(
-            f'The secret variable "{variable.name}" names {reference.key}, which Connection '
-            f"{connection.id} does not hold for Runs. It holds: {', '.join(values) or 'none'}."
+            f'The secret variable "{variable.name}" names {reference.key}, which the Connection '
+            f'"{connection.display_name or connection.id}" does not hold for Runs. '
+            f"It holds: {', '.join(values) or 'none'}."
         )
     text = values[reference.key]
     try:

@@ -23,6 +23,7 @@ from takosumi.runner.tofu import places, remote_state
 from takosumi.runner.tofu.state import empty_state
 from takosumi.runner.tofu.workdir import SecretFile
 from takosumi.schemas import codec
+from takosumi.schemas.selection import full_name
 from takosumi.secrecy import net
 from takosumi.secrecy.net import Secret
 from takosumi.workflows.services import Services
@@ -93,7 +94,9 @@ def as_remote_state(s: Services, caller: Caller, capsule_id: str) -> bytes:
         capsule = access.load(db, caller, Action.READ, CapsuleRow, capsule_id)
         output = db.find(OutputRow, capsule.output_id) if capsule.status != "destroyed" else None
     if output is None:
-        raise NotFound(f'"{capsule.name}" has no Outputs: it is not applied yet, or has ended.')
+        raise NotFound(
+            f'"{full_name(capsule)}" has no Outputs: it is not applied yet, or has ended.'
+        )
     found = outputs_in(s, output.state_version_id)
     plain = {name: found[name] for name, fact in output.facts.items() if not fact.sensitive}
     return _state_file(plain).content.encode()

@@ -55,10 +55,11 @@ def _earlier(db: Session, s: Services, base: StateVersionRow | None) -> Remember
     """A state that was imported, pushed or edited may hold any secret that the Capsule has had."""
     if base is None:
         return Remembered()
-    if remembered := stored.of_version(s.vault, base):
+    if remembered := stored.of_apply(s.vault, base):
         return remembered
     used = sa.select(RunRow.install_config_id).filter_by(capsule_id=base.capsule_id)
-    query = sa.select(ConfigRow).where(ConfigRow.id.in_(used)).order_by(ConfigRow.id.desc())
+    own = ConfigRow.id == db.get(CapsuleRow, base.capsule_id).install_config_id
+    query = sa.select(ConfigRow).where(ConfigRow.id.in_(used) | own).order_by(ConfigRow.id.desc())
     given = [it for row in db.all(query.limit(_MOST_CONFIGS)) for it in _of_config(db, s, row)]
     return Remembered(secrets=[*stored.of_history(db, s.vault, base.capsule_id), *given])
 
@@ -68,7 +69,7 @@ def address_masker(db: Session, s: Services, *versions: StateVersionRow | None) 
     keys, others = list[str](), list[Secret]()
     for version in filter(None, versions):
         keys += state.secret_keys(s.vault, version)
-        others += [] if version.sealed_secrets else _earlier(db, s, version).secrets
+        others += [] if stored.of_apply(s.vault, version) else _earlier(db, s, version).secrets
     return Masker.of_texts(keys).plus(it for it in others if shapes.is_distinctive(it.text))
 
 
@@ -88,6 +89,13 @@ def of_state(
         if ref := db.get(PlanRow, run.id).secrets_ref:
             found += KnownSecrets(secrets=s.blobs.read_json(ref)).secrets
     return found
+
+
+def remember_before_rotation(db: Session, s: Services, capsule: CapsuleRow) -> None:
+    """A state that no apply has seen is masked by the values that are configured now."""
+    version = state.current(db, capsule)
+    if version and stored.of_apply(s.vault, version) is None:
+        stored.add(db, s.vault, version, of_state(db, s, capsule, version))
 
 
 def known(

@@ -13,6 +13,7 @@ from takosumi.ledger.tables.interfaces import BindingRow, InterfaceRow
 from takosumi.ledger.tables.runs import RunRow
 from takosumi.schemas import interfaces as wire
 from takosumi.schemas.blueprints import Materialization, Materializations, RequiredInterface
+from takosumi.schemas.selection import full_name
 from takosumi.workflows.interfaces import declare
 from takosumi.workflows.services import Services
 
@@ -43,7 +44,8 @@ def _match(db: Session, capsule: CapsuleRow, required: RequiredInterface) -> Int
     offered = list(filter(declarations.is_offered, found))
     if len(offered) != 1:
         raise Conflict(
-            f'"{capsule.name}" needs exactly one Resolved Interface {wanted.type} {wanted.version} '
+            f'"{full_name(capsule)}" needs exactly one Resolved Interface '
+            f"{wanted.type} {wanted.version} "
             f'for "{required.key}", and its Workspace has {len(offered)}.'
         )
     return offered[0]

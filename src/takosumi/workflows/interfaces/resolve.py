@@ -18,6 +18,7 @@ from takosumi.ledger.tables.interfaces import BindingRow, InterfaceRow
 from takosumi.ledger.tables.state import OutputRow, StateVersionRow
 from takosumi.schemas.interfaces import OutputInput, Provenance
 from takosumi.schemas.profiles import resource_uri, why_no_tokens
+from takosumi.schemas.selection import full_name
 from takosumi.secrecy.credentials import find_credential
 from takosumi.workflows.services import Services
 
@@ -39,7 +40,7 @@ def _output(db: Session, s: Services, owner_id: str, source: OutputInput) -> tup
     capsule, name = db.get(CapsuleRow, source.capsule_id or owner_id), source.output_name
     row = db.find(OutputRow, capsule.output_id) if capsule.status != "destroyed" else None
     found = outputs.view(s.vault, row) if row else None
-    subject = f'The Output "{name}" of "{capsule.name}"'
+    subject = f'The Output "{name}" of "{full_name(capsule)}"'
     if row is None or found is None or name not in found.workspace_outputs:
         why = found.withheld_reasons.get(name) if found else None
         raise NotReady("OutputUnavailable", f"{subject} {why.message if why else 'is missing'}.")
@@ -64,9 +65,9 @@ def _output(db: Session, s: Services, owner_id: str, source: OutputInput) -> tup
 def _resolve(db: Session, s: Services, interface: InterfaceRow) -> Resolution:
     spec, owner, found = interface.spec, db.find(CapsuleRow, interface.owner_id), Resolution()
     if owner and owner.status == "error":
-        raise NotReady("RunFailed", f'The last apply of "{owner.name}" failed.', "Unknown")
+        raise NotReady("RunFailed", f'The last apply of "{full_name(owner)}" failed.', "Unknown")
     if owner and owner.status not in ("active", "stale"):
-        raise NotReady("OwnerNotReady", f'"{owner.name}" is {owner.status}. Apply it first.')
+        raise NotReady("OwnerNotReady", f'"{full_name(owner)}" is {owner.status}. Apply it first.')
     for name, source in (spec.inputs or {}).items():
         if isinstance(source, OutputInput):
             found.values[name], found.provenance[name] = _output(db, s, interface.owner_id, source)

@@ -18,6 +18,7 @@ from takosumi.ledger.notifications.log import prune
 from takosumi.ledger.runs.stages import WORKING
 from takosumi.ledger.state import imports
 from takosumi.ledger.tables.runs import RunRow
+from takosumi.workflows import resource_index
 from takosumi.workflows.apply.job import attach
 from takosumi.workflows.maintenance import retention
 from takosumi.workflows.services import Services
@@ -31,7 +32,7 @@ def sweep(s: Services, *, records: bool = True) -> None:
     folders = [partial(_job_folder, run_id=path.name) for path in s.settings.jobs_dir.glob("run_*")]
     chores: list[Callable[[Services], None]] = [*folders, _caches]
     if records:  # one worker does it for all
-        chores += [_unused_records, *retention.CHORES]
+        chores += [_unused_records, resource_index.catch_up, *retention.CHORES]
     for chore in chores:
         try:
             chore(s)

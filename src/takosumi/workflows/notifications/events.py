@@ -14,11 +14,13 @@ from takosumi.ledger.tables.runs import RunRow, Stage
 from takosumi.ledger.tables.sources import SourceRow
 from takosumi.ledger.tables.workspaces import WorkspaceRow
 from takosumi.schemas.conditions import CapsuleCondition
+from takosumi.schemas.connections import Connection
 from takosumi.schemas.notifications import (
     ChangedOutside,
     Event,
     EventData,
     EventType,
+    ExpiringConnection,
     Named,
     RunFacts,
     Waiting,
@@ -93,6 +95,17 @@ def capsule_waiting(
         )
         data.url = f"{s.public_url}/capsules/{capsule.id}" if s.public_url else None
         _send(db, s, channels, "capsule.waiting", data)
+
+
+def connection_expiring(db: Session, s: Services, connection: Connection) -> None:
+    """A Connection has no environment, so every channel that takes the event gets it."""
+    every = notifications.of_workspace(db, connection.workspace_id)
+    data = about_workspace(db, connection.workspace_id)
+    data.connection = ExpiringConnection.model_validate(connection, from_attributes=True)
+    page = f"/w/{data.workspace.name}/connections/{connection.id}"
+    data.url = s.public_url + page if s.public_url else None
+    channels = [it for it in every if it.enabled and "connection.expiring" in it.events]
+    _send(db, s, channels, "connection.expiring", data)
 
 
 def previous_run(db: Session, run: RunRow, *where: sa.ColumnElement[bool]) -> RunRow | None:

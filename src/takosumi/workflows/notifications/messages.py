@@ -22,6 +22,7 @@ TONES: dict[str, Tone] = {
     "run.failed": "failure",
     "drift.appeared": "warning",
     "capsule.waiting": "warning",
+    "connection.expiring": "warning",
 }
 
 
@@ -32,8 +33,12 @@ def _inert(name: str) -> str:
 def title(event: Event) -> str:
     data = event.data
     subject = data.capsule or data.source
+    if data.connection:
+        return f"The Connection {_inert(data.connection.name)} expires soon"
     if data.waiting and subject:
-        return f"{_inert(subject.name)} in {_inert(data.waiting.environment)} is not up to date"
+        is_broken = data.waiting.reason.startswith("connection_")
+        how = "needs a Connection" if is_broken else "is not up to date"
+        return f"{_inert(subject.name)} in {_inert(data.waiting.environment)} {how}"
     if data.run is None or subject is None:
         return "This is a test from Takosumi"
     name = _inert(subject.name)
@@ -70,6 +75,12 @@ def body(event: Event) -> str:
             f"Cause: {_inert(data.waiting.reason).replace('-', ' ')}",
             *filter(None, [data.url]),
         ]
+    if expiring := data.connection:
+        lines += [
+            f"Expires: {expiring.expires_at:%Y-%m-%d %H:%M} UTC",
+            f"Users: {expiring.user_count}",
+        ]
+        lines += filter(None, [data.url])
     if data.run:
         lines += [*_facts(data.run), data.url or f"Run: {data.run.id}"]
     return "\n".join(lines)

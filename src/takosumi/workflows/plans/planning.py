@@ -41,6 +41,7 @@ from takosumi.workflows.plans import (
     source_build,
     state_reads,
 )
+from takosumi.workflows.run_requests.plan import pin_base
 from takosumi.workflows.services import Services
 
 _MOST_CRASHES = 2
@@ -68,7 +69,7 @@ def _attempt(s: Services, run_id: str, reads: Reads) -> Reads | None:
         run = runs.begin_attempt(db, claimed, s.process_id)
         capsule = db.get(CapsuleRow, run.capsule_id)
         run = results.pin_dependencies(db, run, dependency_inputs.pin(db, run, capsule, reads))
-        run = results.pin_state(db, run, capsule)
+        run = pin_base(db, run, capsule)
         doing = f"Preparing {run.ref} at {(run.resolved_commit or '')[:10]}"
         again = "Planning again, now that it is known which remote states it reads"
         run_lifecycle.log_message(s, db, run, again if reads else doing)

@@ -54,14 +54,7 @@ def evaluate_plan(
     }
     subject = codec.dumps(
         {
-            "capsule": {
-                "id": capsule.id,
-                "name": capsule.name,
-                "environment": capsule.environment,
-                "projectId": capsule.project_id,
-                "sourceId": capsule.source_id,
-                "connectionIds": sorted(settings.connection_ids),
-            },
+            "capsule": policy.subject_of(capsule, settings),
             "plan": about | dict(diff.summary) | {"changes": diff.changes},
             "resources": resources_of(shown, masker),
         }

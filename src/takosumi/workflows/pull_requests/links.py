@@ -51,11 +51,11 @@ def api_and_repository(source_url: str, setup: PullRequestSetup) -> tuple[GitUrl
 def _token(db: Session, s: Services, workspace_id: str, connection_id: str, api: GitUrl) -> str:
     connection = connections.usable(db, workspace_id, connection_id)
     if connection.kind != "source_git_https_token":
-        raise Invalid(f"Connection {connection_id} is not a Git token. Choose one that is.")
+        raise Invalid(f"{connections.label(connection)} is not a Git token. Choose one that is.")
     if named := (connections.hints_of(connection).provider_settings or {}).get("repositoryUrl"):
         home = GitUrl.parse(named)
         if api.host not in (home.host, f"api.{home.host}") or api.port != home.port:
-            raise Invalid(f"Connection {connection_id} is for {named}, so not for {api.text}.")
+            raise Invalid(f"{connections.label(connection)} is for {named}, not {api.text}.")
     (token,) = connections.secrets_of(s.vault, connection).values.values()
     return token.strip()
 

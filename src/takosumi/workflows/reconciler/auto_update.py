@@ -7,6 +7,7 @@ from takosumi.base.database import Session
 from takosumi.base.errors import Conflict, Refusal
 from takosumi.ledger import access, runs
 from takosumi.ledger.access import Action
+from takosumi.ledger.capsules import freezes
 from takosumi.ledger.dependencies import pins
 from takosumi.ledger.runs import kinds, reviews
 from takosumi.ledger.tables.capsules import CapsuleRow
@@ -122,6 +123,8 @@ def _hold(db: Session, now: Standing) -> CapsuleCondition | None:
     capsule, applied = now.capsule, now.applied
     if applied is None:
         return conditions.not_applied()
+    if mark := freezes.of(capsule):
+        return conditions.frozen(mark)
     if unsettled := runs.unacknowledged(db, capsule.id):
         return conditions.unacknowledged(unsettled)
     if capsule.status == "error" and (

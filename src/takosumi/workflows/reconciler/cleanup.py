@@ -8,7 +8,7 @@ from takosumi.ledger.tables.runs import RunRow, Stage
 from takosumi.ledger.tables.sources import SnapshotRow
 from takosumi.schemas.common import Diagnostic
 from takosumi.workflows.reconciler.standing import Standing
-from takosumi.workflows.run_requests import configurations, plan
+from takosumi.workflows.run_requests import configurations, pending_state_edits, plan
 from takosumi.workflows.run_requests.outdated_plans import why_outdated
 from takosumi.workflows.services import Services
 
@@ -20,6 +20,9 @@ def end_outdated(db: Session, s: Services, now: Standing) -> None:
     for run in [] if now.missing_inputs else now.open:
         if kinds.of(run).deploys and (moved := why_outdated(db, run, now.capsule)):
             runs.expire(db, run, *moved)
+    for run in now.open:
+        if orphaned := pending_state_edits.why_orphaned(db, run):
+            runs.expire(db, run, *orphaned)
     if not now.unended and (now.has_new_configuration or not now.applied):
         _withdraw_readoption(db, s, now)
 

@@ -28,7 +28,7 @@ _TOLD_BY_RUN: dict[str, EventType] = {
     "sync_failed": "run.failed",
 }
 _LISTED_AS_RUN = _TOLD_BY_RUN.keys() - {"sync_failed"}
-_OWN_DOING = ("awaiting_sync", "plan_cancelled", "not_applied", "empty_plan")
+_OWN_DOING = ("awaiting_sync", "plan_cancelled", "not_applied", "empty_plan", "frozen")
 
 
 def record(db: Session, s: Services, now: Standing, obstacle: CapsuleCondition | None) -> None:
@@ -60,7 +60,8 @@ def record(db: Session, s: Services, now: Standing, obstacle: CapsuleCondition |
 
 
 def _identity(condition: CapsuleCondition) -> tuple[str | None, ...]:
-    return condition.reason, condition.run_id, condition.producer_capsule_id
+    about = condition.producer_capsule_id or condition.connection_id
+    return condition.reason, condition.run_id, about
 
 
 def _has_new_code(now: Standing) -> bool:
@@ -86,6 +87,8 @@ def _explain(
         return conditions.at_work(db, applying)
     if unsettled := runs.unacknowledged(db, capsule.id):
         return conditions.unacknowledged(unsettled)
+    if unusable := conditions.unusable_connection(now.connections):
+        return unusable
     if now.is_behind and (found := _why_behind(db, now, obstacle)):
         return found
     if failed_sync := db.find(RunRow, capsule.failed_sync_run_id):
@@ -161,7 +164,7 @@ def _is_urgent(now: Standing, found: CapsuleCondition) -> bool:
     capsule = now.capsule
     if found.reason == "awaiting_review":
         return any(auto_update.is_automatic(run) for run in now.open)
-    if found.reason in _TOLD_BY_RUN or found.reason == "auto_update_paused":
+    if found.reason in _TOLD_BY_RUN or found.reason == "auto_update_paused" or found.connection_id:
         return True
     is_news = "inputs" in now.differs or (_has_new_code(now) and capsule.head_origin == "observed")
     is_unattended = auto_update.is_on(capsule) or capsule.condition is None
@@ -182,6 +185,7 @@ def _next_looks(
     """When its answer may change although nothing marks the Capsule."""
     moment, retry = ids.now(), auto_update.retry_at(now)
     times = [*map(expiry, now.open), retry if retry and retry > moment else None]
+    times += [mark.until for mark in now.capsule.freezes if mark.holds]
     if now.working or (obstacle and obstacle.next_step in ("mend", "resume")):
         times.append(moment + _RECHECK)
     return times

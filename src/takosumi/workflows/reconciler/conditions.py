@@ -2,10 +2,13 @@
 
 from takosumi.base.database import Session
 from takosumi.base.errors import Refusal
-from takosumi.ledger import nodes
+from takosumi.ledger import connections, nodes
+from takosumi.ledger.connections.users import Use
 from takosumi.ledger.tables.capsules import CapsuleRow
 from takosumi.ledger.tables.runs import RunRow, Stage
 from takosumi.schemas.conditions import CapsuleCondition, NextStep
+from takosumi.schemas.freezes import FreezeMark
+from takosumi.schemas.selection import full_name
 
 
 def _of(reason: str, step: NextStep, message: str, run: RunRow | None = None) -> CapsuleCondition:
@@ -57,11 +60,13 @@ def sync_failed(run: RunRow) -> CapsuleCondition:
 
 def awaiting_producer(producer: CapsuleRow, *, has_failed: bool = False) -> CapsuleCondition:
     if producer.hold == "updating" and not has_failed:
-        found = _of("producer_updating", "wait", f'"{producer.name}" is updated first.')
+        found = _of("producer_updating", "wait", f'"{full_name(producer)}" is updated first.')
     elif producer.hold == "behind" and not has_failed:
-        found = _of("producer_behind", "mend_producer", f'"{producer.name}" is not up to date.')
+        found = _of(
+            "producer_behind", "mend_producer", f'"{full_name(producer)}" is not up to date.'
+        )
     else:
-        message = f'It waits for "{producer.name}", whose update needs a person.'
+        message = f'It waits for "{full_name(producer)}", whose update needs a person.'
         found = _of("producer_blocked", "mend_producer", message)
     return found.model_copy(update={"producer_capsule_id": producer.id})
 
@@ -106,3 +111,22 @@ def new_commit() -> CapsuleCondition:
 
 def new_inputs() -> CapsuleCondition:
     return _of("new_inputs", "plan", "A Dependency has new values that wait to be planned.")
+
+
+def frozen(mark: FreezeMark) -> CapsuleCondition:
+    return _of("frozen", "unfreeze", f"It is {mark}")
+
+
+def unusable_connection(uses: list[Use]) -> CapsuleCondition | None:
+    for use in uses:
+        status = connections.status_of(use.connection) if use.connection else "revoked"
+        if status != "verified":
+            fields = " and ".join(map(str, use.fields))
+            problem = {
+                "revoked": f"was revoked. Choose another for {fields}",
+                "expired": f"has expired. Rotate it, or choose another for {fields}",
+            }.get(status, f"has failed its test. Rotate it, or choose another for {fields}")
+            found = _of(f"connection_{status}", "mend", f'The Connection "{use.name}" {problem}.')
+            about = {"connection_id": use.id, "connection_name": use.name, "field": use.fields[0]}
+            return found.model_copy(update=about)
+    return None

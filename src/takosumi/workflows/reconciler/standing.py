@@ -6,6 +6,8 @@ from functools import cached_property
 from takosumi.base.database import Session
 from takosumi.base.errors import Conflict
 from takosumi.ledger import dependencies, runs
+from takosumi.ledger.capsules import configs
+from takosumi.ledger.connections import users
 from takosumi.ledger.dependencies import pins
 from takosumi.ledger.runs import kinds
 from takosumi.ledger.runs.stages import REVIEWABLE, WORKING, stage_of
@@ -62,7 +64,28 @@ class Standing:
     def has_new_configuration(self) -> bool:
         """One that nobody has applied, not even in vain."""
         tried = {run.install_config_id for run in (self.applied, self.failed_apply) if run}
-        return self.applied is not None and self.capsule.install_config_id not in tried
+        is_new = self.capsule.install_config_id not in tried or self.has_new_secret
+        return self.applied is not None and is_new
+
+    @cached_property
+    def connections(self) -> list[users.Use]:
+        return users.of_capsule(self.db, self.capsule)
+
+    @cached_property
+    def rotations(self) -> dict[str, int]:
+        return users.rotations(use.connection for use in self.connections)
+
+    @cached_property
+    def has_new_secret(self) -> bool:
+        """A rotated secret variable changes what is deployed. A provider's credential does not."""
+        last = self.failed_apply or self.applied
+        if last is None or not self.rotations:
+            return False
+        held = {use.id: use.connection.changed_in for use in self.connections if use.connection}
+        return any(
+            held.get(it.connection_id, {}).get(it.key, 0) > last.rotations.get(it.connection_id, 0)
+            for it in configs.settings_of(self.db, self.capsule).secret_variables.values()
+        )
 
     @property
     def was_targeted(self) -> bool:
@@ -103,6 +126,7 @@ class Standing:
             and run.error_code != runs.SUPERSEDED
             and run.install_config_id == capsule.install_config_id
             and capsule.current_state_version_id in (states if run.state_version_id else states[:1])
+            and (run.rotations == self.rotations or run.stage == Stage.QUEUED)
             and self.has_code(run)
             and self.has_inputs(run)
         )

@@ -4,7 +4,7 @@ from takosumi.base.database import Session
 from takosumi.base.errors import Conflict, Refusal
 from takosumi.ledger import activity, capsules, connections, nodes, runs
 from takosumi.ledger.access import Caller
-from takosumi.ledger.capsules import configs
+from takosumi.ledger.capsules import configs, freezes
 from takosumi.ledger.runs import kinds, results, reviews, views
 from takosumi.ledger.tables.capsules import CapsuleRow
 from takosumi.ledger.tables.pull_requests import PullRequestRow
@@ -25,6 +25,7 @@ def require_applicable(db: Session, run: RunRow, *, once_approved: bool = False)
         raise Conflict(f"{moved[1]} The plan is out of date: plan again.", reason=moved[0])
     ending.require_acknowledged(db, capsule)
     capsules.require_idle(capsule)
+    freezes.require_none(capsule)
     holds.require_not_held(db, run, capsule)
     plan = db.get(PlanRow, run.id)
     policy.require_judged(db, run.workspace_id, capsule.environment, plan.judged_by)
@@ -42,7 +43,17 @@ def require_applicable(db: Session, run: RunRow, *, once_approved: bool = False)
 def approve(
     db: Session, caller: Caller, s: Services, run_id: str, request: ApproveRequest
 ) -> RunRow:
-    run = runs.approve(db, caller, run_id, request)
+    """Of a move between Capsules, each half that needs it."""
+    asked, *others = pending_state_edits.together(db, runs.lock_for(db, caller, run_id))
+    others = [other for other in others if reviews.is_waiting(db, other)]
+    if others and reviews.current(db, asked) is None:
+        runs.require_reviewable(asked, "approved", request.plan_digest)
+        run = asked
+    else:
+        run = runs.approve(db, caller, run_id, request)
+    for other in others:
+        if run is asked or reviews.awaits_approval_by(db, other, caller):
+            runs.approve(db, caller, other.id, ApproveRequest(reason=request.reason))
     if run.pull_request:
         dispatch.enqueue_publish(db, s.jobs, db.get(PullRequestRow, run.pull_request.id))
     return run

@@ -10,6 +10,7 @@ from takosumi.ledger.dependencies import former_states
 from takosumi.ledger.runs import alerts
 from takosumi.ledger.runs.stages import REVIEWABLE, WORKING
 from takosumi.ledger.tables.capsules import CapsuleRow
+from takosumi.workflows import resource_index
 from takosumi.workflows.interfaces import blueprints, consumers, resolve
 from takosumi.workflows.services import Services
 
@@ -38,6 +39,7 @@ def end(
             following.pause(db, edge.consumer_capsule_id)
     capsules.give_up_place(db, capsule)
     ended = status.apply_event(db, capsule.id, "removed")
+    resource_index.update(db, s, capsule.id)
     resolve.follow_capsule(db, s, capsule.id)
     if capsule.applied_run_id:
         blueprints.materialize(db, s, ended, [])

@@ -4,11 +4,18 @@ from takosumi.base.database import Session
 from takosumi.base.errors import Conflict
 from takosumi.ledger import access, capsules, dependencies, runs
 from takosumi.ledger.access import Action, Caller
-from takosumi.ledger.capsules import following, status
+from takosumi.ledger.capsules import following, selecting, status
 from takosumi.ledger.runs import groups, kinds
 from takosumi.ledger.tables.capsules import CapsuleRow
+from takosumi.ledger.tables.documents import PlanOptions
 from takosumi.ledger.tables.runs import RunGroupRow, RunRow
-from takosumi.schemas.groups import DriftCheckRequest, GroupRequest, GroupType, RunGroupEnvelope
+from takosumi.schemas.groups import (
+    DriftCheckRequest,
+    GroupRequest,
+    GroupType,
+    RunGroupEnvelope,
+    UpdateRequest,
+)
 from takosumi.workflows.run_requests import plan
 from takosumi.workflows.services import Services
 
@@ -25,33 +32,49 @@ def _start_member(db: Session, s: Services, group: RunGroupRow, capsule: Capsule
 
 def plan_member(db: Session, s: Services, group: RunGroupRow, capsule: CapsuleRow) -> None:
     snapshot = plan.next_snapshot(db, capsule)
-    plan.enqueue(db, s, capsule, group.created_by, snapshot, group_id=group.id)
+    runner_id = plan.runner_of(db, capsule)
+    options = PlanOptions(runner_id=runner_id, upgrade_providers=group.upgrade_providers)
+    plan.enqueue(db, s, capsule, group.created_by, snapshot, options, group_id=group.id)
 
 
 def _create(
-    db: Session, caller: Caller, s: Services, workspace_id: str, kind: GroupType, ids: set[str]
+    db: Session,
+    caller: Caller,
+    s: Services,
+    workspace_id: str,
+    kind: GroupType,
+    ids: set[str],
+    upgrade: bool = False,
 ) -> RunGroupEnvelope:
     """A member that cannot be planned fails by itself, and holds up no other."""
     locked = {id: db.get(CapsuleRow, id, lock=True) for id in sorted(ids)}
     group = groups.create(
-        db, caller, workspace_id, kind, dependencies.layers(db, workspace_id, ids)
+        db, caller, workspace_id, kind, dependencies.layers(db, workspace_id, ids), upgrade
     )
     for id in (id for layer in group.layers for id in layer):
         _start_member(db, s, group, locked[id])
     return groups.view(db, group)
 
 
-def plan_update(db: Session, caller: Caller, s: Services, workspace_id: str) -> RunGroupEnvelope:
+def plan_update(
+    db: Session, caller: Caller, s: Services, workspace_id: str, request: UpdateRequest
+) -> RunGroupEnvelope:
+    """Nothing outside the selection is planned, not even a consumer."""
     access.require(db, caller, Action.WRITE, workspace_id)
-    unsettled = CapsuleRow.workspace_id == workspace_id, CapsuleRow.status.in_(["stale", "error"])
-    stale = [row for row in capsules.live(db, *unsettled) if capsules.view(row).has_update]
-    if not stale:
+    chosen = [row for row in selecting.find(db, workspace_id, request) if row.status != "disabled"]
+    ids = {row.id for row in chosen if request.include_current or not row.is_paused}
+    if request.upgrade_providers and not request.include_current:
+        ids &= {row.id for row in chosen if row.applied_run_id}
+    elif not request.include_current:
+        stale = {row.id for row in chosen if capsules.view(row).has_update}
+        ids &= dependencies.with_consumers(db, workspace_id, stale)
+    if not ids:
+        is_any = request.include_current or request.upgrade_providers
+        message = "No Capsule is stale. Sync a Source to look for new commits."
         raise Conflict(
-            "No Capsule is stale. Sync a Source to look for new commits.", reason="nothing_stale"
+            "None of these Capsules can be planned." if is_any else message, reason="nothing_stale"
         )
-    ids = dependencies.with_consumers(db, workspace_id, {capsule.id for capsule in stale})
-    ids -= {row.id for row in capsules.live(db, unsettled[0], CapsuleRow.is_paused.is_(True))}
-    return _create(db, caller, s, workspace_id, "workspace_update", ids)
+    return _create(db, caller, s, workspace_id, "workspace_update", ids, request.upgrade_providers)
 
 
 def gather(
@@ -86,6 +109,6 @@ def check_drift(
     db: Session, caller: Caller, s: Services, workspace_id: str, request: DriftCheckRequest
 ) -> RunGroupEnvelope:
     access.require(db, caller, Action.WRITE, workspace_id)
-    deployed = CapsuleRow.status.in_(status.DEPLOYED)
-    found = capsules.live(db, CapsuleRow.workspace_id == workspace_id, deployed)[: request.limit]
+    chosen = selecting.find(db, workspace_id, request)
+    found = [capsule for capsule in chosen if capsule.status in status.DEPLOYED][: request.limit]
     return _create(db, caller, s, workspace_id, "workspace_drift_check", {c.id for c in found})

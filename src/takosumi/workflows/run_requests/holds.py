@@ -6,6 +6,7 @@ from takosumi.ledger import dependencies
 from takosumi.ledger.runs import groups
 from takosumi.ledger.tables.capsules import CapsuleRow
 from takosumi.ledger.tables.runs import RunRow, Stage
+from takosumi.schemas.selection import as_argument, full_name
 
 
 def failed_producer(db: Session, capsule: CapsuleRow, group_id: str) -> CapsuleRow | None:
@@ -22,7 +23,8 @@ def failed_producer(db: Session, capsule: CapsuleRow, group_id: str) -> CapsuleR
 def require_not_held(db: Session, run: RunRow, capsule: CapsuleRow) -> None:
     if run.run_group_id and (producer := failed_producer(db, capsule, run.run_group_id)):
         raise Conflict(
-            f'"{capsule.name}" depends on "{producer.name}", whose update failed. Mend and apply '
-            f"that first. To go ahead without it: `takosumi plan {capsule.name}`.",
+            f'"{full_name(capsule)}" depends on "{full_name(producer)}", whose update failed. '
+            "Mend and apply that first. "
+            f"To go ahead without it: `takosumi plan {as_argument(capsule)}`.",
             reason="producer_failed",
         )

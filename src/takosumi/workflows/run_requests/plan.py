@@ -7,6 +7,7 @@ from takosumi.base.errors import Conflict
 from takosumi.ledger import access, activity, capsules, connections, runs, state
 from takosumi.ledger.access import Action, Caller
 from takosumi.ledger.capsules import configs
+from takosumi.ledger.connections import users
 from takosumi.ledger.dependencies import pins
 from takosumi.ledger.runs import kinds, results, views
 from takosumi.ledger.sources import snapshots
@@ -16,6 +17,7 @@ from takosumi.ledger.tables.runs import Kind, RunRow
 from takosumi.ledger.tables.sources import ReportRow, SnapshotRow
 from takosumi.schemas.capsules import DestroyRequest, PlanRequest
 from takosumi.schemas.runs import PullRequestRef, Run
+from takosumi.schemas.selection import full_name
 from takosumi.workflows.configuration import compatibility, runners
 from takosumi.workflows.run_requests import dispatch, holds
 from takosumi.workflows.services import Services
@@ -126,7 +128,13 @@ def _note_target(db: Session, run: RunRow, capsule: CapsuleRow) -> RunRow:
     with suppress(Conflict):
         pinned = pins.store(db, run.workspace_id, pins.current(db, capsule))
         results.pin_dependencies(db, run, pinned)
-    return results.pin_state(db, run, capsule)
+    return pin_base(db, run, capsule)
+
+
+def pin_base(db: Session, run: RunRow, capsule: CapsuleRow) -> RunRow:
+    """Before its secrets are read, so that a rotation in between can only outdate it."""
+    rotations = users.rotations_of(db, configs.settings_of(db, run).connection_ids)
+    return results.pin_state(db, results.pin_rotations(db, run, rotations), capsule)
 
 
 def _reported_snapshot(db: Session, capsule: CapsuleRow, report_id: str) -> SnapshotRow:
@@ -146,7 +154,7 @@ def _reported_snapshot(db: Session, capsule: CapsuleRow, report_id: str) -> Snap
 
 def _require_state(capsule: CapsuleRow) -> None:
     if capsule.current_state_version_id is None:
-        raise Conflict(f'"{capsule.name}" has no state yet. Plan and apply it first.')
+        raise Conflict(f'"{full_name(capsule)}" has no state yet. Plan and apply it first.')
 
 
 def request_plan(

@@ -28,6 +28,7 @@ from takosumi.runner.git.snapshot import take_snapshot
 from takosumi.runner.tree import Tree
 from takosumi.schemas import codec
 from takosumi.schemas.runs import SourceSyncRun
+from takosumi.schemas.selection import full_name
 from takosumi.schemas.sources import SyncIntent, SyncRequest
 from takosumi.workflows import run_lifecycle
 from takosumi.workflows.run_requests import dispatch
@@ -49,7 +50,9 @@ def request_sync(
     if request.capsule_id:
         capsule = access.load_within(db, source.workspace_id, CapsuleRow, request.capsule_id)
         if capsule.source_id != source.id:
-            raise Invalid(f"Capsule {capsule.id} is not deployed from Source {source.id}.")
+            raise Invalid(
+                f'"{full_name(capsule)}" is not deployed from the Source "{source.name}".'
+            )
         ref, path = capsule.lane_ref, capsule.lane_path
     ref = request.ref or ref
     if request.expected_ref not in (None, ref):
@@ -104,8 +107,8 @@ def start(
     return run
 
 
-def git_credential(s: Services, connection: ConnectionRow) -> HttpsToken | SshKey:
-    (secret,) = connections.secrets_of(s.vault, connection).values.values()
+def git_credential(connection: ConnectionRow, secrets: connections.Secrets) -> HttpsToken | SshKey:
+    (secret,) = secrets.values.values()
     settings = connections.hints_of(connection).provider_settings or {}
     if connection.kind == "source_git_ssh_key":
         return SshKey(secret, settings["knownHostsEntry"])
@@ -116,7 +119,7 @@ def remote_of(db: Session, s: Services, source: SourceRow) -> Remote:
     credential = None
     if source.auth_connection_id:
         connection = connections.usable(db, source.workspace_id, source.auth_connection_id)
-        credential = git_credential(s, connection)
+        credential = git_credential(connection, connections.secrets_of(s.vault, connection))
     guard = sources.guard_for(s.settings, source.by_operator)
     return Remote(GitUrl.parse(source.url), guard, credential)
 

@@ -130,7 +130,7 @@ def _request(
         "provider_bindings": reading.bindings,
     }
     return InstallRequest(
-        source=InstallSource.of(source, ref=source.default_ref, path=source.default_path),
+        source=InstallSource.of(source, ref=draft.sync.ref, path=source.default_path),
         capsule=capsule,
         options=reading.options.model_copy(update=chosen),
         variables=reading.variables,

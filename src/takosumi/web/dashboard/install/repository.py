@@ -176,7 +176,7 @@ def repository(visit: Visit, id: str) -> Response:
     source = draft.source
     typed = {
         "git": source.url,
-        "ref": "" if source.default_ref == "HEAD" else source.default_ref,
+        "ref": "" if draft.sync.ref == "HEAD" else draft.sync.ref or "",
         "path": "" if source.default_path == "." else source.default_path,
         "credential": source.auth_connection_id or "",
     }

@@ -5,11 +5,13 @@ from fastapi import Response
 from takosumi.base.paging import Window
 from takosumi.ledger.runs import listing
 from takosumi.ledger.runs.groups import approve_seen
-from takosumi.schemas.groups import DriftCheckRequest
+from takosumi.ledger.workspaces import names
+from takosumi.schemas.groups import DriftCheckRequest, UpdateRequest
 from takosumi.web.dashboard.frame import FormErrors, context_named, context_of, form_errors, show
 from takosumi.web.pages.rendering import redirect
 from takosumi.web.pages.routing import Visit, router
 from takosumi.workflows.dashboard.review import group as reviews
+from takosumi.workflows.plans import group_changes
 from takosumi.workflows.run_requests import groups
 
 routes = router()
@@ -31,7 +33,7 @@ def list_groups(visit: Visit, handle: str, cursor: str | None = None) -> Respons
 def plan_update(visit: Visit, handle: str) -> Response:
     workspace = context_named(visit, handle).workspace
     with form_errors(visit) as problems:
-        made = visit.write(groups.plan_update, visit.s, workspace.id)
+        made = visit.write(groups.plan_update, visit.s, workspace.id, UpdateRequest())
         return redirect(f"/run-groups/{made.run_group.id}")
     return _list(visit, handle, problems)
 
@@ -47,6 +49,12 @@ def check_drift(visit: Visit, handle: str) -> Response:
 
 def _group(visit: Visit, id: str, page: int, problems: FormErrors) -> Response:
     found = visit.read(reviews.read, visit.s, id, page := max(page, 1))
+    members = [member.entry.run for member in found.members]
+    folded = (
+        None
+        if found.is_busy or len(members) < 2
+        else group_changes.of_runs(visit.s, visit.caller, members)
+    )
     return show(
         visit,
         context_of(visit, found.group.workspace_id),
@@ -54,6 +62,8 @@ def _group(visit: Visit, id: str, page: int, problems: FormErrors) -> Response:
         status=problems.status,
         problems=problems,
         review=found,
+        folded=folded,
+        names=visit.read(names.of, [run.capsule_id for run in members]),
         page=page,
         has_more=found.counts.total() > page * reviews.PAGE,
     )

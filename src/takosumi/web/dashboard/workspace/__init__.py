@@ -6,9 +6,11 @@ from takosumi.web.dashboard.workspace import (
     create,
     drift,
     graph,
+    many,
     members,
     notifications,
     pull_requests,
+    resources,
     rules,
     settings,
     shares,
@@ -18,5 +20,5 @@ from takosumi.web.pages.routing import router
 
 routes = router()
 _MODULES = (create, graph, shares, sources, connections, members, activity, settings, rules)
-for _module in (*_MODULES, drift, notifications, pull_requests):
+for _module in (*_MODULES, drift, notifications, pull_requests, many, resources):
     routes.include_router(_module.routes)

@@ -1,21 +1,20 @@
-"""Connections: making, testing and revoking."""
-
-from datetime import timedelta
+"""Connections: making, testing, rotating and revoking."""
 
 from fastapi import Response
 
-from takosumi.base.ids import now
+from takosumi.base.errors import NotFound
 from takosumi.ledger import connections
+from takosumi.ledger.connections.catalog import GENERIC
 from takosumi.schemas.connections import ConnectionTest
 from takosumi.web.dashboard import connection_form
 from takosumi.web.dashboard.frame import FormErrors, WorkspaceContext, context_named, form_errors
 from takosumi.web.dashboard.workspace.forms import page, window
 from takosumi.web.pages.rendering import redirect
 from takosumi.web.pages.routing import LargePage, Visit, router
-from takosumi.workflows.verify_connection import verify
+from takosumi.workflows.connections.rotate import rotate
+from takosumi.workflows.connections.verify import verify
 
 routes = router(LargePage)
-_SOON = timedelta(days=14)
 
 
 def _list(
@@ -31,7 +30,6 @@ def _list(
         problems,
         found=visit.read(connections.list_connections, place.workspace.id, window(visit)),
         kinds=connection_form.kinds(visit),
-        soon=now() + _SOON,
         failure=failure,
     )
 
@@ -69,6 +67,33 @@ def make_connection(visit: Visit, handle: str) -> Response:
         _, test = connection_form.create(visit, place.workspace.id)
         return _tested(visit, place, test)
     return _form(visit, place, visit.field("kind"), problems)
+
+
+def _one(
+    visit: Visit, place: WorkspaceContext, id: str, problems: FormErrors | None = None
+) -> Response:
+    one, kinds = visit.read(connections.get, id), connection_form.kinds(visit)
+    if one.workspace_id != place.workspace.id:
+        raise NotFound("There is no such Connection in this Workspace.")
+    name = one.kind or (one.credential_recipe.id if one.credential_recipe else GENERIC)
+    return page(
+        visit, place, "connection_page", problems, one=one, kind=kinds.get(name, kinds[GENERIC])
+    )
+
+
+@routes.get("/w/{handle}/connections/{id}")
+def connection_page(visit: Visit, handle: str, id: str) -> Response:
+    return _one(visit, context_named(visit, handle), id)
+
+
+@routes.post("/w/{handle}/connections/{id}/rotate")
+def rotate_connection(visit: Visit, handle: str, id: str) -> Response:
+    place = context_named(visit, handle)
+    with form_errors(visit) as problems:
+        request = connection_form.read_rotation(visit, visit.read(connections.get, id))
+        done = rotate(visit.s, visit.caller, id, request)
+        return redirect(f"{place.url}/connections/{id}?done={done.test.checked}")
+    return _one(visit, place, id, problems)
 
 
 @routes.post("/w/{handle}/connections/{id}/test")

@@ -130,3 +130,12 @@ def save_source(visit: Visit, id: str) -> Response:
         visit.write(sources.update, id, SourcePatch.model_validate(changes))
         return redirect(f"/sources/{id}?done=saved")
     return _source(visit, id, problems)
+
+
+@routes.post("/sources/{id}/remove")
+def remove_source(visit: Visit, id: str) -> Response:
+    place = context_of(visit, visit.read(sources.get, id).workspace_id)
+    with form_errors(visit) as problems:
+        visit.write(sources.remove, id)
+        return redirect(f"{place.url}/sources")
+    return _source(visit, id, problems)

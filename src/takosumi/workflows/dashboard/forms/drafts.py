@@ -16,10 +16,10 @@ from takosumi.ledger.tables.state import StateImportRow
 from takosumi.schemas.capsules import DEFAULT_CONFIG_ID
 from takosumi.schemas.installs import InstallRequest, Preflight
 from takosumi.schemas.modules import CompatibilityRequest
+from takosumi.schemas.selection import full_name
 from takosumi.schemas.sources import SourceCreate
-from takosumi.workflows.capsules import coordinator, install
+from takosumi.workflows.capsules import coordinator, install, secret_variables
 from takosumi.workflows.configuration import compatibility
-from takosumi.workflows.dashboard.forms import secret_variables
 from takosumi.workflows.services import Services
 from takosumi.workflows.updates import sync
 
@@ -53,17 +53,21 @@ def unfinished(db: Session, caller: Caller, s: Services, workspace_id: str) -> l
     return [_view(db, s, row) for row in drafts.list_unfinished(db, caller, workspace_id)]
 
 
-def _start_sync(db: Session, caller: Caller, s: Services, source: SourceRow) -> str:
-    lane = source.default_ref, source.default_path
-    return sync.start(db, s, source, *lane, "manual_plan", caller.account_id).id
+def _start_sync(db: Session, caller: Caller, s: Services, source: SourceRow, ref: str) -> str:
+    return sync.start(db, s, source, ref, source.default_path, "manual_plan", caller.account_id).id
 
 
 def begin(db: Session, caller: Caller, s: Services, key: str, wanted: SourceCreate) -> str:
     """The same key and Source give the same draft."""
     source = sources.reuse_or_create(db, caller, s.settings, s.vault, wanted)
-    draft_id = "draft_" + digest(f"{caller.account_id} {source.id} {key}".encode())[-24:]
+    draft_id = (
+        "draft_"
+        + digest(f"{caller.account_id} {source.id} {wanted.default_ref} {key}".encode())[-24:]
+    )
     if db.find(DraftRow, draft_id) is None:
-        drafts.create(db, caller, draft_id, source, _start_sync(db, caller, s, source))
+        drafts.create(
+            db, caller, draft_id, source, _start_sync(db, caller, s, source, wanted.default_ref)
+        )
     return draft_id
 
 
@@ -72,11 +76,12 @@ def fetch_again(
 ) -> None:
     """From the same Source or from another. The answers stay."""
     row = drafts.load(db, caller, draft_id, lock=True)
-    source = db.get(SourceRow, row.source_id)
+    source, ref = db.get(SourceRow, row.source_id), db.get(RunRow, row.sync_run_id).ref or ""
     if wanted:
+        ref = wanted.default_ref
         wanted = wanted.model_copy(update={"workspace_id": row.workspace_id})
         source = sources.reuse_or_create(db, caller, s.settings, s.vault, wanted)
-    drafts.record_sync(db, row, source.id, _start_sync(db, caller, s, source))
+    drafts.record_sync(db, row, source.id, _start_sync(db, caller, s, source, ref))
 
 
 def submit(
@@ -98,8 +103,8 @@ def submit(
         row = drafts.load(db, caller, draft.row.id, lock=True)
         if (plan_id := row.install_plan_id) is None:
             request.initial_state_id = row.state_import_id
-            request.options.secret_variables = secret_variables.keep(
-                db, caller, s, row.workspace_id, request.capsule.name, secrets
+            request.options.secret_variables = secret_variables.create(
+                db, caller, s, row.workspace_id, full_name(request.capsule), secrets
             )
             made, _ = install.create(db, caller, s, row.workspace_id, new_id("try"), request)
             plan_id = made.install_plan.id

@@ -17,7 +17,6 @@ from takosumi.schemas.capsules import InstallConfig
 from takosumi.schemas.changes import ConfigurationRequest, ReadoptionRequest
 from takosumi.workflows.capsules import configure, revise
 from takosumi.workflows.configuration import validation
-from takosumi.workflows.dashboard.forms import secret_variables
 from takosumi.workflows.run_requests import plan
 from takosumi.workflows.services import Services
 
@@ -81,16 +80,12 @@ def submit(
     secrets: dict[str, str],
 ) -> str:
     """The plan's Run. Only a re-adoption can name new secrets."""
-    new: secret_variables.References = {}
-    if isinstance(request, ReadoptionRequest) and secrets:
-        with s.database.write() as db:
-            new = secret_variables.keep(db, caller, s, capsule.workspace_id, capsule.name, secrets)
-        request.options.secret_variables = (request.options.secret_variables or {}) | new
+    if isinstance(request, ReadoptionRequest):
+        request.secrets = secrets or None
     try:
         return configure.create(s, caller, capsule.id, key, request).plan_run_id
     except (Refusal, Failure):
-        with s.database.write() as db:
-            secret_variables.drop(db, caller, new)
+        with s.database.read() as db:
             run_id = planned_before(db, caller, capsule, key)
         if run_id is None:
             raise

@@ -9,7 +9,7 @@ from takosumi.base.database import Session
 from takosumi.base.errors import Refusal
 from takosumi.ledger import access
 from takosumi.ledger.access import Action, Caller
-from takosumi.ledger.runs import groups, listing, reviews
+from takosumi.ledger.runs import groups, listing, reviews, views
 from takosumi.ledger.runs.stages import REVIEWABLE, WORKING
 from takosumi.ledger.tables.runs import RunGroupRow, RunRow, Stage
 from takosumi.schemas.runs import ApplyRequest
@@ -26,6 +26,7 @@ class Member:
     stage: Stage
     obstacle: Refusal | None
     awaits_caller: bool
+    remarks: bool  # what its diff does not show
 
 
 @dataclass(frozen=True)
@@ -60,9 +61,10 @@ def read(db: Session, caller: Caller, s: Services, group_id: str, page: int) -> 
     for layer, run, entry in zip(layers.values(), rows, listing.entries(db, rows), strict=True):
         stage = reviews.stage_now(db, run)
         obstacle = applies.why_not_applicable(db, s, run) if stage in REVIEWABLE else None
-        members.append(
-            Member(layer, entry, stage, obstacle, reviews.awaits_approval_by(db, run, caller))
-        )
+        whole = views.view(db, run) if stage in REVIEWABLE else entry.run
+        remarks = bool(whole.policy_findings or whole.lifecycle_actions or whole.previous_ref)
+        is_mine = reviews.awaits_approval_by(db, run, caller)
+        members.append(Member(layer, entry, stage, obstacle, is_mine, remarks))
     return GroupReview(group, listing.status_counts(db, group.id), members)
 
 

@@ -8,13 +8,15 @@ import sqlalchemy as sa
 from takosumi.base.database import Session
 from takosumi.base.ids import now
 from takosumi.base.tables import Record
-from takosumi.ledger import access, interfaces
+from takosumi.ledger import access, connections, interfaces
 from takosumi.ledger.access import Action, Caller
 from takosumi.ledger.runs import views
 from takosumi.ledger.runs.stages import PLAN_LIFE
 from takosumi.ledger.tables.capsules import NEEDS_PERSON, CapsuleRow
+from takosumi.ledger.tables.connections import ConnectionRow
 from takosumi.ledger.tables.interfaces import OPENS, BindingRow, IntentRow, InterfaceRow
 from takosumi.ledger.tables.runs import ALERTING, TO_REVIEW, UNSETTLED, RunRow
+from takosumi.schemas.connections import Connection
 from takosumi.schemas.interfaces import Delivery
 from takosumi.schemas.profiles import UI_SURFACE, icon_of
 from takosumi.schemas.runs import Run
@@ -94,6 +96,13 @@ def needing_attention(
         )
         for need, rows, count in found
     ]
+
+
+def expiring_connections(db: Session, caller: Caller, workspace_id: str) -> list[Connection]:
+    """Once one has expired, its Capsules are listed instead."""
+    access.require(db, caller, Action.READ, workspace_id)
+    query = connections.expiring(workspace_id).where(ConnectionRow.expires_at > now())
+    return [connections.with_users(db, row) for row in db.all(query.limit(10))]
 
 
 def launcher_of(interface: InterfaceRow) -> Launcher:

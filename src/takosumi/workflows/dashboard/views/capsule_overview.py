@@ -7,12 +7,15 @@ import sqlalchemy as sa
 from takosumi.base.database import Session
 from takosumi.ledger import access, capsules, runs
 from takosumi.ledger.access import Action, Caller
+from takosumi.ledger.capsules import freezes
+from takosumi.ledger.connections import users
 from takosumi.ledger.runs import views
 from takosumi.ledger.runs.stages import REVIEWABLE, WORKING, stage_of
 from takosumi.ledger.sources import snapshots
 from takosumi.ledger.tables.capsules import CapsuleRow
 from takosumi.ledger.tables.runs import ALERTING, RunRow, Stage
 from takosumi.ledger.tables.sources import SnapshotRow, SourceRow
+from takosumi.schemas.freezes import FreezeMark
 from takosumi.schemas.runs import Run
 from takosumi.schemas.sources import Source
 from takosumi.workflows.capsules import delete
@@ -29,6 +32,9 @@ class CapsuleOverview:
     in_state: SnapshotRow  # what a refresh, a drift check and a destroy take
     producer: CapsuleRow | None  # the one that it waits for
     guard: str
+    freeze: FreezeMark | None
+    connections: list[users.Use]
+    has_source: bool
     has_resources: bool
     applied: Run | None
     working: Run | None
@@ -58,15 +64,19 @@ def read(db: Session, caller: Caller, capsule_id: str) -> CapsuleOverview:
     marked = db.all(sa.select(RunRow).where(RunRow.capsule_id == capsule.id, ALERTING))
     alerts = {run.alert: run for run in marked if not run.needs_acknowledgement}
     newest, adopted = plan.next_snapshot(db, capsule), snapshots.adopted(db, capsule)
+    source = db.get(SourceRow, capsule.source_id)
     producer_id = capsule.condition.producer_capsule_id if capsule.condition else None
     return CapsuleOverview(
         capsule=capsule,
-        source=Source.of(db.get(SourceRow, capsule.source_id)),
+        source=Source.of(source),
         deployed=adopted,
         newer=newest if adopted and not snapshots.are_alike(capsule, adopted, newest) else None,
         newest=newest,
         in_state=plan.deployed_snapshot(db, capsule),
         producer=db.find(CapsuleRow, producer_id),
+        freeze=freezes.of(capsule),
+        connections=users.of_capsule(db, capsule),
+        has_source=source.removed_at is None,
         guard=capsules.authority_guard(capsule),
         has_resources=delete.needs_destroying(db, capsule),
         applied=shown(db.find(RunRow, capsule.applied_run_id)),

@@ -76,15 +76,15 @@ def environments(db: Session, caller: Caller, workspace_id: str) -> list[str]:
 
 
 def named(db: Session, caller: Caller, workspace_id: str, text: str) -> CapsuleRow:
-    """By `name`, `name/environment` or id."""
+    """By `name`, `name@environment` or id."""
     access.require(db, caller, Action.READ, workspace_id)
-    name, _, environment = text.partition("/")
+    name, _, environment = text.partition("@")
     matches = (CapsuleRow.name == name) | (CapsuleRow.id == text)
     query = sa.select(CapsuleRow).where(CapsuleRow.workspace_id == workspace_id, LIVE, matches)
     if environment:
         query = query.where(CapsuleRow.environment == environment)
     if len(found := db.all(query.limit(2))) != 1:
-        raise NotFound("That names no single Capsule here. Write name/environment, or its id.")
+        raise NotFound("That names no single Capsule here. Write name@environment.")
     return found[0]
 
 

@@ -8,6 +8,7 @@ from takosumi.base.database import Session
 from takosumi.base.paging import Window, page
 from takosumi.ledger import access, capsules
 from takosumi.ledger.access import Action, Caller
+from takosumi.ledger.sources import PRESENT
 from takosumi.ledger.sources.snapshots import ADOPTABLE
 from takosumi.ledger.tables.capsules import CapsuleRow
 from takosumi.ledger.tables.runs import RunRow, Stage
@@ -64,7 +65,7 @@ def of_workspace(
     db: Session, caller: Caller, workspace_id: str, window: Window
 ) -> tuple[list[SourceOverview], str | None]:
     access.require(db, caller, Action.READ, workspace_id)
-    rows, cursor = page(db, SourceRow, window, SourceRow.workspace_id == workspace_id)
+    rows, cursor = page(db, SourceRow, window, SourceRow.workspace_id == workspace_id, PRESENT)
     return [_standing(db, row) for row in rows], cursor
 
 

@@ -1,0 +1,1 @@
+"""Testing and rotating Connections, and warning before they expire."""
