@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 
 from takosumi.runner.diff.plans import build_diff
 from takosumi.runner.masking import Masker
+from takosumi.runner.masking.plan_json import without_secrets
 from takosumi.runner.tofu.plan import read_plan
 from takosumi.schemas import codec
 
@@ -64,6 +65,31 @@ def test_what_lies_beside_a_sensitive_value_is_shown():
         ("key", None, None, True),
         ("name", "old", "new", None),
     ]
+
+
+def test_an_old_value_without_marks_takes_those_of_the_new():
+    def values(secret, *first):
+        env = [{"name": "a", "value": f"plain-{len(first)}"}, {"name": "b", "value": secret}]
+        return {"input": {"list": [*first, secret, "kept"], "env": env}}
+
+    before, drifted = values("HIDE-1"), values("HIDE-2")
+    marks = {"input": {"list": [False, True, False], "env": [{}, {"value": True}]}}
+    before["output"], drifted["output"] = before["input"], drifted["input"]
+    resource = {"address": "a.b", "mode": "managed", "type": "terraform_data", "name": "b"}
+    change = {"actions": ["update"], "before": drifted, "after": values("HIDE-3", "first")}
+    change |= {"after_sensitive": marks, "after_unknown": {"output": True}}
+    drift = {"actions": ["update"], "before": before, "after": drifted}
+    plan = {
+        "resource_changes": [resource | {"change": change}],
+        "resource_drift": [resource | {"change": drift}],
+        "prior_state": {"values": {"root_module": {"resources": [resource | {"values": drifted}]}}},
+    }
+    document = json.dumps(plan).encode()
+
+    diff = codec.dumps(build_diff(read_plan(document), Masker()))
+
+    for text in (diff, without_secrets(document, Masker(), set())):
+        assert b"HIDE" not in text and b"plain-0" in text and b"first" in text
 
 
 def test_a_known_secret_is_hidden_where_nothing_marks_it():

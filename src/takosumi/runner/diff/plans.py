@@ -57,7 +57,7 @@ def _attributes(item: PlannedResource, masker: Masker) -> list[ValueChange]:
     found = _with_causes(list(comparison.changes(before, after)), change, sides, masker)
     if item.action == "update" and not found:
         exactly = Comparison(masker, Tolerance.NOTHING)
-        found = [*exactly.mark_changes(before, after)] or [*exactly.changes(before, after)]
+        found = [*exactly.mark_changes(*change.own_sides())] or [*exactly.changes(before, after)]
     if change.importing is not None:
         found += _unchanged(comparison, after, found)
     return [value for _, value in found]

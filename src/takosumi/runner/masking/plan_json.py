@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from takosumi.runner.masking import Masker
-from takosumi.runner.tofu.marks import child, items
+from takosumi.runner.tofu.marks import Sensitive, Value, child, items
+from takosumi.runner.tofu.plan import ShownPlan, read_plan
 from takosumi.schemas import codec
 from takosumi.secrecy import names
 from takosumi.secrecy.credentials import leaves
@@ -24,6 +25,12 @@ def _texts(value: Any) -> set[str]:
     return set(map(str, found)) - {""}
 
 
+def _marks(value: Value) -> Any:
+    if isinstance(value, Sensitive):
+        return True
+    return {key: marks for key, inner in items(value) if (marks := _marks(inner))}
+
+
 class _Remover:
     def __init__(self) -> None:
         self.removed: set[str] = set()  # the code may spell the same values out
@@ -38,6 +45,21 @@ class _Remover:
         elif marks := list(filter(None, marks)):
             for step, _ in items(value):
                 self.remove(value, step, [child(mark, step) for mark in marks])
+
+    def old_values(self, plan: Json, shown: ShownPlan) -> None:
+        """Those that only a new value's marks show to be secret."""
+        state = plan.get("prior_state", {}).get("values", {}).get("root_module", {})
+        prior = {(it["address"], it.get("deposed_key")): it for it in _resources(state)}
+        written = (*plan.get("resource_changes", []), *plan.get("resource_drift", []))
+        for raw, item in zip(written, shown.resources, strict=True):
+            if item.change.is_marked:
+                before, after = map(_marks, item.change.sides())
+                self.remove(raw["change"], "before", [before])
+                if item.change.then:
+                    self.remove(raw["change"], "after", [after])
+                    continue
+                for address in filter(None, {item.address, item.previous_address}):
+                    self.remove(prior.get((address, item.deposed)), "values", [before])
 
     def values(self, plan: Json) -> None:
         places: dict[str, list[tuple[Json, str]]] = defaultdict(list)
@@ -96,6 +118,7 @@ class _Remover:
 def without_secrets(document: bytes, masker: Masker, secret_variables: set[str]) -> bytes:
     plan, remover = codec.loads(document), _Remover()
     code, variables = plan.get("configuration", {}), plan.get("variables", {})
+    remover.old_values(plan, read_plan(document))
     remover.values(plan)
     remover.declared(code.get("root_module", {}), variables)
     for name in secret_variables:

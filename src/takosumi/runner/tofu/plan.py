@@ -5,6 +5,7 @@ from typing import Any, get_args
 
 import msgspec
 
+from takosumi.runner.diff.carried import with_marks_of
 from takosumi.runner.tofu.marks import Value, has_mark, with_marks
 from takosumi.runner.tofu.state import Index
 from takosumi.schemas import codec
@@ -22,12 +23,26 @@ class Change(msgspec.Struct):
     after_sensitive: Any = None
     replace_paths: list[list[Any]] = []
     importing: dict[str, Any] | None = None
+    # `read_plan` sets these.
+    resource_type: str = ""
+    then: "Change | None" = None  # after drift, what is planned for the same resource
 
     @property
     def is_marked(self) -> bool:
-        return has_mark([self.before_sensitive, self.after_sensitive])
+        is_own = has_mark([self.before_sensitive, self.after_sensitive])
+        return is_own or bool(self.then and self.then.is_marked)
 
     def sides(self) -> tuple[Value, Value]:
+        """The old value is secret wherever the new one is."""
+        before, after = self.own_sides()
+        if not self.is_marked:
+            return before, after
+        if self.then:
+            after = with_marks_of(self.then.sides()[0], after, self.resource_type)
+        return with_marks_of(after, before, self.resource_type), after
+
+    def own_sides(self) -> tuple[Value, Value]:
+        """With only the marks that OpenTofu gave each."""
         return (
             with_marks(codec.loads(bytes(self.before)), self.before_sensitive),
             with_marks(codec.loads(bytes(self.after)), self.after_sensitive, self.after_unknown),
@@ -75,7 +90,11 @@ def read_plan(document: bytes) -> ShownPlan:
     for item in plan.resource_changes:
         if not (item.action or item.change.is_marked):
             item.change.before = item.change.after = _NULL
+    planned = {(item.address, item.deposed): item.change for item in plan.resource_changes}
+    for item in plan.resource_drift:
+        item.change.then = planned.get((item.address, item.deposed))
     for item in plan.resources:
+        item.change.resource_type = item.type
         # Its `output` is a copy of its `input`, from which OpenTofu drops the marks.
         for marks in (item.change.before_sensitive, item.change.after_sensitive):
             if item.type == "terraform_data" and isinstance(marks, dict) and "input" in marks:

@@ -1,5 +1,6 @@
 """The secrets that a Run knows of when it starts, and those that its state must go on knowing."""
 
+import zlib
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
@@ -36,6 +37,18 @@ class KnownSecrets(Wire):
 
     def masker(self) -> Masker:
         return Masker(self.secrets, self.in_clear)
+
+
+def keep_with_plan(s: Services, known: KnownSecrets, document: bytes) -> str:
+    """One blob: a line of secrets, and then the plan's JSON."""
+    packer = zlib.compressobj(1)
+    parts = [packer.compress(codec.dumps(known) + b"\n"), packer.compress(document), packer.flush()]
+    return s.blobs.put("plans", b"".join(parts))
+
+
+def kept_with_plan(s: Services, ref: str) -> tuple[KnownSecrets, bytes]:
+    known, _, document = zlib.decompress(s.blobs.read(ref)).partition(b"\n")
+    return KnownSecrets.model_validate_json(known), document
 
 
 def _of_config(db: Session, s: Services, config: ConfigRow) -> Iterator[Secret]:

@@ -10,9 +10,11 @@ from takosumi.ledger import access, capsules, runs
 from takosumi.ledger.access import Action, Caller
 from takosumi.ledger.capsules import configs
 from takosumi.ledger.runs import kinds, logs, results, reviews
+from takosumi.ledger.state import secrets as remembered
 from takosumi.ledger.tables.capsules import CapsuleRow
 from takosumi.ledger.tables.documents import Fingerprints, PendingEdit, PlannedOutputs, PolicyFacts
 from takosumi.ledger.tables.runs import PlanRow, RunRow, Stage
+from takosumi.ledger.tables.state import StateVersionRow
 from takosumi.ledger.workspaces import policy
 from takosumi.runner import archive
 from takosumi.runner.tofu.lockfile import write_lock
@@ -140,6 +142,9 @@ def save(
             )
             marked = {item.name for item in checkout.graph.root.variables if item.is_marked}
             configs.hide(db, s.vault, run.install_config_id or "", marked)
+            # A later plan, such as one to destroy, may have no marks to find them by.
+            if base := db.find(StateVersionRow, run.base_state_version_id):
+                remembered.add(db, s.vault, base, secrets)
         if (kind.can_be_applied or run.pull_request) and status != "deny":
             review = reviews.required(db, run.workspace_id, run.environment or "", reasons)
         run = results.save_plan(db, run, plan, diff, review, report_id)
