@@ -47,6 +47,21 @@ def test_conftest_judges_by_the_owners_rules_and_not_the_commits(api, repository
     assert api.plan(capsule).policyStatus == "pass"
 
 
+def test_rules_come_from_a_url_and_their_folder_must_be_there(api, repository, cli):
+    capsule = api.deploy(repository(echo()))
+    own = repository({"sh/judge": Script("#!/bin/sh\necho one; echo two; exit 1")})
+    arguments = "policy", "check", "own", "--effect", "warn", "--rules", own.url, "--rules-path"
+
+    for path in ("nope", "sh/judge"):
+        assert f"no folder {path}" in cli(*arguments, path, "--", "true", code=1).err
+    cli(*arguments, "sh", "--", "{rules}/judge")
+
+    run = api.plan(capsule)
+    assert "own: one\n    two\n" in cli("status", run.id).out
+    assert "does not run checks (own)" in cli("policy", "test", run.id).err
+    assert len(cli("source", "list", "--json").json) == 2
+
+
 def test_tflint_gives_files_and_lines(server, api, repository, cli):
     text = 'terraform { required_version = ">= 1.6" }\n' + variable(
         "unused", type="string", default='""'
@@ -90,6 +105,6 @@ def test_a_command_gets_no_secret_and_no_network_and_denies_if_it_cannot_run(api
 
     looked, cut, absent = api.plan(capsule).policyFindings
 
-    assert (looked.effect, looked.message) == ("warn", "secrets: 0 networks: 0")
+    assert (looked.effect, looked.message) == ("warn", "secrets: 0\nnetworks: 0")
     assert cut.effect == "deny" and "not valid SARIF" in cut.error
     assert (absent.rule, absent.effect) == ("absent", "deny") and "no-such-program" in absent.error

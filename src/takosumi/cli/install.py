@@ -1,13 +1,12 @@
 """`takosumi install`."""
 
-import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from takosumi.cli import clones, proposal, review, values
+from takosumi.cli import clones, proposal, review, sources, values
 from takosumi.cli.configuration import (
     Choices,
     Connections,
@@ -36,13 +35,7 @@ from takosumi.schemas.installs import (
 from takosumi.schemas.modules import CompatibilityReport, CompatibilityRequest, InstallModule
 from takosumi.schemas.runs import Run
 from takosumi.schemas.selection import full_name
-from takosumi.schemas.sources import (
-    SourceCreate,
-    SyncRequest,
-    best_source,
-    free_name,
-    repository_name,
-)
+from takosumi.schemas.sources import SyncRequest
 
 app = typer.Typer()
 
@@ -104,22 +97,6 @@ def read_module(
     return Inspected(report, checked.run.id if checked.run else "", found)
 
 
-def _source_id(session: Session, workspace_id: str, wanted: InstallSource) -> str:
-    request = SourceCreate(
-        workspace_id=workspace_id,
-        name=wanted.name,
-        url=wanted.url,
-        default_ref=wanted.ref,
-        default_path=wanted.path,
-        auth_connection_id=wanted.auth_connection_id,
-    )
-    found = list(session.api.sources(workspace_id))
-    if old := best_source(found, request):
-        return old.id
-    request.name = free_name(found, request)
-    return session.api.create_source(request).source.id
-
-
 def start_install(
     session: Session,
     request: InstallRequest,
@@ -134,7 +111,7 @@ def start_install(
     if state:
         with open_state(state) as document:
             request.initial_state_id = api.import_state(workspace_id, document).id
-    source_id = _source_id(session, workspace_id, request.source)
+    source_id = sources.find_or_add(session, workspace_id, request.source)
     found = inspect(session, source_id, module=request.options.module_path, ref=request.source.ref)
     request.preflight = found.preflight
     mappings = [item for need in request.dependencies or [] for item in need.outputs.values()]
@@ -212,7 +189,7 @@ def install(
     """Deploy a Git repository: plan it, show the plan, and apply it if you agree."""
     choices, workspace = Choices.of(var, var_file, secret_var, connection), session.workspace
     url = clones.source_url(url)
-    slug = re.sub(r"[^a-z0-9]+", "-", repository_name(url).lower()).strip("-") or "capsule"
+    slug = sources.slug_of(url) or "capsule"
     projects = {key: p.id for p in session.api.projects(workspace.id) for key in (p.id, p.slug)}
     if project and project not in projects:
         raise Stop(f'There is no Project "{project}" in {workspace.handle}.', Exit.USAGE)

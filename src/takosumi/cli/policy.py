@@ -6,11 +6,12 @@ from typing import Annotated
 
 import typer
 
-from takosumi.cli import review, terminal, trial
+from takosumi.cli import clones, review, sources, terminal, trial
 from takosumi.cli.configuration import read_document
 from takosumi.cli.session import RunName, Session, Yes, command, pick
 from takosumi.cli.terminal import Exit, Stop
 from takosumi.schemas.drift import DriftRule, ScheduledCheck
+from takosumi.schemas.installs import InstallSource
 from takosumi.schemas.policy import Policy
 from takosumi.schemas.rules import ApprovalRule, Check, CheckRules, Effect, PolicyRule
 from takosumi.schemas.workspaces import WorkspacePatch
@@ -156,6 +157,22 @@ def add(
     _save(session, policy, f"The rule {name} now holds, with the effect {rule.effect}.")
 
 
+def _fetch_rules(session: Session, given: str, ref: str | None, connection: str | None) -> str:
+    """The id of their snapshot."""
+    if ":" not in given and not given.startswith(("/", ".", "~")):
+        if connection:
+            raise Stop("--git-connection goes with a URL. A Source has its own.", Exit.USAGE)
+        return trial.fetch(session, session.source(given).id, ref)
+    url, workspace_id = clones.source_url(given), session.workspace.id
+    wanted = InstallSource(
+        name=sources.slug_of(url) or "rules",
+        url=url,
+        ref=ref or "HEAD",
+        auth_connection_id=session.connection(connection, workspace_id).id if connection else None,
+    )
+    return trial.fetch(session, sources.find_or_add(session, workspace_id, wanted), wanted.ref)
+
+
 @command(app)
 def check(
     session: Session,
@@ -168,14 +185,15 @@ def check(
     effect: Annotated[Effect, typer.Option(help="If it objects.")] = "deny",
     environment: Environments = None,
     rules: Annotated[
-        str | None, typer.Option(metavar="SOURCE", help="Where its rules are.")
+        str | None, typer.Option(metavar="URL|SOURCE", help="The repository of its rules.")
     ] = None,
     rules_ref: Annotated[str | None, typer.Option(help="Default: that Source's ref.")] = None,
     rules_path: Annotated[str, typer.Option(help="Their folder in that Source.")] = ".",
+    git_connection: Annotated[str | None, typer.Option(help="For a private URL.")] = None,
 ) -> None:
     """Have a program judge every plan. Its rules are taken as they are now: repeat it to update."""
-    if not rules and (rules_ref or rules_path != "."):
-        raise Stop("--rules-ref and --rules-path go with --rules SOURCE.", Exit.USAGE)
+    if not rules and (rules_ref or git_connection or rules_path != "."):
+        raise Stop("--rules-ref, --rules-path and --git-connection go with --rules.", Exit.USAGE)
     new = Check(
         name=name,
         effect=effect,
@@ -184,7 +202,7 @@ def check(
         command=argv,
     )
     if rules:
-        snapshot_id = trial.fetch(session, session.source(rules).id, rules_ref)
+        snapshot_id = _fetch_rules(session, rules, rules_ref, git_connection)
         new.rules = CheckRules(source_snapshot_id=snapshot_id, path=rules_path)
     policy = _current(session)
     policy.checks = [*(other for other in policy.checks or [] if other.name != name), new]
@@ -218,7 +236,8 @@ def test(
     stock: Annotated[list[str] | None, typer.Option(help="A stock rule to try.")] = None,
 ) -> None:
     """Try rules on a past Run's plan. It changes nothing, and exits with 1 if they deny it."""
-    rules = [*(read_document(file, Policy).rules or [] if file else [])]
+    tried = read_document(file, Policy) if file else Policy()
+    rules = [*(tried.rules or [])]
     rules += [_stock(session, name) for name in stock or []]
     found = session.run(run, lambda run: run.summary is not None)
     result = session.api.test_policy(found.id, rules if file or stock else None)
@@ -227,5 +246,9 @@ def test(
     passed = len(result.evaluated) - len(result.findings)
     tally = f"{passed} of {len(result.evaluated)} rule(s) have no objection to Run {found.id}."
     session.show(result, tally if result.evaluated else "No rule covers this Run's environment.")
+    checks = (tried if file or stock else _current(session)).checks or []
+    if names := ", ".join(it.name for it in checks if it.covers(found.environment or "")):
+        advice = "To try them, plan again or make a trial: takosumi plan CAPSULE --trial"
+        terminal.say(f"This command does not run checks ({names}). {advice}", "yellow")
     if result.status == "deny":
         raise Stop("The plan would be denied.", reported=True)

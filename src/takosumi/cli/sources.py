@@ -1,15 +1,45 @@
 """`takosumi source`."""
 
+import re
 from typing import Annotated
 
 import typer
 
 from takosumi.cli import review, terminal, values
 from takosumi.cli.session import Session, command
-from takosumi.schemas.sources import SourcePatch, SyncRequest
+from takosumi.schemas.installs import InstallSource
+from takosumi.schemas.sources import (
+    SourceCreate,
+    SourcePatch,
+    SyncRequest,
+    best_source,
+    free_name,
+    repository_name,
+)
 
 app = typer.Typer(help="See and follow Git repositories.", no_args_is_help=True)
 Name = Annotated[str, typer.Argument(metavar="SOURCE", help="Its name or id.")]
+
+
+def slug_of(url: str) -> str:
+    return re.sub(r"[^a-z0-9]+", "-", repository_name(url).lower()).strip("-")
+
+
+def find_or_add(session: Session, workspace_id: str, wanted: InstallSource) -> str:
+    """The id of a Source for this repository."""
+    request = SourceCreate(
+        workspace_id=workspace_id,
+        name=wanted.name,
+        url=wanted.url,
+        default_ref=wanted.ref,
+        default_path=wanted.path,
+        auth_connection_id=wanted.auth_connection_id,
+    )
+    found = list(session.api.sources(workspace_id))
+    if old := best_source(found, request):
+        return old.id
+    request.name = free_name(found, request)
+    return session.api.create_source(request).source.id
 
 
 @command(app, "list")

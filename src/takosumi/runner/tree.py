@@ -1,5 +1,6 @@
 """The index of a SourceSnapshot: enough to walk its modules without unpacking it."""
 
+import os
 import posixpath
 from collections.abc import Iterable
 from pathlib import Path
@@ -113,6 +114,11 @@ class Tree(Wire):
                     here.pop()
                     pending += target.split("/")[::-1]
         return "/".join(here[len(root) :]) or "." if len(here) >= len(root) else None
+
+    def folder(self, path: str, unpacked: Path) -> Path | None:
+        """Where a folder of the snapshot lies in an unpacked copy, if it has that folder."""
+        real = self.resolve(path)
+        return unpacked / real if real and os.path.isdir(unpacked / real) else None  # noqa: PTH112
 
     def obstacle(self, path: str, severity: Severity = "error") -> Diagnostic:
         kind = self.obstacles[path]

@@ -99,6 +99,7 @@ class Finding(Wire):
         places = ", ".join([*shown, *([f"and {rest} more"] if rest else [])])
         text = f"It could not be evaluated: {self.error}" if self.error else self.message
         places = ", ".join(filter(None, [self.place, places]))
+        text = text.replace("\n", "\n    ")  # so that no line passes for another finding
         return f"{self.rule}: {text}" + (f" ({places})" if places else "")
 
 

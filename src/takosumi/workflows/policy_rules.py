@@ -3,10 +3,10 @@
 import tomllib
 from collections.abc import Sequence
 from functools import cache
-from importlib.resources import files
+from importlib import resources
 from typing import Literal
 
-from takosumi.base.database import Session
+from takosumi.base import files
 from takosumi.base.errors import Conflict, Invalid
 from takosumi.base.ids import digest
 from takosumi.ledger import access, runs, workspaces
@@ -16,6 +16,7 @@ from takosumi.ledger.tables.sources import SnapshotRow
 from takosumi.ledger.tables.workspaces import WorkspaceRow
 from takosumi.ledger.workspaces import policy
 from takosumi.runner.rules import checks, evaluate
+from takosumi.runner.tree import Tree
 from takosumi.schemas import codec
 from takosumi.schemas.policy import Policy
 from takosumi.schemas.rules import (
@@ -33,7 +34,7 @@ from takosumi.workflows.services import Services
 
 @cache
 def stock_rules() -> StockRules:
-    text = files("takosumi.runner.rules").joinpath("stock.toml").read_text("utf-8")
+    text = resources.files("takosumi.runner.rules").joinpath("stock.toml").read_text("utf-8")
     return StockRules.model_validate(tomllib.loads(text))
 
 
@@ -44,27 +45,45 @@ def _require_compilable(rules: Sequence[PolicyRule]) -> None:
 
 def update_workspace(s: Services, caller: Caller, id: str, patch: WorkspacePatch) -> Workspace:
     """A rule with a typing error would deny every plan, so it is refused here."""
-    if patch.policy and patch.policy.rules:
+    if patch.policy:
         with s.database.read() as db:
             access.require(db, caller, Action.WRITE, id)
-        _require_compilable(patch.policy.rules)
+            held = policy.of_workspace(db, id).checks or []
+        if patch.policy.rules:
+            _require_compilable(patch.policy.rules)
+        for check in patch.policy.checks or []:
+            if check not in held:
+                _require_runnable(s, id, check)
     with s.database.write() as db:
         access.require(db, caller, Action.WRITE, id)
-        held = policy.of_workspace(db, id).checks or []
         for check in (patch.policy.checks if patch.policy else None) or []:
-            if check not in held:
-                _require_runnable(db, id, check)
+            if check.rules and check not in held:  # retention may have taken it meanwhile
+                access.load_within(db, id, SnapshotRow, check.rules.source_snapshot_id)
         return workspaces.update(db, caller, id, patch)
 
 
-def _require_runnable(db: Session, workspace_id: str, check: Check) -> None:
+def _has_folder(s: Services, snapshot: SnapshotRow, path: str) -> bool:
+    tree = Tree.model_validate(s.blobs.read_json(snapshot.tree_ref))
+    with files.scratch(s.settings.scratch_dir) as copy, s.blobs.open(snapshot.archive_ref) as data:
+        tree.unpack(data, copy)
+        return tree.folder(path, copy) is not None
+
+
+def _require_runnable(s: Services, workspace_id: str, check: Check) -> None:
     known = checks.programs()
     if check.program and check.program not in known:
         raise Invalid(
             f'The check "{check.name}" must name one of {", ".join(known)}, or a command.'
         )
     if check.rules:
-        access.load_within(db, workspace_id, SnapshotRow, check.rules.source_snapshot_id)
+        id, path = check.rules.source_snapshot_id, check.rules.path
+        with s.database.read() as db:
+            snapshot = access.load_within(db, workspace_id, SnapshotRow, id)
+        if not _has_folder(s, snapshot, path):
+            raise Invalid(
+                f'The rules of the check "{check.name}" have no folder {path} at commit '
+                f"{snapshot.resolved_commit[:10]}. Commit it, or correct the path (--rules-path)."
+            )
     elif check.program and known[check.program].needs_rules and not check.command:
         raise Invalid(f'The check "{check.name}" needs rules: say where they are (--rules).')
 

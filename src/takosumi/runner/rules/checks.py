@@ -81,6 +81,11 @@ def _results(output: bytes) -> list[_Result] | None:
     return [it for it in found if it.kind == "fail" and it.level != "none" and not it.suppressions]
 
 
+def _tidy(text: str) -> str:
+    lines = (line.rstrip() for line in text.replace("\0", "").splitlines())
+    return "\n".join(filter(None, lines)).lstrip()
+
+
 def could_not_run(check: Check, why: str) -> Finding:
     return Finding(rule=check.name, effect="deny", message="", error=why[:2000], check=True)
 
@@ -97,7 +102,8 @@ def findings(
     if (results := _results(output)) is None:
         return [could_not_run(check, "its output is not valid SARIF. Have it print nothing else.")]
     texts = [it.message.text for it in results] or output.decode(errors="replace").splitlines()
-    said = " ".join(" ".join([*mask("\n".join(texts)).splitlines()[-10:], *errors[-5:]]).split())
+    last = [*mask("\n".join(texts)).splitlines()[-10:], *errors[-5:]]
+    said = _tidy("\n".join(last))
     expected = (
         programs()[check.program].objects_with if check.program and not check.command else None
     )
@@ -122,7 +128,7 @@ def findings(
             Finding(
                 rule=check.name,
                 effect=check.effect if objects else "warn",
-                message=" ".join(mask(text).replace("\0", "").split())[:500],
+                message=_tidy(mask(text))[:500],
                 check=True,
                 path=path,
                 line=place.region.start_line if path else None,

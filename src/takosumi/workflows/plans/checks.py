@@ -35,11 +35,10 @@ def _unpack_rules(s: Services, run: RunRow, check: Check, target: Path) -> Path:
     if snapshot is None or snapshot.workspace_id != run.workspace_id:
         raise SetupError("the SourceSnapshot of its rules is gone. An owner must add it again.")
     with SnapshotReader(s, snapshot, run.workspace_id) as reader:
-        folder = reader.tree.resolve(check.rules.path)
-        reader.unpack(target)
-    if folder is None or not (target / folder).is_dir():
+        folder = reader.tree.folder(check.rules.path, reader.unpack(target))
+    if folder is None:
         raise SetupError(f"its rules' snapshot has no folder {check.rules.path}.")
-    return target / folder
+    return folder
 
 
 def _step(
