@@ -39,16 +39,17 @@ def _send(session: Session, capsule: Capsule, folder: Path) -> str:
     )
     with tempfile.TemporaryDirectory() as scratch:
         try:
-            names = tree_difference.pack(
+            sent, deleted = tree_difference.pack(
                 root.resolve(), base.files, upload := Path(scratch, "upload"), limits
             )
         except Failure as failure:
             raise Stop(str(failure), Exit.USAGE) from None
-        listed = ", ".join(names[:5]) + f" and {len(names) - 5} more" * bool(names[5:])
-        say(
-            f"Sending what differs: {listed}" if names else "No file differs from the server's.",
-            "dim",
-        )
+        for label, names in (("Sending what differs", sent), ("Deleted here", deleted)):
+            if names:
+                rest = f" and {len(names) - 5} more" * bool(names[5:])
+                say(f"{label}: {', '.join(names[:5])}{rest}", "dim")
+        if not (sent or deleted):
+            say("No file differs from the server's.", "dim")
         with upload.open("rb") as stream:
             return session.api.send_working_tree(capsule.id, base.source_snapshot_id, stream)
 

@@ -5,7 +5,7 @@ import os
 import shutil
 import stat
 import tarfile
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import IO
 
@@ -48,6 +48,7 @@ def pack(
     removed: Iterable[str] = (),
     *,
     exact_modes: bool = False,
+    places: Mapping[str, Path] | None = None,
 ) -> None:
     """The same files give the same bytes, so the archive's digest names its content."""
     total = 0
@@ -57,7 +58,7 @@ def pack(
             member.pax_headers = _REMOVED
             archive.addfile(member)
         for count, name in enumerate(names):
-            path, member = root / name, tarfile.TarInfo(name)
+            path, member = places[name] if places else root / name, tarfile.TarInfo(name)
             status = path.lstat()
             total += status.st_size
             if total > limits.snapshot_size or count > 2 * limits.snapshot_files:

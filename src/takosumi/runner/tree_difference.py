@@ -19,10 +19,12 @@ def _digest(path: Path) -> str | None:
     return f"{mode} {file_digest(path).partition(':')[2]}"
 
 
-def pack(root: Path, known: dict[str, str], target: Path, limits: Limits) -> list[str]:
-    """Returns the names that differ."""
-    held = list(working_tree.present(root, working_tree.names(root), limits))
-    changed = [name for name in held if known.get(name, "") != _digest(root / name)]
-    removed = sorted(known.keys() - held)
-    archive.pack(root, changed, target, limits, removed)
-    return [*changed, *removed]
+def pack(
+    root: Path, known: dict[str, str], target: Path, limits: Limits
+) -> tuple[list[str], list[str]]:
+    """Returns the names that are sent, and those that are deleted."""
+    with working_tree.present(root, limits) as held:
+        changed = [name for name, path in held.items() if known.get(name, "") != _digest(path)]
+        removed = sorted(known.keys() - held)
+        archive.pack(root, changed, target, limits, removed, places=held)
+    return changed, removed

@@ -15,7 +15,7 @@ from takosumi.runner import archive
 from takosumi.runner.git.snapshot import index, is_lfs_pointer
 from takosumi.runner.manifest.read import LARGEST, ParsedManifest, read_manifest, unreadable
 from takosumi.runner.tree import Tree
-from takosumi.runner.working_tree import names, present
+from takosumi.runner.working_tree import present
 from takosumi.schemas.manifest import MANIFEST
 
 _ITS_NAMES = errno.ENOTDIR, errno.EEXIST, errno.ENAMETOOLONG
@@ -39,17 +39,18 @@ def copy_tree(
     """A copy, so that files that Git ignores cannot change what the scan finds."""
     tree = Tree(root=root, modules={}, links={}, obstacles={})
     target.mkdir(parents=True)
-    for name in present(top, names(top) if listed is None else listed, limits):
-        path, copy = top / name, target / name
-        copy.parent.mkdir(parents=True, exist_ok=True)
-        if path.is_symlink():
-            tree.links[name] = os.readlink(path)  # noqa: PTH115
-            copy.symlink_to(tree.links[name])
-        elif path.is_dir():
-            tree.obstacles[name] = "submodule"
-            copy.mkdir(exist_ok=True)
-        elif is_lfs_pointer(Path(shutil.copy(path, copy))):
-            tree.obstacles[name] = "lfs_pointer"
+    with present(top, limits, listed) as held:
+        for name, path in held.items():
+            copy = target / name
+            copy.parent.mkdir(parents=True, exist_ok=True)
+            if path.is_symlink():
+                tree.links[name] = os.readlink(path)  # noqa: PTH115
+                copy.symlink_to(tree.links[name])
+            elif path.is_dir():
+                tree.obstacles[name] = "submodule"
+                copy.mkdir(exist_ok=True)
+            elif is_lfs_pointer(Path(shutil.copy(path, copy))):
+                tree.obstacles[name] = "lfs_pointer"
     tree.manifest = _manifest(target, tree)
     index(tree, target)
     return tree
@@ -79,6 +80,16 @@ def _submodules(upload: Path, limits: Limits) -> list[str]:
     return found
 
 
+def _require_empty(submodules: list[str], laid: Path) -> None:
+    for name in submodules:
+        path = laid / name
+        if path.is_symlink() or not path.is_dir() or any(path.iterdir()):
+            raise Invalid(
+                f"The archive has {name[:200]!a} as a submodule, and also files in its place. "
+                "Send a folder's files without an entry for the folder."
+            )
+
+
 def combine(base: IO[bytes], base_tree: Tree, upload: Path, target: Path, limits: Limits) -> Tree:
     """Writes the whole snapshot to `target`, with its folder as scratch."""
     laid, root = (
@@ -90,6 +101,7 @@ def combine(base: IO[bytes], base_tree: Tree, upload: Path, target: Path, limits
         archive.unpack(base, laid)
         with upload.open("rb") as stream:
             archive.unpack(stream, laid)
+        _require_empty(submodules, laid)
         held = [name for name, status in archive.walk(laid) if not stat.S_ISDIR(status.st_mode)]
         tree = copy_tree(laid, root, limits, [*held, *submodules], base_tree.root)
         kept = (name for name, _ in archive.walk(root) if name not in tree.obstacles)

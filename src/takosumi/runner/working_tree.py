@@ -3,19 +3,23 @@
 import os
 import shutil
 import subprocess
+import tempfile
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from takosumi.base.errors import Failure
 from takosumi.base.settings import Limits
+
+_GIT = ["git", "-c", "core.fsmonitor=false"]
+_SUBMODULE, _LINK, _EXECUTABLE = "160000", "120000", "100755"
 
 
 def _git(folder: Path, *arguments: str) -> str | None:
     """None outside a repository."""
     if not shutil.which("git"):
         return None
-    argv = ["git", "-c", "core.fsmonitor=false", *arguments]
-    done = subprocess.run(argv, cwd=folder, capture_output=True)
+    done = subprocess.run([*_GIT, *arguments], cwd=folder, capture_output=True)
     return None if done.returncode else os.fsdecode(done.stdout)
 
 
@@ -43,18 +47,80 @@ def tracked(top: Path) -> set[str]:
     return {*(_git(top, "ls-files", "-z") or "").split("\0")} - {""}
 
 
-def present(top: Path, listed: Iterable[str], limits: Limits) -> Iterator[str]:
-    """Those that a commit would hold. A folder among them is a submodule."""
-    size = 0
-    for count, name in enumerate(listed, 1):
+def _index(top: Path) -> Iterator[tuple[str, str, str, bool]]:
+    """Each entry's name, mode and object, and whether a sparse checkout leaves it out."""
+    for entry in filter(None, (_git(top, "ls-files", "-z", "--stage", "-t") or "").split("\0")):
+        facts, _, name = entry.partition("\t")
+        tag, mode, id, _ = facts.split()
+        yield name, mode, id, tag == "S"
+
+
+def _from_index(
+    top: Path, entries: dict[str, tuple[str, str]], scratch: Path
+) -> Iterator[tuple[str, Path]]:
+    """Copies of the files that are not checked out."""
+    argv, pipe = [*_GIT, "cat-file", "--batch"], subprocess.PIPE
+    with subprocess.Popen(argv, cwd=top, stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL) as git:
+        assert git.stdin and git.stdout
+        for number, (name, (mode, id)) in enumerate(entries.items()):
+            copy = scratch / str(number)
+            if mode == _SUBMODULE:
+                copy.mkdir()
+                yield name, copy
+                continue
+            git.stdin.write(f"{id}\n".encode())
+            git.stdin.flush()
+            if len(header := git.stdout.readline().split()) != 3:
+                message = f"{name} is outside the sparse checkout, and Git cannot read it."
+                raise Failure.of("not_checked_out", message, "Add it with `git sparse-checkout`.")
+            content = git.stdout.read(int(header[2]) + 1)[:-1]
+            if mode == _LINK:
+                copy.symlink_to(os.fsdecode(content))
+            else:
+                copy.write_bytes(content)
+                copy.chmod(0o755 if mode == _EXECUTABLE else 0o644)
+            yield name, copy
+
+
+def _of_clone(top: Path, scratch: Path) -> Iterator[tuple[str, Path]]:
+    were_files, absent = set(), {}
+    for name, mode, id, is_skipped in _index(top):
         path = top / name
-        if ".terraform" in name.split("/") or path.parent.resolve() != path.parent:
-            continue
-        if not (path.is_symlink() or path.is_file() or path.is_dir()):
-            continue  # deleted, and not yet committed
-        size += path.lstat().st_size
-        if size > limits.snapshot_size or count > limits.snapshot_files:
-            most = f"{limits.snapshot_size.human_readable()} or {limits.snapshot_files} files"
-            advice = "Name a repository's folder, and have Git ignore what is not to be committed."
-            raise Failure.of("too_large", f"The working tree holds more than {most}.", advice)
-        yield name
+        if is_skipped and not os.path.lexists(path):
+            absent[name] = mode, id
+        elif mode != _SUBMODULE and path.is_dir() and not path.is_symlink():
+            were_files.add(name)  # its files are listed as new ones
+    yield from _on_disk(top, (name for name in names(top) if name not in were_files))
+    yield from _from_index(top, absent, scratch) if absent else ()
+
+
+def _on_disk(top: Path, listed: Iterable[str]) -> Iterator[tuple[str, Path]]:
+    for name in listed:
+        path = top / name
+        # Any other is deleted and not yet committed, or lies behind a link.
+        is_there = path.is_symlink() or path.is_file() or path.is_dir()
+        if is_there and path.parent.resolve() == path.parent:
+            yield name, path
+
+
+@contextmanager
+def present(
+    top: Path, limits: Limits, listed: Iterable[str] | None = None
+) -> Iterator[dict[str, Path]]:
+    """Those that a commit would hold, and where to read each. A folder is a submodule."""
+    found, size = dict[str, Path](), 0
+    with tempfile.TemporaryDirectory() as scratch:
+        files = _of_clone(top, Path(scratch)) if listed is None else _on_disk(top, listed)
+        for name, path in files:
+            if ".terraform" in name.split("/"):
+                continue
+            found[name], size = path, size + path.lstat().st_size
+            if size > limits.snapshot_size or len(found) > limits.snapshot_files:
+                raise _too_large(limits)
+        yield found
+
+
+def _too_large(limits: Limits) -> Failure:
+    most = f"{limits.snapshot_size.human_readable()} or {limits.snapshot_files} files"
+    advice = "Name a repository's folder, and have Git ignore what is not to be committed."
+    return Failure.of("too_large", f"The working tree holds more than {most}.", advice)
