@@ -68,6 +68,9 @@ def _run_status(session: Session, run: Run) -> None:
         _error_label(run): run.error,
     }
     print_table([], ((text(label, "dim"), value) for label, value in facts.items() if value))
+    for item in session.api.logs(run.id).diagnostics:
+        if item.severity == "warning":
+            out.print(text(f"Warning: {item}", "yellow"))
     review.print_unsettled(run)
     if run.diff_removed:
         terminal.say("Its changes are no longer kept: the plan is old, and was never applied.")

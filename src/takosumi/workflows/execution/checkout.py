@@ -6,6 +6,7 @@ from typing import Any
 from takosumi.base.errors import Failure, Invalid
 from takosumi.base.settings import MiB
 from takosumi.ledger import runs, state
+from takosumi.ledger.runs import kinds
 from takosumi.ledger.tables.capsules import ConfigRow
 from takosumi.ledger.tables.runs import PlanRow, RunRow
 from takosumi.ledger.tables.sources import SnapshotRow
@@ -71,6 +72,13 @@ def _lay_out_state(s: Services, version: StateVersionRow | None, folder: JobFold
     return BaseState(parsed.resource_count, parsed.providers, identifiers, found)
 
 
+def misfit_advice(run: RunRow) -> str:
+    """For a configuration that does not fit the code. A pull request's is to be deployed."""
+    if kinds.of(run).is_trial and not run.pull_request:
+        return "A trial has the Capsule's configuration, and any --var or --var-file of its own."
+    return READOPT
+
+
 def check_out(s: Services, run: RunRow, applying: PlanRow | None = None) -> Checkout:
     """Only `applying` a saved plan gets the apply phase's credentials."""
     with s.database.read() as db:
@@ -104,7 +112,7 @@ def check_out(s: Services, run: RunRow, applying: PlanRow | None = None) -> Chec
                 db, s, run.workspace_id, graph, given.settings, given.values, grant=grant
             )
         except Invalid as misfit:
-            raise Failure.of(misfit.reason, misfit.message, READOPT) from None
+            raise Failure.of(misfit.reason, misfit.message, misfit_advice(run)) from None
     resolved.inputs.files |= injected.files
     resolved.inputs.secrets += injected.secrets
     if resolved.inputs.ephemeral and not box.tofu.has_ephemeral_variables:

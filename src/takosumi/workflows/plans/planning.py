@@ -28,9 +28,8 @@ from takosumi.secrecy import net
 from takosumi.secrecy.net import Secret
 from takosumi.workflows import run_lifecycle
 from takosumi.workflows.configuration import tofu_version, workload_identity
-from takosumi.workflows.configuration.validation import READOPT
 from takosumi.workflows.execution import dependency_inputs, follow, registries
-from takosumi.workflows.execution.checkout import Checkout, check_out
+from takosumi.workflows.execution.checkout import Checkout, check_out, misfit_advice
 from takosumi.workflows.plans import (
     plan_json,
     planned_outputs,
@@ -86,7 +85,7 @@ def _attempt(s: Services, run_id: str, reads: Reads) -> Reads | None:
         try:
             return _plan(s, run, capsule, checkout, masker)
         except Failure as failure:
-            found = _explained(failure, checkout) + state_reads.hints(
+            found = _explained(run, failure, checkout) + state_reads.hints(
                 s, capsule, checkout, " ".join(map(str, failure.diagnostics))
             )
             run_lifecycle.fail_or_cancel(s, run_id, Failure(found), masker, planning=True)
@@ -225,7 +224,7 @@ def _committed_secrets(checkout: Checkout, shown: ShownPlan) -> Iterator[Secret]
             yield from net.of_variable(item.name, value, marked=item.is_marked, committed=True)
 
 
-def _explained(failure: Failure, checkout: Checkout) -> list[Diagnostic]:
+def _explained(run: RunRow, failure: Failure, checkout: Checkout) -> list[Diagnostic]:
     """Add what OpenTofu cannot know: why a file is unreadable, and how to give a variable."""
     tree, text = checkout.graph.tree, " ".join(map(str, failure.diagnostics))
     named = [tree.obstacle(path) for path in tree.obstacles if path.rpartition("/")[2] in text]
@@ -237,7 +236,6 @@ def _explained(failure: Failure, checkout: Checkout) -> list[Diagnostic]:
     if later and all(any(f'attribute named "{n}"' in e for n in later) for e in errors):
         return run_lifecycle.diagnostics_of(pins.known_after_apply(later[0]))
     if "No value for required variable" in text:
-        found.append(
-            Diagnostic(message="Give the variable a value (--var NAME=VALUE).", detail=READOPT)
-        )
+        message = "Give the variable a value (--var NAME=VALUE)."
+        found.append(Diagnostic(message=message, detail=misfit_advice(run)))
     return found
