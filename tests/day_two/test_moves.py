@@ -137,7 +137,7 @@ def test_a_move_obeys_the_rules_of_both_and_its_history_follows_it(api, server, 
     api.set_policy()
     doomed = api.plan(receiver)  # its code lacks the resource, and it never knew that secret
     assert api.diff(doomed).resources[0].action == "delete"
-    api.get(f"/capsules/{receiver.id}/resource", address="terraform_data.z")
+    api.request("GET", f"/capsules/{receiver.id}/resource", params={"address": "terraform_data.z"})
     assert OLD not in "".join(api.seen) + shown
 
 

@@ -112,7 +112,7 @@ def _submit(s: Services, caller: Caller, *changes: _Change) -> RunRow:
         begun = results.pair(db, *begun) if begun[1:] else begun
         for run, review in zip(begun, reviews, strict=True):
             if not any(reviews):
-                pending_state_edits.carry_out(db, s, run, actor)
+                pending_state_edits.carry_out(db, s, results.apply_at_once(db, run, actor), actor)
             elif (held := results.submit_edit(db, run, review)).review:
                 events.plan_ready(db, s, held)
         return db.get(RunRow, begun[0].id)

@@ -85,16 +85,23 @@ def save_drift_marks(db: Session, run: RunRow, marks: list[str]) -> None:
     db.update(PlanRow, run.id, drift_marks=marks)
 
 
-def submit_edit(db: Session, run: RunRow, review: Review | None) -> RunRow:
+def describe_edit(db: Session, run: RunRow) -> RunRow:
     """The digest binds an approval to both the edit and the state that it was made on."""
     edit = runs.options_of(run, PendingEdit)
+    plan_digest = digest(f"{run.base_state_version_id} {edit.stored.digest}".encode())
+    return db.update(RunRow, run.id, plan_digest=plan_digest, changes=edit.changes, has_changes=True)
+
+
+def apply_at_once(db: Session, run: RunRow, actor: str) -> RunRow:
+    """For an edit that needs no approval."""
+    return db.update(RunRow, run.id, applied_by=actor, apply_started_at=now())
+
+
+def submit_edit(db: Session, run: RunRow, review: Review | None) -> RunRow:
     run = db.update(
         RunRow,
         run.id,
         planned_at=now(),
-        plan_digest=digest(f"{run.base_state_version_id} {edit.stored.digest}".encode()),
-        changes=edit.changes,
-        has_changes=True,
         review=review,
     )
     run = runs.move(db, run, Stage.AWAITING_APPROVAL if review else Stage.PLANNED)

@@ -64,8 +64,8 @@ def required_review(db: Session, capsule: CapsuleRow, by_rule: bool) -> Review |
 def begin(db: Session, capsule: CapsuleRow, actor: str, edit: PendingEdit | None = None) -> RunRow:
     kind: Kind = "state_edit" if edit else "restore"
     run = runs.create(db, kind, capsule.workspace_id, actor, edit, capsule=capsule)
-    results.pin_code(db, results.pin_state(db, run, capsule), deployed_snapshot(db, capsule))
-    return runs.move(db, run, Stage.RUNNING)
+    run = results.pin_code(db, results.pin_state(db, run, capsule), deployed_snapshot(db, capsule))
+    return runs.move(db, results.describe_edit(db, run) if edit else run, Stage.RUNNING)
 
 
 def make_current(
