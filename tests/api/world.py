@@ -83,6 +83,7 @@ class World:
             "sessionId": api.get("/account/sessions").sessions[0].id,
             "pullRequestId": pull.id,
             "freezeId": api.post(f"{api.home}/freezes", freeze).freeze.id,
+            "accountId": "tsub_none",
             "passkeyId": "none",
             "identityId": "none",
         }

@@ -102,7 +102,9 @@ def test_a_renamed_producer_still_feeds_a_remote_state_block(cli, api, server, r
     cli("rename", "net", "network")
     assert api.run(open_plan.id).status == "expired"
     assert api.capsule(consumer.id).status == "active" and api.plan(consumer).hasChanges is False
-    assert api.events("capsule.renamed")[0].metadata == {"before": "net", "after": "network"}
+    assert api.events("capsule.renamed")[0].metadata.changed == [
+        {"field": "name", "before": "net", "after": "network"}
+    ]
 
 
 def test_no_change_is_accepted_and_ignored(api, repository):

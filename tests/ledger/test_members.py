@@ -87,7 +87,9 @@ def test_two_owners_who_remove_at_once_leave_one(database, whom):
 
 def test_a_handle_goes_to_one_of_those_who_ask_at_once(team):
     request = WorkspaceCreate(handle=unique())
-    results = race(*(partial(team.do, workspaces.create, team.stranger(), request) for _ in "abcd"))
+    results = race(
+        *(partial(team.do, workspaces.create, team.stranger(), request, ["*"]) for _ in "abcd")
+    )
     assert sum(isinstance(result, Conflict) for result in results) == 3
 
 
@@ -98,7 +100,10 @@ def test_first_requests_that_arrive_together_make_one_personal_workspace(team):
 
 
 def test_archiving_both_workspaces_at_once_leaves_one(team):
-    ids = team.id, team.do(workspaces.create, team.owner, WorkspaceCreate(handle=unique())).id
+    ids = (
+        team.id,
+        team.do(workspaces.create, team.owner, WorkspaceCreate(handle=unique()), ["*"]).id,
+    )
     archive = WorkspacePatch(archived=True)
     race(*(partial(team.do, workspaces.update, team.owner, id, archive) for id in ids))
     assert team.do(workspaces.list_workspaces, team.owner, Window()).returned == 1

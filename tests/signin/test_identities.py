@@ -34,7 +34,7 @@ def test_only_a_verified_address_finds_an_account_and_only_the_first_time(server
             (address(), False),
             (None, True),
             (operator.email, True),
-            (invited.email, True),
+            (invited.email, False),
             (f"\N{KELVIN SIGN}{ada.email[1:]}", True),
             ("ada@notexample.test", True),
         ):

@@ -16,7 +16,7 @@ class Team:
         self.database = database
         self.owner = self.stranger()
         request = WorkspaceCreate(handle=unique(), type="organization")
-        self.id = self.do(workspaces.create, self.owner, request).id
+        self.id = self.do(workspaces.create, self.owner, request, ["*"]).id
 
     def do(self, function, *arguments, **options):
         with self.database.write() as db:

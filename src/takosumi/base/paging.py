@@ -1,7 +1,7 @@
 """Keyset pages: a cursor names the last row, so a page costs the same at any depth."""
 
 import base64
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from operator import attrgetter
@@ -14,8 +14,10 @@ from takosumi.base.database import Session
 from takosumi.base.errors import Refusal
 from takosumi.base.tables import Record
 from takosumi.schemas import codec
+from takosumi.schemas.common import Page
 
 R = TypeVar("R", bound=Record)
+Paged = TypeVar("Paged", bound=Page)
 Query = TypeVar("Query", bound=sa.Select[*tuple[Any, ...]])
 
 
@@ -23,6 +25,12 @@ Query = TypeVar("Query", bound=sa.Select[*tuple[Any, ...]])
 class Window:
     limit: int = 100
     cursor: str | None = None
+
+
+def every_page(read: Callable[[Window], Paged]) -> Iterator[Paged]:
+    yield (found := read(Window(500)))
+    while found.next_cursor:
+        yield (found := read(Window(500, found.next_cursor)))
 
 
 def bad_cursor() -> Refusal:

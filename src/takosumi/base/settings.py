@@ -198,6 +198,11 @@ class Settings(BaseSettings):
     """32 bytes in base64: `openssl rand -base64 32`. Default: `master.key` in the data folder."""
     operator_email: str = "operator@localhost"
     """The account that the first start makes."""
+    workspace_creators: Words = ["*"]
+    """Who may make Workspaces besides operators: verified addresses, or patterns such as
+    `*@example.com`. An empty list leaves it to operators."""
+    account_inviters: Words = ["*"]
+    """Who may invite someone who has no account yet, in the same form."""
 
     tofu: AbsolutePath | None = None
     """An OpenTofu binary, 1.11 or later. Default: The one on `PATH`, else it is installed."""

@@ -40,6 +40,12 @@ def login_link(
     settings = load_settings()
     database = admin.open_existing(settings)
     sys.stdout.write(admin.login_link(database, admin.public_url(settings), email, hours) + "\n")
+    if not admin.is_verified(database, email):
+        say(
+            "This account was made from an invitation, so someone else may hold it. Using the link "
+            "ends its other sessions, tokens and passkeys. If you know that the right person holds "
+            f"it, they can keep those: takosumi admin verify {shlex.quote(email)}"
+        )
 
 
 @app.command()
@@ -72,9 +78,11 @@ def demote(email: Email) -> None:
 def backup(file: Annotated[Path, typer.Argument(help="A new .tar file.")]) -> None:
     """Write the database and the blobs to one file. The master key is not in it."""
     from takosumi.base.settings import load_settings
+    from takosumi.server import admin
     from takosumi.server.backup import backup
 
-    backup(load_settings(), file)
+    backup(settings := load_settings(), file)
+    admin.record(settings, "backup_written", file=file.name)
     say(f"Wrote {file}. It can be read only with today's master key: keep that too, elsewhere.")
 
 
@@ -85,10 +93,12 @@ def restore(
 ) -> None:
     """Fill an empty data folder or database from a backup."""
     from takosumi.base.settings import load_settings
+    from takosumi.server import admin
     from takosumi.server.backup import restore
 
     settings = load_settings()
     has_key = restore(settings, file, key_file)
+    admin.record(settings, "backup_restored", file=file.name)
     first = "Start" if has_key else f"Copy its master key to {settings.key_file}, then start"
     say(f"Restored. {first} the server with `takosumi serve`.")
 

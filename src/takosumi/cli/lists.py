@@ -5,9 +5,10 @@ from typing import Annotated
 
 import typer
 
-from takosumi.cli import terminal
+from takosumi.cli import audit, terminal
 from takosumi.cli.session import Session, command, complete_capsule
 from takosumi.cli.terminal import ago
+from takosumi.schemas.activity import ActivityFilter
 from takosumi.schemas.capsules import Capsule
 from takosumi.schemas.runs import Run
 from takosumi.schemas.selection import full_name
@@ -102,17 +103,37 @@ def runs(
 
 
 @command(app, panel="Look")
-def activity(session: Session, limit: Limit = 30) -> None:
+def activity(
+    session: Session,
+    capsule: Annotated[
+        str | None,
+        typer.Option(help="Only what is about this one.", autocompletion=complete_capsule),
+    ] = None,
+    person: audit.Person = None,
+    action: audit.Action = None,
+    since: audit.Since = None,
+    until: audit.Until = None,
+    limit: audit.Most = None,
+    as_lines: audit.Lines = False,
+) -> None:
     """Show a Workspace's audit trail, newest first."""
-    workspace_id = session.workspace.id
-    emails = session.emails(workspace_id)
-    session.table(
-        itertools.islice(session.api.activity(workspace_id), limit),
+    wanted, only = (
+        audit.filter_of(person, action, since, until),
+        session.capsule(capsule) if capsule else None,
+    )
+    wanted.capsule_id = only.id if only else None
+    found = session.api.activity(only.workspace_id if only else session.workspace.id, wanted)
+    if as_lines:
+        return audit.print_lines(audit.limited(found, limit, as_lines))
+    return session.table(
+        audit.limited(found, limit, as_lines),
         {
-            "WHEN": lambda event: f"{event.created_at.astimezone():%Y-%m-%d %H:%M:%S}",
-            "WHO": lambda event: emails.get(event.actor_id or "", event.actor_id),
+            "WHEN": audit.when,
+            "WHO": lambda event: event.actor_email,
             "WHAT": lambda event: event.action,
-            "TARGET": lambda event: event.target_id,
+            "ABOUT": lambda event: event.target_name,
+            "RUN": lambda event: event.run_id,
+            "DETAILS": audit.details,
         },
-        "Nothing has happened yet.",
+        "Nothing has happened yet." if wanted == ActivityFilter() else "No event matches.",
     )

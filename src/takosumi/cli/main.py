@@ -8,6 +8,7 @@ from typing import Annotated
 import typer
 
 from takosumi.cli import (
+    accounts,
     admin,
     adopt,
     as_code,
@@ -50,6 +51,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["--help", "-h"]},
 )
+admin.app.add_typer(accounts.app)
 admin.app.add_typer(issuer.app)
 workspaces.app.add_typer(as_code.app)
 for module in (

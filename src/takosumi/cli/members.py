@@ -50,7 +50,10 @@ def add_member(session: Session, email: Email, role: AsRole = "member") -> None:
 def remove_member(session: Session, email: Email) -> None:
     """Take away a member's access, at once."""
     member = session.api.remove_member(session.workspace.id, _member(session, email).account_id)
-    session.show(member, f"{member.email} no longer has access to {session.workspace.handle}.")
+    gone = f"{member.email} no longer has access to {session.workspace.handle}"
+    session.show(member, f"{gone}, and their tokens for it are revoked.")
+    left = "Their account stays, with its sessions, its other tokens and its sign-in to company-wide apps."
+    terminal.say(f"{left} An operator ends those: takosumi admin disable {member.email}", "dim")
 
 
 @command(app)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from takosumi.client.transport import Transport, path
 from takosumi.schemas import people as p
 from takosumi.schemas import workspaces as w
-from takosumi.schemas.activity import Activity, ActivityPage
+from takosumi.schemas.activity import Activity, ActivityFilter, ActivityPage
 
 
 class WorkspaceRoutes(Transport):
@@ -24,9 +24,14 @@ class WorkspaceRoutes(Transport):
         route = path("/workspaces/{}", workspace_id)
         return self._call(w.WorkspaceEnvelope, "PATCH", route, patch).workspace
 
-    def activity(self, workspace_id: str) -> Iterator[Activity]:
+    def activity(
+        self, workspace_id: str, wanted: ActivityFilter | None = None
+    ) -> Iterator[Activity]:
         """Newest first."""
-        for page in self._pages(ActivityPage, path("/workspaces/{}/activity", workspace_id)):
+        query = (wanted or ActivityFilter()).model_dump(mode="json", by_alias=True)
+        for page in self._pages(
+            ActivityPage, path("/workspaces/{}/activity", workspace_id), **query
+        ):
             yield from page.events
 
     def projects(self, workspace_id: str) -> list[w.Project]:

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, Field
 
-from takosumi.schemas.common import Closed, Name, Wire
+from takosumi.schemas.common import Closed, Name, Page, Wire
 from takosumi.schemas.workspaces import Role
 
 
@@ -108,3 +108,25 @@ class InvitationCreated(Wire):
 
 class InvitationList(Wire):
     invitations: list[Invitation]
+
+
+class Account(Wire):
+    id: str
+    email: str
+    email_verified: bool
+    is_operator: bool
+    disabled_at: datetime | None = None
+    last_sign_in_at: datetime | None = None
+    workspaces: list[str] = Field(description="The handles of those that it is a member of.")
+    created_at: datetime
+
+
+class AccountPage(Page):
+    accounts: list[Account]
+
+
+class Disabled(Wire):
+    account: Account
+    ownerless_workspaces: list[str] = Field(
+        description="Their handles. An operator names an owner."
+    )

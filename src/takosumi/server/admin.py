@@ -20,11 +20,9 @@ from takosumi.server.compose import open_database
 
 def _account(db: Session, email: str, *, operator: bool = False) -> AccountRow:
     account = accounts.ensure(db, email, operator=operator)
-    if not account.email_verified:
+    if account.disabled_at:
         raise SetupError(
-            f"The account {account.email} was made from an invitation, so someone else may hold "
-            f"it. If the right person does, run `takosumi admin verify {account.email}`. "
-            "If you cannot tell, add --reset."
+            f"{account.email} is disabled. First run `takosumi admin enable {account.email}`."
         )
     return account
 
@@ -32,6 +30,17 @@ def _account(db: Session, email: str, *, operator: bool = False) -> AccountRow:
 def issue_token(database: Database, email: str, *, operator: bool, session: bool = False) -> str:
     with database.write() as db:
         account = _account(db, email, operator=operator)
+        if not account.email_verified:
+            raise SetupError(
+                f"The account {account.email} was made from an invitation, so someone else may hold "
+                f"it. If the right person does, run `takosumi admin verify {account.email}`. "
+                "If you cannot tell, add --reset."
+            )
+        facts = {
+            "kind": "session" if session else "token",
+            "role": "operator" if operator else None,
+        }
+        activity.record_for_account(db, None, "operator.token_issued", account.id, **facts)
         if session:
             return accounts.start_session(db, account.id)
         return accounts.issue_token(db, account.id, "Made by an operator", ["read", "write"])[0]
@@ -39,7 +48,9 @@ def issue_token(database: Database, email: str, *, operator: bool, session: bool
 
 def login_link(database: Database, url: str, email: str, hours: int = 1) -> str:
     with database.write() as db:
-        secret = tickets.issue(db, "link", timedelta(hours=hours), _account(db, email).id)
+        account = _account(db, email)
+        activity.record_for_account(db, None, "operator.link_issued", account.id)
+        secret = tickets.issue(db, "link", timedelta(hours=hours), account.id)
     return f"{url}/sign-in/{secret}"
 
 
@@ -49,17 +60,31 @@ def _existing(db: Session, email: str) -> AccountRow:
     raise SetupError(f"There is no account {email}. `takosumi admin login-link` makes one.")
 
 
+def is_verified(database: Database, email: str) -> bool:
+    with database.read() as db:
+        return _existing(db, email).email_verified
+
+
 def verify(database: Database, email: str, *, reset: bool) -> None:
     with database.write() as db:
         account = _existing(db, email)
         if reset:
-            recovery.revoke_credentials(db, account.id)
+            recovery.reset(db, account.id)
         accounts.mark_verified(db, account.id)
+        action = "operator.account_reset" if reset else "operator.account_verified"
+        activity.record_for_account(db, None, action, account.id)
 
 
 def demote(database: Database, email: str) -> None:
     with database.write() as db:
-        accounts.demote(db, _existing(db, email))
+        accounts.demote(db, account := _existing(db, email))
+        activity.record_for_account(db, None, "operator.demoted", account.id)
+
+
+def record(settings: Settings, what: str, **facts: str) -> None:
+    """For a command that is no single transaction."""
+    with open_existing(settings).write() as db:
+        activity.record_for_account(db, None, f"operator.{what}", None, **facts)
 
 
 def url_file(settings: Settings) -> Path:
@@ -103,6 +128,7 @@ def rotate_key(settings: Settings, new_key_file: Path | None) -> None:
     master = keys.read_keys(new_key_file)[0] if new_key_file else os.urandom(32)
     _require_rolled_out(database, settings, master)
     keys.rotate(database, settings, master)
+    record(settings, "master_key_rotated")
 
 
 def _require_rolled_out(database: Database, settings: Settings, master: bytes) -> None:
@@ -134,6 +160,7 @@ def export_backup(settings: Settings, backup_id: str, folder: Path) -> None:
             raise SetupError(f"There is no backup {backup_id}. See `takosumi workspace backups`.")
         folder.mkdir(mode=0o700)
         activity.record(db, None, "backup.exported", backup)
+        activity.record_for_account(db, None, "operator.backup_exported", None, backup=backup.id)
     blobs.save(backup.ref, folder / "records.json")
     if backup.state_archive:
         with blobs.open(backup.state_archive.ref) as states:

@@ -6,6 +6,7 @@ from takosumi.base import keys as data_keys
 from takosumi.base.database import Session
 from takosumi.base.settings import load_settings
 from takosumi.base.vault import Vault
+from takosumi.ledger import activity
 from takosumi.ledger.oidc import clients, keys
 from takosumi.server.admin import open_existing
 
@@ -21,4 +22,5 @@ def rotate_signing_key(*, withdraw: bool) -> str:
     database = open_existing(settings)
     vault = Vault(lambda: data_keys.load_data_keys(database, settings))
     with database.write() as db:
+        activity.record_for_account(db, None, "operator.signing_key_rotated", None)
         return keys.rotate(db, vault, withdraw=withdraw)

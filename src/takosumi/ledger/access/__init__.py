@@ -1,14 +1,17 @@
 """All authorization. Membership is read live, in the transaction that does the work."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from enum import Enum
+from fnmatch import fnmatchcase
 from typing import Literal, TypeVar
 
 import sqlalchemy as sa
 
 from takosumi.base.database import Session
 from takosumi.base.errors import Forbidden, NotFound, Unauthenticated
+from takosumi.ledger.tables.accounts import AccountRow
 from takosumi.ledger.tables.capsules import CapsuleRow
 from takosumi.ledger.tables.connections import ConnectionRow
 from takosumi.ledger.tables.workspaces import MemberRow, Owned, WorkspaceRow
@@ -66,6 +69,21 @@ def require_scope(caller: Caller, scope: Scope) -> None:
 def require_whole_account(caller: Caller) -> None:
     if caller.workspace_id:
         raise Forbidden("This token is bound to one Workspace. Use one that is not.")
+
+
+def require_operator(caller: Caller, scope: Scope) -> None:
+    require_scope(caller, scope)
+    if not caller.is_operator or caller.workspace_id:
+        raise Forbidden(
+            "This takes an operator, with a credential that is not bound to a Workspace."
+        )
+
+
+def is_among(db: Session, account_id: str, patterns: Sequence[str]) -> bool:
+    """Anyone can be invited under any address, so only a verified one fits a pattern."""
+    account = db.get(AccountRow, account_id)
+    fits = any(fnmatchcase(account.email, pattern.lower()) for pattern in patterns)
+    return account.is_operator or "*" in patterns or (account.email_verified and fits)
 
 
 def require_session(caller: Caller) -> None:

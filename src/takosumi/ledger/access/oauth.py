@@ -7,6 +7,7 @@ import sqlalchemy as sa
 from takosumi.base.database import Session
 from takosumi.base.ids import now
 from takosumi.ledger.access import Caller, OAuthGrant, role_of
+from takosumi.ledger.tables.accounts import AccountRow
 from takosumi.ledger.tables.capsules import CapsuleRow, ConfigRow
 from takosumi.ledger.tables.oidc import ClientRow, GrantRow, OAuthTokenRow
 from takosumi.ledger.tables.runs import RunRow
@@ -38,6 +39,7 @@ def grant_is_valid(db: Session, grant: GrantRow) -> bool:
     client = db.get(ClientRow, grant.client_id)
     return (
         client_is_valid(db, client)
+        and not db.get(AccountRow, grant.account_id).disabled_at
         and set(grant.scopes) <= set(client.scopes)
         and not (grant.workspace_id and role_of(db, grant.account_id, grant.workspace_id) is None)
     )

@@ -6,9 +6,10 @@ from typing import Any
 import sqlalchemy as sa
 
 from takosumi.base.database import Session
-from takosumi.base.errors import Invalid, SetupError, Unauthenticated
+from takosumi.base.errors import Forbidden, Invalid, SetupError, Unauthenticated
 from takosumi.base.ids import digest, new_id, new_secret, now
-from takosumi.ledger.access import Caller, oauth
+from takosumi.ledger import activity
+from takosumi.ledger.access import Caller, oauth, role_of
 from takosumi.ledger.tables.accounts import AccountRow, SessionRow, SignInMethod, TokenRow
 from takosumi.ledger.tables.oidc import OAuthTokenRow
 from takosumi.schemas.people import canonical_email
@@ -43,7 +44,14 @@ def mark_verified(db: Session, account_id: str) -> None:
 
 
 def first_operator(db: Session) -> AccountRow | None:
-    return db.first(sa.select(AccountRow).where(AccountRow.is_operator).order_by(AccountRow.id))
+    query = sa.select(AccountRow).where(AccountRow.is_operator, AccountRow.disabled_at.is_(None))
+    return db.first(query.order_by(AccountRow.id))
+
+
+def require_enabled(db: Session, account_id: str) -> None:
+    """Under the account's lock, so that disabling it misses no credential that is being made."""
+    if db.get(AccountRow, account_id, lock=True).disabled_at:
+        raise Forbidden("This account is disabled. Ask an operator.", reason="account_disabled")
 
 
 def demote(db: Session, account: AccountRow) -> None:
@@ -63,7 +71,12 @@ def start_session(
     address: str | None = None,
     user_agent: str | None = None,
 ) -> str:
+    require_enabled(db, account_id)
     db.delete(SessionRow, SessionRow.account_id == account_id, SessionRow.expires_at <= now())
+    if method:  # any other is an operator's command, which is recorded as such
+        db.update(AccountRow, account_id, last_sign_in_at=now())
+        facts = {"method": method, "address": address, "userAgent": user_agent}
+        activity.record_for_account(db, account_id, "session.started", account_id, **facts)
     secret = new_secret("sess")
     db.insert(
         SessionRow,
@@ -87,6 +100,7 @@ def issue_token(
     expires_at: datetime | None = None,
 ) -> tuple[str, TokenRow]:
     """Only the secret's digest is stored."""
+    require_enabled(db, account_id)
     secret = new_secret("takpat")
     return secret, db.insert(
         TokenRow,
@@ -140,6 +154,13 @@ def _holders() -> sa.CompoundSelect[*tuple[Any, ...]]:
 _HOLDERS = _holders()
 
 
+def _tell_of_membership(db: Session, token: TokenRow) -> None:
+    """The spec has its own answer for the token of someone who is not a member now."""
+    if token.left_with_member and not role_of(db, token.account_id, token.workspace_id or ""):
+        message = "This token ended when its account was removed from its Workspace."
+        raise Forbidden(message, code="workspace_membership_inactive")
+
+
 def authenticate(db: Session, secret: str) -> Caller:
     """A secret that two stores hold stands for nobody."""
     found = db.execute(_HOLDERS, digest=digest(secret.encode())).all()
@@ -149,6 +170,8 @@ def authenticate(db: Session, secret: str) -> Caller:
         if live and (caller := oauth.caller_of(db, holder.token_id)):
             return caller
         raise Unauthenticated("The access token is no longer valid. Refresh it, or sign in again.")
+    if holder and holder.revoked_at and holder.workspace_id:
+        _tell_of_membership(db, db.get(TokenRow, holder.token_id))
     if not (holder and live):
         raise Unauthenticated(
             "The token is unknown, expired or revoked. Sign in with `takosumi login`, "

@@ -16,7 +16,7 @@ from takosumi.base.database import Session
 from takosumi.base.errors import Conflict, NotFound, Refusal
 from takosumi.base.ids import new_id, now
 from takosumi.base.network import is_loopback
-from takosumi.ledger import access
+from takosumi.ledger import access, activity
 from takosumi.ledger.access import Caller
 from takosumi.ledger.accounts import tickets
 from takosumi.ledger.tables.accounts import AccountRow
@@ -123,6 +123,9 @@ def register(
     )
     if passkey is None:
         raise Conflict("This passkey is already registered.")
+    activity.record_for_account(
+        db, caller.account_id, "passkey.added", caller.account_id, name=name
+    )
     return Passkey.of(passkey)
 
 
@@ -173,3 +176,4 @@ def remove(db: Session, caller: Caller, passkey_id: str) -> None:
     mine = PasskeyRow.account_id == caller.account_id
     if not db.delete(PasskeyRow, mine, PasskeyRow.id == passkey_id):
         raise NotFound("You have no such passkey. It may have been removed already.")
+    activity.record_for_account(db, caller.account_id, "passkey.removed", caller.account_id)

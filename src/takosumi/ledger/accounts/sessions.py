@@ -1,17 +1,21 @@
 """Where a person is signed in."""
 
 from dataclasses import dataclass
+from datetime import timedelta
 
 import sqlalchemy as sa
 
 from takosumi.base.database import Session
 from takosumi.base.errors import NotFound
 from takosumi.base.ids import digest, now
-from takosumi.ledger import access, accounts
+from takosumi.ledger import access, accounts, activity
 from takosumi.ledger.access import Caller
+from takosumi.ledger.accounts import tickets
 from takosumi.ledger.tables.accounts import SessionRow, SignInMethod
+from takosumi.ledger.tables.signin import TicketFacts
 from takosumi.schemas.people import SignIn
 
+OWN_LINK_LIFE = timedelta(days=90)
 # In order: each browser also claims to be the ones after it.
 _BROWSERS = {"Edg": "Edge", "Firefox": "Firefox", "Chrome": "Chrome", "Safari": "Safari"}
 _SYSTEMS = {
@@ -76,14 +80,33 @@ def end(db: Session, caller: Caller, session_id: str) -> None:
     mine = SessionRow.account_id == caller.account_id
     if not db.delete(SessionRow, mine, SessionRow.id == session_id):
         raise NotFound("You have no such session. It may have ended already.")
+    _record_end(db, caller, "another")
 
 
 def end_current(db: Session, caller: Caller, secret: str) -> None:
     access.require_session(caller)
     accounts.end_session(db, secret)
+    _record_end(db, caller, "own")
 
 
 def end_others(db: Session, caller: Caller, secret: str) -> None:
     _require_own(caller, "write")
     others = SessionRow.secret_digest != digest(secret.encode())
     db.delete(SessionRow, SessionRow.account_id == caller.account_id, others)
+    tickets.withdraw_links(db, caller.account_id)
+    _record_end(db, caller, "all others")
+
+
+def _record_end(db: Session, caller: Caller, which: str) -> None:
+    activity.record_for_account(
+        db, caller.account_id, "session.ended", caller.account_id, which=which
+    )
+
+
+def make_own_link(db: Session, caller: Caller) -> str:
+    """For someone who has no other way to sign in again. It replaces their earlier links."""
+    access.require_session(caller)
+    accounts.require_enabled(db, caller.account_id)
+    tickets.withdraw_links(db, caller.account_id)
+    activity.record_for_account(db, caller.account_id, "link.created", caller.account_id)
+    return tickets.issue(db, "link", OWN_LINK_LIFE, caller.account_id, TicketFacts(is_own=True))

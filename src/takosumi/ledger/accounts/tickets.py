@@ -40,3 +40,7 @@ def redeem(db: Session, kind: TicketKind, secret: str) -> TicketRow | None:
     """Of two who race, only one deletes the row."""
     ticket = find(db, kind, secret)
     return ticket if ticket and db.delete(TicketRow, TicketRow.id == ticket.id) else None
+
+
+def withdraw_links(db: Session, account_id: str) -> None:
+    db.delete(TicketRow, TicketRow.kind == "link", TicketRow.account_id == account_id)

@@ -32,8 +32,10 @@ def _view(token: TokenRow) -> Token:
 
 
 def _record(db: Session, token: TokenRow, event: str) -> None:
+    about = {"name": token.name, "tokenId": token.id, "scopes": " ".join(token.scopes)}
+    activity.record_for_account(db, token.account_id, f"token.{event}", token.account_id, **about)
     if workspace := db.find(WorkspaceRow, token.workspace_id):
-        facts: dict[str, Any] = {"tokenId": token.id, "scopes": token.scopes}
+        facts: dict[str, Any] = {"tokenId": token.id, "scopes": token.scopes, "name": token.name}
         activity.record(db, token.account_id, f"workspace.token_{event}", workspace, **facts)
 
 

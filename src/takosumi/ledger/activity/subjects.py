@@ -5,21 +5,16 @@ from collections.abc import Sequence
 import sqlalchemy as sa
 
 from takosumi.base.database import Session
-from takosumi.ledger import access
-from takosumi.ledger.access import Action, Caller
+from takosumi.ledger.tables.activity import ActivityRow
 from takosumi.ledger.tables.dependencies import DependencyRow, ShareRow
 from takosumi.ledger.tables.interfaces import BindingRow, IntentRow
 from takosumi.ledger.tables.runs import RunRow
 from takosumi.ledger.tables.state import StateVersionRow
-from takosumi.schemas.activity import Activity
 
 
-def of(
-    db: Session, caller: Caller, workspace_id: str, events: Sequence[Activity]
-) -> dict[str, str]:
+def of(db: Session, events: Sequence[ActivityRow]) -> dict[str, str]:
     """The subject's id, by the event's."""
-    access.require(db, caller, Action.READ, workspace_id)
-    targets = {event.target_id for event in events if event.workspace_id == workspace_id}
+    targets = {event.target_id for event in events}
     owners: dict[str, str] = {}
     for id, owner in (
         (RunRow.id, sa.func.coalesce(RunRow.capsule_id, RunRow.source_id)),

@@ -126,6 +126,7 @@ def update(
         sealed, by_operator = vault.seal(held, id), caller.is_operator
         db.update(ChannelRow, id, sealed_secrets=sealed, service=service, by_operator=by_operator)
     if fields:
+        before = Channel.of(channel)
         environments = patch.environments or channel.environments
         channel = db.update(
             ChannelRow,
@@ -135,7 +136,14 @@ def update(
             environments=None if patch.environments == ["*"] else environments,
             enabled=channel.enabled if patch.enabled is None else patch.enabled,
         )
-        _record_activity(db, caller.account_id, "updated", channel, fields=fields)
+        _record_activity(
+            db,
+            caller.account_id,
+            "updated",
+            channel,
+            fields=fields,
+            changed=activity.changed(before, Channel.of(channel), *fields),
+        )
     return Channel.of(channel)
 
 

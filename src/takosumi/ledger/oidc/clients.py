@@ -120,6 +120,7 @@ def add_static(
         or db.insert_new(ClientRow, id=client_id, redirect_uris=uris, scopes=scopes) is None
     ):
         raise Conflict(f'There is a client "{client_id}" already. Choose another id.')
+    activity.record_for_account(db, None, "operator.client_added", None, client=client_id)
     return None if public else _give_secret(db, client_id)
 
 
@@ -142,11 +143,18 @@ def change_static(db: Session, client_id: str, redirect_uris: list[str], scopes:
     """A list that is left empty stays as it is."""
     old = _static(db, client_id)
     _change(db, old, *_checked(redirect_uris or old.redirect_uris, scopes or old.scopes))
+    facts = {
+        "client": client_id,
+        "redirectUris": " ".join(redirect_uris),
+        "scopes": " ".join(scopes),
+    }
+    activity.record_for_account(db, None, "operator.client_changed", None, **facts)
 
 
 def replace_secret(db: Session, client_id: str) -> str:
     if _static(db, client_id).secret_digest is None:
         raise Conflict(f'"{client_id}" is a public client, which has no secret.')
+    activity.record_for_account(db, None, "operator.client_secret_replaced", None, client=client_id)
     return _give_secret(db, client_id)
 
 
@@ -154,6 +162,7 @@ def remove_static(db: Session, client_id: str) -> None:
     client = _static(db, client_id)
     db.delete(GrantRow, GrantRow.client_id == client.id)
     db.delete(ClientRow, ClientRow.id == client.id)
+    activity.record_for_account(db, None, "operator.client_removed", None, client=client_id)
 
 
 def list_clients(db: Session) -> list[ClientRow]:

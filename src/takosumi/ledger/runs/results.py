@@ -89,7 +89,9 @@ def describe_edit(db: Session, run: RunRow) -> RunRow:
     """The digest binds an approval to both the edit and the state that it was made on."""
     edit = runs.options_of(run, PendingEdit)
     plan_digest = digest(f"{run.base_state_version_id} {edit.stored.digest}".encode())
-    return db.update(RunRow, run.id, plan_digest=plan_digest, changes=edit.changes, has_changes=True)
+    return db.update(
+        RunRow, run.id, plan_digest=plan_digest, changes=edit.changes, has_changes=True
+    )
 
 
 def apply_at_once(db: Session, run: RunRow, actor: str) -> RunRow:

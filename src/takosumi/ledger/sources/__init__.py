@@ -131,6 +131,7 @@ def update(db: Session, caller: Caller, source_id: str, patch: SourcePatch) -> S
     if patch.auth_connection_id:
         url = GitUrl.parse(source.url)
         _check_credential(db, source.workspace_id, url, patch.auth_connection_id)
+    before = Source.of(source)
     if changes:
         source = db.update(
             SourceRow,
@@ -144,7 +145,14 @@ def update(db: Session, caller: Caller, source_id: str, patch: SourcePatch) -> S
             status=patch.status or source.status,
             auto_sync=source.auto_sync if patch.auto_sync is None else patch.auto_sync,
         )
-        activity.record(db, caller.account_id, "source.updated", source, fields=sorted(changes))
+        activity.record(
+            db,
+            caller.account_id,
+            "source.updated",
+            source,
+            fields=sorted(changes),
+            changed=activity.changed(before, Source.of(source), *sorted(changes)),
+        )
     if "auth_connection_id" in changes:
         db.changed.update(row.id for row in _users(db, source))
     return Source.of(source)

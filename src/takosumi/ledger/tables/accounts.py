@@ -17,6 +17,8 @@ class AccountRow(Record):
     # False if only an inviter has said so: anyone can invite any address, and keep the link.
     email_verified: Mapped[bool] = mapped_column(default=True)
     is_operator: Mapped[bool] = mapped_column()
+    disabled_at: Mapped[datetime | None] = mapped_column()
+    last_sign_in_at: Mapped[datetime | None] = mapped_column()
 
 
 class SessionRow(Record):
@@ -44,4 +46,5 @@ class TokenRow(Record):
     workspace_id: Mapped[str | None] = mapped_column(ForeignKey("workspaces.id"))
     expires_at: Mapped[datetime | None] = mapped_column()
     revoked_at: Mapped[datetime | None] = mapped_column()
+    left_with_member: Mapped[bool] = mapped_column(default=False)  # that is why it is revoked
     last_used_at: Mapped[datetime | None] = mapped_column()

@@ -13,8 +13,7 @@ TicketKind = Literal["link", "register", "authenticate", "upstream"]
 
 
 class TicketFacts(Wire):
-    """Empty, except for a sign-in at an upstream provider."""
-
+    is_own: bool | None = None  # a link that the account made for itself, and no operator
     provider: str | None = None
     back: str | None = None  # the path to return to, sealed
 
@@ -66,3 +65,14 @@ class InvitationRow(Owned):
     vouched: Mapped[bool] = mapped_column()  # by an operator, whose word verifies an address
     secret_digest: Mapped[str] = mapped_column(unique=True)
     expires_at: Mapped[datetime] = mapped_column()
+
+
+class FormAnswerRow(Record):
+    """What a form was last answered with, for a second click on its button."""
+
+    __tablename__ = "form_answers"
+    noun = "answer"
+
+    request_digest: Mapped[str] = mapped_column()
+    sealed: Mapped[bytes | None] = mapped_column()  # None while the first click is at work
+    expires_at: Mapped[datetime] = mapped_column(index=True)

@@ -1,6 +1,7 @@
 """Workspaces. Their members and Projects have modules of their own."""
 
 import re
+from collections.abc import Sequence
 
 import sqlalchemy as sa
 
@@ -13,6 +14,7 @@ from takosumi.ledger.access import Action, Caller
 from takosumi.ledger.tables.accounts import AccountRow
 from takosumi.ledger.tables.workspaces import MemberRow, WorkspaceRow
 from takosumi.ledger.workspaces import drift, projects
+from takosumi.schemas.activity import Changed
 from takosumi.schemas.policy import Policy
 from takosumi.schemas.workspaces import (
     Workspace,
@@ -47,9 +49,14 @@ def _insert(db: Session, owner_id: str, request: WorkspaceCreate) -> WorkspaceRo
     return workspace
 
 
-def create(db: Session, caller: Caller, request: WorkspaceCreate) -> Workspace:
+def create(
+    db: Session, caller: Caller, request: WorkspaceCreate, creators: Sequence[str]
+) -> Workspace:
     access.require_scope(caller, Action.WRITE.scope)
     access.require_whole_account(caller)
+    if not access.is_among(db, caller.account_id, creators):
+        message = "On this server, only some people may make Workspaces. Ask an operator."
+        raise Forbidden(message, reason="creating_limited")
     _insert(db, caller.account_id, request)
     found = db.all(sa.select(WorkspaceRow).where(WorkspaceRow.handle == request.handle))[0]
     wanted = caller.account_id, request.display_name or request.handle, request.type
@@ -58,16 +65,17 @@ def create(db: Session, caller: Caller, request: WorkspaceCreate) -> Workspace:
     return Workspace.of(found)
 
 
-def lacks_personal(db: Session, caller: Caller) -> bool:
+def lacks_personal(db: Session, caller: Caller, creators: Sequence[str]) -> bool:
     mine = (WorkspaceRow.owner_user_id == caller.account_id, WorkspaceRow.type == "personal")
-    return not caller.workspace_id and db.first(sa.select(WorkspaceRow).where(*mine)) is None
+    lacks = not caller.workspace_id and db.first(sa.select(WorkspaceRow).where(*mine)) is None
+    return lacks and access.is_among(db, caller.account_id, creators)
 
 
-def ensure_personal(db: Session, caller: Caller) -> None:
+def ensure_personal(db: Session, caller: Caller, creators: Sequence[str]) -> None:
     account = db.get(AccountRow, caller.account_id, lock=True)
     name = re.sub(r"[^a-z0-9]+", "-", account.email.partition("@")[0]).strip("-")[:26] or "user"
     for handle in (name.ljust(2, "0"), f"{name}-{account.id[-11:]}", new_id("ws")[3:]):
-        if lacks_personal(db, caller):
+        if lacks_personal(db, caller, creators):
             _insert(db, account.id, WorkspaceCreate(handle=handle))
 
 
@@ -108,6 +116,7 @@ def update(db: Session, caller: Caller, workspace_id: str, patch: WorkspacePatch
     fields = sorted(name for name, value in patch if value is not None)
     if not fields:
         raise Refusal("Give at least one of displayName, policy and archived.")
+    before = db.get(WorkspaceRow, workspace_id, lock=patch.archived is None)
     if patch.policy is not None:
         fields += _changed_rules(db, caller, workspace_id, patch.policy)
         db.update(WorkspaceRow, workspace_id, policy=patch.policy)
@@ -117,7 +126,13 @@ def update(db: Session, caller: Caller, workspace_id: str, patch: WorkspacePatch
     if patch.display_name is not None:
         db.update(WorkspaceRow, workspace_id, display_name=patch.display_name)
     workspace = db.get(WorkspaceRow, workspace_id)
-    activity.record(db, caller.account_id, "workspace.updated", workspace, fields=fields)
+    changed = activity.changed(Workspace.of(before), Workspace.of(workspace), "display_name")
+    changed += activity.changed(before.policy or Policy(), workspace.policy or Policy())
+    if (was := before.archived_at is not None) != (workspace.archived_at is not None):
+        changed.append(Changed(field="archived", before=was, after=not was))
+    activity.record(
+        db, caller.account_id, "workspace.updated", workspace, fields=fields, changed=changed
+    )
     return Workspace.of(workspace)
 
 

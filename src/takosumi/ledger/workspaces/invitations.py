@@ -1,5 +1,6 @@
 """Invitations. The inviter holds the link too, so it proves nothing about who opens it."""
 
+from collections.abc import Sequence
 from datetime import timedelta
 
 import sqlalchemy as sa
@@ -24,20 +25,39 @@ def _member(db: Session, workspace_id: str, email: str) -> MemberRow | None:
     return db.first(query.where(AccountRow.email == email))
 
 
-def _needed(role: Role, member: MemberRow | None) -> Action:
-    """As for adding a member: only an owner makes an owner, or undoes a removal."""
-    return Action.OWN if role == "owner" or member else Action.WRITE
+def _needed(db: Session, workspace_id: str, role: Role, member: MemberRow | None) -> Action:
+    """As for adding a member. Only an owner undoes a removal."""
+    return Action.OWN if member else members.action_to_grant(db, workspace_id, role)
+
+
+def require_inviter(db: Session, inviter_id: str, email: str, inviters: Sequence[str]) -> None:
+    is_new = db.first(sa.select(AccountRow).filter_by(email=email)) is None
+    if is_new and not access.is_among(db, inviter_id, inviters):
+        raise Forbidden(
+            "On this server, only some people may invite someone who has no account. Ask an operator.",
+            reason="inviting_limited",
+        )
+
+
+def is_invited(db: Session, email: str, inviters: Sequence[str]) -> bool:
+    found = db.all(sa.select(InvitationRow).filter_by(email=email.lower()))
+    return any(_is_valid(db, it) and access.is_among(db, it.invited_by, inviters) for it in found)
 
 
 def _is_valid(db: Session, invitation: InvitationRow) -> bool:
     """It carries no more than its inviter may grant now."""
     member = _member(db, invitation.workspace_id, invitation.email)
     role = access.role_of(db, invitation.invited_by, invitation.workspace_id)
-    return invitation.expires_at > now() and role in _needed(invitation.role, member).roles
+    needed = _needed(db, invitation.workspace_id, invitation.role, member)
+    return invitation.expires_at > now() and role in needed.roles
 
 
 def create(
-    db: Session, caller: Caller, workspace_id: str, request: InvitationCreate
+    db: Session,
+    caller: Caller,
+    workspace_id: str,
+    request: InvitationCreate,
+    inviters: Sequence[str],
 ) -> tuple[Invitation, str]:
     """Also returns the link's secret, of which only the digest is stored."""
     access.refuse_apps(caller)
@@ -46,7 +66,9 @@ def create(
     member = _member(db, workspace_id, request.email)
     if member and member.status == "active":
         raise Conflict(f"{request.email} is already a member.")
-    access.require(db, caller, _needed(request.role, member), workspace_id)
+    members.require_to_grant(db, caller, workspace_id, request.role)
+    access.require(db, caller, _needed(db, workspace_id, request.role, member), workspace_id)
+    require_inviter(db, caller.account_id, request.email, inviters)
     void = (InvitationRow.email == request.email) | (InvitationRow.expires_at <= now())
     db.delete(InvitationRow, InvitationRow.workspace_id == workspace_id, void)
     secret = new_secret("invite")

@@ -2,6 +2,7 @@
 
 from takosumi.web.api import (
     account,
+    audit,
     backups,
     capsules,
     changes,
@@ -31,6 +32,7 @@ ROUTERS = [
     account.routes,
     *signin.ROUTERS,
     workspaces.routes,
+    audit.routes,
     sources.routes,
     pull_requests.routes,
     trials.routes,

@@ -2,9 +2,8 @@ from typing import Annotated
 
 from fastapi import Path, Query
 
-from takosumi.ledger import activity, workspaces
+from takosumi.ledger import workspaces
 from takosumi.ledger.workspaces import invitations, members, projects
-from takosumi.schemas.activity import ActivityPage
 from takosumi.schemas.people import InvitationCreate, InvitationCreated, InvitationList
 from takosumi.schemas.workspaces import (
     MemberCreate,
@@ -21,7 +20,7 @@ from takosumi.schemas.workspaces import (
     WorkspacePatch,
 )
 from takosumi.web.api.parameters import WorkspaceId
-from takosumi.web.routing import Call, LongPaged, Paged, router
+from takosumi.web.routing import Call, Paged, router
 from takosumi.workflows import policy_rules
 
 routes = router("workspaces")
@@ -37,8 +36,9 @@ def list_workspaces(
     selected_id: Annotated[str | None, Query(alias="selectedWorkspaceId")] = None,
 ) -> WorkspacePage:
     """The first page makes the caller's personal Workspace if there is none."""
-    if window.cursor is None and call.read(workspaces.lacks_personal):
-        call.write(workspaces.ensure_personal)
+    creators = call.s.settings.workspace_creators
+    if window.cursor is None and call.read(workspaces.lacks_personal, creators):
+        call.write(workspaces.ensure_personal, creators)
     return call.read(
         workspaces.list_workspaces,
         window,
@@ -51,7 +51,9 @@ def list_workspaces(
 
 @routes.post("/workspaces", status_code=201)
 def create_workspace(call: Call, body: WorkspaceCreate) -> WorkspaceEnvelope:
-    return WorkspaceEnvelope(workspace=call.write(workspaces.create, body))
+    return WorkspaceEnvelope(
+        workspace=call.write(workspaces.create, body, call.s.settings.workspace_creators)
+    )
 
 
 @routes.get("/workspaces/{workspaceId}")
@@ -62,11 +64,6 @@ async def get_workspace(call: Call, id: WorkspaceId) -> WorkspaceEnvelope:
 @routes.patch("/workspaces/{workspaceId}")
 def update_workspace(call: Call, id: WorkspaceId, body: WorkspacePatch) -> WorkspaceEnvelope:
     return WorkspaceEnvelope(workspace=policy_rules.update_workspace(call.s, call.caller, id, body))
-
-
-@routes.get("/workspaces/{workspaceId}/activity")
-async def list_activity(call: Call, id: WorkspaceId, window: LongPaged) -> ActivityPage:
-    return await call.read_inline(activity.list_events, id, window)
 
 
 @routes.get("/workspaces/{workspaceId}/projects")
@@ -113,7 +110,7 @@ def list_invitations(call: Call, id: WorkspaceId) -> InvitationList:
 @routes.post("/workspaces/{workspaceId}/invitations", status_code=201)
 def invite(call: Call, id: WorkspaceId, body: InvitationCreate) -> InvitationCreated:
     """No mail is sent: pass the link on. It replaces an earlier one for the same address."""
-    invitation, secret = call.write(invitations.create, id, body)
+    invitation, secret = call.write(invitations.create, id, body, call.s.settings.account_inviters)
     return InvitationCreated(invitation=invitation, url=f"{call.s.public_url}/invitations/{secret}")
 
 

@@ -9,6 +9,7 @@ from takosumi.web.dashboard import (
     home,
     install,
     interfaces,
+    operators,
     reference,
     run,
     tokens,
@@ -18,5 +19,5 @@ from takosumi.web.dashboard import (
 
 def mount(app: FastAPI) -> None:
     of_capsules = (install, run, capsule, capsule_actions, edit, interfaces)
-    for module in (home, *of_capsules, workspace, tokens, reference):
+    for module in (home, *of_capsules, workspace, tokens, operators, reference):
         app.include_router(module.routes)

@@ -12,11 +12,21 @@ routes = router()
 
 @routes.get("/account")
 def account_page(visit: Visit, joined: bool = False) -> Response:
+    return _page(visit, joined=joined)
+
+
+@routes.post("/account/link")
+def make_link(visit: Visit) -> Response:
+    return _page(visit, link=f"{visit.s.public_url}/sign-in/{visit.write(sessions.make_own_link)}")
+
+
+def _page(visit: Visit, *, joined: bool = False, link: str | None = None) -> Response:
     providers = visit.s.settings.upstream_providers
     return render(
         visit.request,
         "account.html",
         joined=joined,
+        link=link,
         passkeys=visit.read(passkeys.list_passkeys),
         passkeys_work=passkeys.supported_at(visit.s.public_url),
         identities=visit.read(identities.list_identities),

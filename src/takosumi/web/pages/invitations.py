@@ -25,6 +25,7 @@ def invitation_page(visit: Visit, secret: str) -> Response:
             workspace=db.get(WorkspaceRow, invitation.workspace_id),
             inviter=db.get(AccountRow, invitation.invited_by).email,
             has_account=accounts.find_by_email(db, invitation.email) is not None,
+            providers=visit.s.settings.upstream_providers,
             sign_in=sign_in_url(f"/invitations/{secret}"),
         )
 

@@ -17,7 +17,7 @@ from takosumi.runner.diff import text as diff_text
 from takosumi.schemas import codec
 from takosumi.schemas.profiles import plain_url
 from takosumi.web.errors import NO_STORE
-from takosumi.web.pages import assets
+from takosumi.web.pages import assets, once
 from takosumi.web.pages.language import LANGUAGES, language_of, translations
 
 _POLICY = (
@@ -101,7 +101,9 @@ def render(
         **context,
     )
     policy = " ".join([_POLICY, *map(_source, form_action)])
-    return HTMLResponse(html, status, _HEADERS | {"Content-Security-Policy": policy})
+    return HTMLResponse(
+        once.mark_forms(html), status, _HEADERS | {"Content-Security-Policy": policy}
+    )
 
 
 def translate(request: Request, message: str) -> str:

@@ -30,6 +30,7 @@ from takosumi.ledger.access import Caller
 from takosumi.ledger.tables.accounts import AccountRow, SessionRow
 from takosumi.web import bodies, throttle
 from takosumi.web.cookies import check_origin
+from takosumi.web.pages import once
 from takosumi.web.pages.rendering import current_path, local_path, redirect, render, translate
 from takosumi.web.routing import COOKIE, services_of
 from takosumi.workflows.services import Services
@@ -138,7 +139,7 @@ class PublicPage(APIRoute):
     form_limit = FORM_LIMIT
     takes_state = False
 
-    async def _admit(self, request: _FormRequest) -> None:
+    async def _admit(self, request: _FormRequest) -> tuple[_Visit, FormData]:
         visit = await run_in_threadpool(visit_of, request)
         if visit.account is None:
             throttle.check(request, "pages", throttle.READS)
@@ -147,9 +148,12 @@ class PublicPage(APIRoute):
             check_origin(request)
         if self.needs_session and visit.account is None:
             raise Unauthenticated("Sign in first.")
+        form = FormData()
         if request.method != "GET":
             file_limit = visit.s.settings.limits.state_size if self.takes_state else 0
-            visit.form = await request.load(self.form_limit, file_limit)
+            form = await request.load(self.form_limit, file_limit)
+            visit.form = once.without_key(form)
+        return visit, form
 
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
         handle = super().get_route_handler()
@@ -157,8 +161,12 @@ class PublicPage(APIRoute):
         async def guarded(plain: Request) -> Response:
             request = _FormRequest(plain.scope, plain.receive)
             try:
-                await self._admit(request)
-                return await handle(request)
+                visit, form = await self._admit(request)
+                # The first click on a public page may be the one that signs its sender in or out.
+                sender = visit.caller.account_id if self.needs_session else None
+                return await once.answer_once(
+                    visit.s, request, form, sender, lambda: handle(request)
+                )
             except Unauthenticated:
                 back = current_path(request) if request.method == "GET" else _came_from(request)
                 return redirect(sign_in_url(back))

@@ -42,6 +42,9 @@ from takosumi.workflows.run_requests import configurations, plan
 from takosumi.workflows.services import Services
 from takosumi.workflows.snapshot_reader import read_module
 
+# Those that can hold no value of a variable.
+_AUDITED = ("module_path", "runner_id", "opentofu_version", "tofu_workspace", "var_files")
+
 
 def _answer(row: InstallPlanRow, *, replayed: bool) -> ConfigurationPlan:
     return ConfigurationPlan.of(row, replayed=replayed, target=ConfigurationTarget.of(row))
@@ -250,6 +253,7 @@ def create(
                 {*request.variable_patch.set, *request.variable_patch.remove, *_secrets(request)}
             ),
             settings=sorted(_replacements(request)),
+            changed=activity.changed(previous, settings, *_AUDITED) or None,
         )
         row = install_plans.set_phase(db, install_plans.attach_plan(db, row, run), "reviewable")
         return _answer(row, replayed=False)

@@ -65,7 +65,12 @@ def patch(
     if changes.name and changes.name != capsule.name:
         _rename(db, caller, capsule, changes.name)
     if wanted not in (None, "disabled") or changes.auto_update is not None:
-        activity.record(db, caller.account_id, "capsule.updated", capsule, changes=changes)
+        was = capsules.view(capsule)
+        named = changes.model_dump(exclude_none=True, exclude={"name"})
+        changed = activity.changed(was, changes, *named)
+        activity.record(
+            db, caller.account_id, "capsule.updated", capsule, changes=changes, changed=changed
+        )
     if changes.auto_update:
         turn_on_auto_update(db, capsule, caller.account_id)
     elif changes.auto_update is not None:

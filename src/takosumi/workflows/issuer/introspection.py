@@ -8,7 +8,7 @@ from authlib.oauth2.rfc7009 import RevocationEndpoint
 from authlib.oauth2.rfc7662 import IntrospectionEndpoint
 
 from takosumi.base.database import Session
-from takosumi.base.errors import Unauthenticated
+from takosumi.base.errors import Forbidden, Unauthenticated
 from takosumi.ledger import access, accounts, oidc
 from takosumi.ledger.access.oauth import grant_is_live
 from takosumi.ledger.interfaces import tokens as interface_tokens
@@ -18,7 +18,7 @@ from takosumi.workflows.services import Services
 
 
 def _personal(db: Session, secret: str) -> dict[str, Any] | None:
-    with suppress(Unauthenticated):
+    with suppress(Unauthenticated, Forbidden):
         caller = accounts.authenticate(db, secret)
         bound = caller.workspace_id
         if caller.token_id and (not bound or access.role_of(db, caller.account_id, bound)):

@@ -4,7 +4,7 @@ from typing import Any
 
 from takosumi.base.errors import Forbidden, NotFound, Unauthenticated
 from takosumi.ledger import accounts
-from takosumi.ledger.accounts import identities, passkeys, sessions, tickets
+from takosumi.ledger.accounts import identities, passkeys, recovery, sessions, tickets
 from takosumi.ledger.accounts.identities import Person
 from takosumi.ledger.accounts.sessions import Browser
 from takosumi.ledger.tables.accounts import AccountRow
@@ -27,7 +27,11 @@ def email_of_link(s: Services, secret: str) -> str:
 
 def with_link(s: Services, secret: str, browser: Browser) -> str:
     with s.database.write() as db:
-        return sessions.start(db, _account_id(tickets.redeem(db, "link", secret)), "link", browser)
+        link = tickets.redeem(db, "link", secret)
+        account = db.get(AccountRow, _account_id(link))
+        if link and not link.facts.is_own:  # an operator has handed it to the address's owner
+            recovery.claim(db, account, "link")
+        return sessions.start(db, account.id, "link", browser)
 
 
 def passkey_options(s: Services) -> dict[str, Any]:
@@ -44,7 +48,8 @@ def with_passkey(s: Services, credential: dict[str, Any], browser: Browser) -> s
 def with_provider(s: Services, ticket: TicketRow, person: Person, browser: Browser) -> str:
     domains = upstream.provider_of(s, ticket.facts.provider).sign_up_domains
     with s.database.write() as db:
-        account_id = identities.find_or_create_account(db, person, domains)
+        is_invited = invitations.is_invited(db, person.email or "", s.settings.account_inviters)
+        account_id = identities.find_or_create_account(db, person, domains, is_invited=is_invited)
         return sessions.start(db, account_id, "oidc", browser)
 
 
@@ -61,6 +66,9 @@ def with_invitation(
                 )
             invitations.accept(db, invitation, signed_in.id)
             return None
+        invitations.require_inviter(
+            db, invitation.invited_by, invitation.email, s.settings.account_inviters
+        )
         account = accounts.create_invited(db, invitation.email, verified=invitation.vouched)
         if account is None:
             raise Unauthenticated("Sign in first.")

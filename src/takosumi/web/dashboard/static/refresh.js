@@ -1,8 +1,11 @@
 // Brings parts of a page up to date by asking the server for the page again.
 
+// Each answer marks its forms anew, which must not count as a change.
+const asOurs = (html) => html.replace(/(name="_once" value=")[^"]*/g, `$1${document.querySelector("[name=_once]").value}`);
+
 const parse = async (url) => {
   const response = await fetch(url);
-  return response.ok ? new DOMParser().parseFromString(await response.text(), "text/html") : null;
+  return response.ok ? new DOMParser().parseFromString(asOurs(await response.text()), "text/html") : null;
 };
 
 // A form with data-filters="ID" narrows that element while someone types.

@@ -3,7 +3,7 @@
 async function load(url) {
   const response = await fetch(url);
   if (response.status >= 500) throw new Error(response.statusText);
-  return new DOMParser().parseFromString(await response.text(), "text/html");
+  return new DOMParser().parseFromString((await response.text()).replace(/(name="_once" value=")[^"]*/g, `$1${document.querySelector("[name=_once]").value}`), "text/html");
 }
 
 function swap(part, fresh) {

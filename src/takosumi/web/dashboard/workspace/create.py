@@ -33,6 +33,10 @@ def create_workspace(visit: Visit) -> Response:
     handle = visit.field("handle").strip() or derived
     with form_errors(visit) as problems:
         body = {"handle": handle, "displayName": name or None, "type": "organization"}
-        made = visit.write(workspaces.create, WorkspaceCreate.model_validate(body))
+        made = visit.write(
+            workspaces.create,
+            WorkspaceCreate.model_validate(body),
+            visit.s.settings.workspace_creators,
+        )
         return redirect(f"/w/{made.handle}")
     return _form(visit, problems)

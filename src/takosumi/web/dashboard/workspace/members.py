@@ -61,7 +61,9 @@ def invite_person(visit: Visit, handle: str) -> Response:
     place = context_named(visit, handle)
     with form_errors(visit) as problems:
         request = InvitationCreate.model_validate({k: visit.field(k) for k in ("email", "role")})
-        invitation, secret = visit.write(invitations.create, place.workspace.id, request)
+        invitation, secret = visit.write(
+            invitations.create, place.workspace.id, request, visit.s.settings.account_inviters
+        )
         link = f"{visit.s.public_url}/invitations/{secret}"
         return _list(visit, place, invited=(invitation.email, link))
     return _list(visit, place, problems)

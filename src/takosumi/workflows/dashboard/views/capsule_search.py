@@ -75,15 +75,20 @@ def environments(db: Session, caller: Caller, workspace_id: str) -> list[str]:
     return found[1:]
 
 
-def named(db: Session, caller: Caller, workspace_id: str, text: str) -> CapsuleRow:
+def named(
+    db: Session, caller: Caller, workspace_id: str, text: str, *, include_destroyed: bool = False
+) -> CapsuleRow:
     """By `name`, `name@environment` or id."""
     access.require(db, caller, Action.READ, workspace_id)
     name, _, environment = text.partition("@")
     matches = (CapsuleRow.name == name) | (CapsuleRow.id == text)
-    query = sa.select(CapsuleRow).where(CapsuleRow.workspace_id == workspace_id, LIVE, matches)
+    query = sa.select(CapsuleRow).where(CapsuleRow.workspace_id == workspace_id, matches)
     if environment:
         query = query.where(CapsuleRow.environment == environment)
-    if len(found := db.all(query.limit(2))) != 1:
+    found = db.all(query.where(LIVE).limit(2))
+    if include_destroyed and not found:
+        found = db.all(query.order_by(CapsuleRow.id.desc()).limit(1))
+    if len(found) != 1:
         raise NotFound("That names no single Capsule here. Write name@environment.")
     return found[0]
 
