@@ -38,7 +38,6 @@ def test_an_owner_sets_rules_and_the_run_page_holds_to_them(
     form.get_by_label("Environments").fill("prod*, live")
     form.get_by_label("Approvals needed").fill("2")
     form.get_by_label("Members may plan").select_option("yes")
-    form.get_by_label("Every plan needs approval").check()
     form.get_by_label("cannot approve it").check()
     check(page)
     press(form, "Add this rule")
@@ -109,19 +108,15 @@ def test_each_person_is_offered_only_what_the_rules_let_them_do(server, owner, r
 def test_only_an_owner_changes_rules_and_only_those_that_they_saw(server, owner):
     owner.set_policy(approvalRules=[{"approvals": 2}], quota={"capsules": 9})
     url, visitor = f"/w/{owner.workspace.handle}/settings/approvals", signed_in(server, owner)
-    seen = re.search(r'name="version" value="(.+?)"', visitor.get(url).text)[1]
-    removal = {"index": "0", "version": seen, "remove": "yes"}
+    seen = re.search(r'name="key" value="(.+?)"', visitor.get(url).text)[1]
+    removal = {"key": seen, "remove": "yes"}
+    admin = signed_in(server, server.member(owner, "admin", session=True))
 
-    assert (
-        signed_in(server, server.member(owner, "admin", session=True))
-        .post(url, data=removal)
-        .status_code
-        == 403
-    )
-    assert visitor.post(url, data={"index": "1", "version": seen}).status_code == 400
-    added = {"index": "1", "version": seen, "approvals": "3"}
-    assert visitor.post(url, data=added).status_code == 303
+    assert admin.post(url, data=removal).status_code == 403
+    assert visitor.post(url, data={"key": "new"}).status_code == 400
+    for form in 2 * [{"key": "new", "approvals": "3"}] + 2 * [{"key": seen, "approvals": "4"}]:
+        assert visitor.post(url, data=form).status_code == 303
     assert visitor.post(url, data=removal).status_code == 409
 
     policy = owner.get(owner.home).workspace.policy
-    assert [rule.approvals for rule in policy.approvalRules] == [2, 3] and policy.quota.capsules
+    assert [rule.approvals for rule in policy.approvalRules] == [4, 3] and policy.quota.capsules

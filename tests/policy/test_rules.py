@@ -4,6 +4,7 @@ from pathlib import Path
 import pytest
 
 from takosumi.runner.masking import Masker
+from takosumi.runner.rules import fields
 from takosumi.runner.rules.evaluate import compile_errors, findings
 from takosumi.runner.rules.subject import resources_of
 from takosumi.runner.tofu.plan import read_plan
@@ -105,6 +106,38 @@ def test_typing_errors_are_found_before_a_rule_is_saved():
 
     assert list(found) == list(wrong) and "1:18" in found["cut"]
     assert judged(rules[-1:], change("x.it", "create"))["sound"].error is None
+
+
+@pytest.mark.parametrize(
+    ("when", "said"),
+    [
+        ("resource.typ == 'x'", "no field `typ`. Its fields are address, module, type"),
+        ("has(capsule['env'].x)", "no field `env`"),
+        ("plan.changes.delete > 0", "plan.changes has no field `delete`"),
+        ("resource.type.name == 'x'", "resource.type is text"),
+        ("true && !('destroy' == (resource.action))", "Its values are delete, replace"),
+        ("plan.operation in ['plan', \"apply\"]", "never has `apply`"),
+        ("'replace' in resource.actions", "never has `replace`"),
+        ("resource.actions == ['destroy']", "never has `destroy`"),
+        ("resource.actions == 'delete'", "compared with text where it gives a list"),
+        ("plan.destroy != '0'", "a number"),
+        ("resources.filter(r, true).exists(s, s.actions.exists(a, a == 'x'))", "never has `x`"),
+        ("'x' in resources.map(r, r.mode)", "never has `x`"),
+        ("resources[0].typ == 1", "no field `typ`"),
+        ("plan.operation == 'state_edit' && plan.changes['import'] > 1.5e3", None),
+        ("resource.after.plan.typ == 'resource.typ' // resource.typ", None),
+        ("resource.after.rules.exists(plan, plan.tier == 1) && plan.add == 1u", None),
+        ("resource.action + 'd' == 'deleted' || resource.action == 'de' + 'lete'", None),
+        ("{'a': r'\\', 'b': '''it's plan.x'''}.a == (true ? 'x' : resource.action)", None),
+        ("resource.action == '\\x64elete' || size(resource.actions) == 2", None),
+        ("(" * 900 + "true" + ")" * 900, None),
+    ],
+    ids=lambda value: str(value)[:40],
+)
+def test_a_field_or_value_that_cannot_be_is_named_with_the_real_ones(when, said):
+    found = fields.fault(PolicyRule.model_validate(rule("it", when)))
+
+    assert said in found if said else found is None
 
 
 def test_a_rule_can_tell_that_a_deleted_resource_hides_a_value():

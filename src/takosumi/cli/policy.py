@@ -10,6 +10,7 @@ from takosumi.cli import review, terminal, trial
 from takosumi.cli.configuration import read_document
 from takosumi.cli.session import RunName, Session, Yes, command, pick
 from takosumi.cli.terminal import Exit, Stop
+from takosumi.runner.rules import fields
 from takosumi.schemas.drift import DriftRule, ScheduledCheck
 from takosumi.schemas.policy import Policy
 from takosumi.schemas.rules import ApprovalRule, Check, CheckRules, Effect, PolicyRule
@@ -39,7 +40,11 @@ def _stock(session: Session, name: str) -> PolicyRule:
 @command(app)
 def show(session: Session) -> None:
     """Print the policy, as JSON that `policy set` takes."""
-    terminal.print_json(_current(session))
+    policy = _current(session)
+    terminal.print_json(policy)
+    for rule in policy.rules or []:
+        if why := fields.fault(rule):
+            terminal.say(f'Warning: the rule "{rule.name}" is faulty: {why}.', "yellow")
 
 
 def _parts(policy: Policy) -> list[str]:
@@ -100,6 +105,9 @@ def approvals(
     policy.approval_rules = kept if is_default else [*kept, rule]
     where = ", ".join(names) or "all environments"
     _save(session, policy, f"The approval rule of {where} is {'removed' if is_default else 'set'}.")
+    if not always and (not_by_requester or count > 1):
+        advice = "A plan that destroys nothing still needs no approval. For that, add --always."
+        terminal.say(advice, "yellow")
 
 
 @command(app)
@@ -119,6 +127,8 @@ def drift(
             "NEXT": lambda check: f"{check.due_at:%Y-%m-%d %H:%M} UTC",
         }
         advice = "No check is scheduled. For a daily one: takosumi policy drift --every 24"
+        if session.workspace.archived_at:
+            advice = "The Workspace is archived, so nothing is checked."
         return session.table(session.api.drift_schedule(session.workspace.id), columns, advice)
     if bool(every) == off:
         raise Stop("Give either --every HOURS or --off.", Exit.USAGE)

@@ -58,7 +58,8 @@ def _run_status(session: Session, run: Run) -> None:
         "Status": terminal.status(run.status),
         "Started": f"{ago(run.created_at)}, by {emails.get(run.created_by, run.created_by)}",
         "Approved by": ", ".join(
-            emails.get(a.account_id, a.account_id) for a in run.approvals or []
+            emails.get(a.account_id, a.account_id) + (" (lapsed)" if a.lapsed else "")
+            for a in run.approvals or []
         ),
         "Applied by": run.applied_by and emails.get(run.applied_by, run.applied_by),
         "Commit": run.resolved_commit,

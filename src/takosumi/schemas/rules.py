@@ -1,6 +1,7 @@
 """Approval rules and policy rules, and what they find in a plan."""
 
 import re
+from collections.abc import Sequence
 from fnmatch import fnmatchcase
 from typing import Annotated, Literal, Self
 
@@ -12,16 +13,20 @@ Effect = Literal["deny", "require_approval", "warn"]
 PolicyStatus = Literal["pass", "warn", "deny"]
 
 
+def covers(environments: Sequence[str] | None, environment: str) -> bool:
+    """A space at either end cannot be seen, so it must not lead out of a rule."""
+    name = environment.strip().casefold()
+    patterns = (re.sub(r"[?\[]", r"[\g<0>]", text) for text in environments or ["*"])
+    return any(fnmatchcase(name, pattern.strip().casefold()) for pattern in patterns)
+
+
 class ByEnvironment(Closed):
     environments: Annotated[list[Name], Field(min_length=1, max_length=50)] | None = Field(
         None, description="Names, or patterns with `*`, in any case. Without it, all."
     )
 
     def covers(self, environment: str) -> bool:
-        """A space at either end cannot be seen, so it must not lead out of a rule."""
-        name = environment.strip().casefold()
-        patterns = (re.sub(r"[?\[]", r"[\g<0>]", text) for text in self.environments or ["*"])
-        return any(fnmatchcase(name, pattern.strip().casefold()) for pattern in patterns)
+        return covers(self.environments, environment)
 
 
 class ApprovalRule(ByEnvironment):

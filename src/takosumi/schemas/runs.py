@@ -121,6 +121,7 @@ class Approval(Wire):
     plan_digest: str
     reason: str | None = None
     carried_from: str | None = Field(None, description="The pull request's Run that was approved.")
+    lapsed: Literal[True] | None = Field(None, description="It does not count towards `review`.")
     created_at: datetime
 
 

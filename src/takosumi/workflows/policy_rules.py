@@ -14,7 +14,7 @@ from takosumi.ledger.access import Action, Caller
 from takosumi.ledger.tables.runs import PlanRow, RunRow
 from takosumi.ledger.tables.sources import SnapshotRow
 from takosumi.ledger.tables.workspaces import WorkspaceRow
-from takosumi.ledger.workspaces import policy
+from takosumi.ledger.workspaces import coverage, policy
 from takosumi.runner.rules import checks, evaluate
 from takosumi.schemas import codec
 from takosumi.schemas.policy import Policy
@@ -30,6 +30,8 @@ from takosumi.schemas.rules import (
 from takosumi.schemas.workspaces import Workspace, WorkspacePatch
 from takosumi.workflows.services import Services
 
+RuleList = Literal["approval_rules", "rules", "drift_checks"]
+
 
 @cache
 def stock_rules() -> StockRules:
@@ -37,23 +39,30 @@ def stock_rules() -> StockRules:
     return StockRules.model_validate(tomllib.loads(text))
 
 
-def _require_compilable(rules: Sequence[PolicyRule]) -> None:
-    if found := evaluate.compile_errors(rules):
+def _require_sound(rules: Sequence[PolicyRule], held: Policy) -> None:
+    """A condition that is stored already passes, so that an old fault blocks no other change."""
+    stored = {(rule.scope, rule.when) for rule in held.rules or []}
+    if found := evaluate.compile_errors([it for it in rules if (it.scope, it.when) not in stored]):
         raise Invalid(" ".join(f'Correct the rule "{n}": {why}.' for n, why in found.items()))
 
 
+def _environments(of: Policy) -> list[str]:
+    lists = (of.approval_rules, of.rules, of.checks, of.drift_checks)
+    return [name for rules in lists for rule in rules or [] for name in rule.environments or []]
+
+
 def update_workspace(s: Services, caller: Caller, id: str, patch: WorkspacePatch) -> Workspace:
-    """A rule with a typing error would deny every plan, so it is refused here."""
-    if patch.policy and patch.policy.rules:
-        with s.database.read() as db:
-            access.require(db, caller, Action.WRITE, id)
-        _require_compilable(patch.policy.rules)
-    with s.database.write() as db:
+    """A rule with a typing error would deny every plan or none, so it is refused here."""
+    new = patch.policy or Policy()
+    with s.database.read() as db:
         access.require(db, caller, Action.WRITE, id)
-        held = policy.of_workspace(db, id).checks or []
-        for check in (patch.policy.checks if patch.policy else None) or []:
-            if check not in held:
+        held = policy.of_workspace(db, id)
+        coverage.require_separate(db, id, _environments(new), _environments(held))
+        for check in new.checks or []:
+            if check not in (held.checks or []):
                 _require_runnable(db, id, check)
+    _require_sound(new.rules or [], held)
+    with s.database.write() as db:
         return workspaces.update(db, caller, id, patch)
 
 
@@ -69,42 +78,52 @@ def _require_runnable(db: Session, workspace_id: str, check: Check) -> None:
         raise Invalid(f'The check "{check.name}" needs rules: say where they are (--rules).')
 
 
-def version(rules: Sequence[ByEnvironment]) -> str:
-    return digest(codec.canonical(list(rules)))
+def key_of(rule: ByEnvironment) -> str:
+    """A rule is known by all that it says, so a key never leads to one that was not seen."""
+    return digest(codec.canonical(rule))[-16:]
 
 
-def replace_rules(
+def replace_rule(
     s: Services,
     caller: Caller,
     id: str,
-    name: Literal["approval_rules", "rules", "drift_checks"],
-    rules: Sequence[ByEnvironment],
-    seen: str,
+    name: RuleList,
+    key: str | None,
+    rule: ByEnvironment | None,
 ) -> None:
-    """One list of the policy, unless someone has changed it since its `version` was `seen`."""
+    """Without a key the rule is added, and without a rule the key's is removed."""
     with s.database.read() as db:
         access.require(db, caller, Action.WRITE if name == "drift_checks" else Action.OWN, id)
-    _require_compilable([rule for rule in rules if isinstance(rule, PolicyRule)])
+        before = policy.of_workspace(db, id)
+    _require_sound([rule] if isinstance(rule, PolicyRule) else [], before)
     with s.database.write() as db:
         db.get(WorkspaceRow, id, lock=True)
         held = dict(policy.of_workspace(db, id))
-        if version(held[name] or []) != seen:
-            raise Conflict("Someone changed these rules meanwhile. Check them, and save again.")
-        changed = Policy(**held | {name: list(rules) or None})
-        workspaces.update(db, caller, id, WorkspacePatch(policy=changed))
+        rules: dict[str | None, ByEnvironment | None] = {key_of(it): it for it in held[name] or []}
+        if key and key not in rules:
+            if rule in rules.values():
+                return  # the form was sent twice
+            raise Conflict(
+                "Someone changed or removed this rule meanwhile, so nothing was saved. "
+                "These are the rules now."
+            )
+        kept = {key_of(it): it for it in (rules | {key: rule}).values() if it}
+        if list(kept) != list(rules):
+            changed = Policy(**held | {name: list(kept.values()) or None})
+            workspaces.update(db, caller, id, WorkspacePatch(policy=changed))
 
 
 def dry_run(s: Services, caller: Caller, run_id: str, request: PolicyTestRequest) -> PolicyTest:
     """What the rules would have said of a past plan. It changes nothing."""
     with s.database.read() as db:
         run = access.load(db, caller, Action.WRITE, RunRow, run_id)
-        plan, own = db.find(PlanRow, run.id), policy.of_workspace(db, run.workspace_id).rules
+        plan, held = db.find(PlanRow, run.id), policy.of_workspace(db, run.workspace_id)
     if plan is None:
         raise Conflict(f"Run {run.id} has no plan. Choose another.", reason="plan_not_ready")
     if run.plan_pruned:
         raise runs.plan_removed(run)
-    _require_compilable(request.rules or [])
-    given = own or [] if request.rules is None else request.rules
+    _require_sound(request.rules or [], held)
+    given = held.rules or [] if request.rules is None else request.rules
     rules = [rule for rule in given if rule.covers(run.environment or "")]
     found = evaluate.findings(rules, s.blobs.read(plan.subject_ref))
     names = [rule.name for rule in rules]

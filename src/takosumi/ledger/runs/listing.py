@@ -10,18 +10,16 @@ from takosumi.base.ids import now
 from takosumi.base.paging import Window, page
 from takosumi.ledger import access
 from takosumi.ledger.access import Action, Caller
-from takosumi.ledger.runs import kinds, views
+from takosumi.ledger.runs import kinds, reviews, views
 from takosumi.ledger.runs.stages import PLAN_LIFE, REVIEWABLE, WORKING
 from takosumi.ledger.tables.capsules import CapsuleRow
 from takosumi.ledger.tables.runs import Kind, RunGroupRow, RunRow, Stage
 from takosumi.ledger.tables.sources import SourceRow
 from takosumi.schemas.runs import Run
 
+_OPEN = ("open", "waiting_approval", "planned", "no_changes")
 _STAGES = {
-    "open": REVIEWABLE,
-    "waiting_approval": [Stage.AWAITING_APPROVAL],
-    "planned": [Stage.PLANNED],
-    "no_changes": [Stage.PLANNED],
+    **dict.fromkeys(_OPEN, REVIEWABLE),
     "running": WORKING,
     "expired": [Stage.EXPIRED, *REVIEWABLE],
     "failed": [Stage.FAILED],
@@ -46,14 +44,15 @@ class Filter:
         return kinds.where(lambda kind: self.kind in kind.list_filters)
 
 
-def _status() -> sa.ColumnElement[str]:
-    """`stage_of` in SQL, with the stages that read alike in a list joined."""
+def _status(is_waiting: sa.ColumnElement[bool]) -> sa.ColumnElement[str]:
+    """`reviews.stage_now` in SQL, with the stages that read alike in a list joined."""
     is_open = RunRow.stage.in_(REVIEWABLE)
     return sa.case(
         (is_open & (RunRow.planned_at <= now() - PLAN_LIFE), Stage.EXPIRED.value),
-        ((RunRow.stage == Stage.PLANNED) & ~RunRow.has_changes, "no_changes"),
+        (is_open & is_waiting, "waiting_approval"),
+        (is_open & ~RunRow.has_changes, "no_changes"),
+        (is_open, Stage.PLANNED.value),
         (RunRow.stage.in_(WORKING), Stage.RUNNING.value),
-        (RunRow.stage == Stage.AWAITING_APPROVAL, "waiting_approval"),
         (RunRow.kind.in_(kinds.REPORTING_DRIFT) & RunRow.has_changes, "drifted"),
         else_=RunRow.stage,
     )
@@ -90,10 +89,12 @@ def runs(
     is_by_kind = stretches and not wanted.status
     if wanted.kinds and not is_by_kind:
         where.append(RunRow.kind.in_(wanted.kinds))
-    if wanted.status == "open":
-        where.append(_status().in_(["waiting_approval", "planned"]))
+    if wanted.status in _OPEN:
+        status = _status(reviews.waiting_among(db, workspace_id, where[0]))
+        names = ["waiting_approval", "planned"] if wanted.status == "open" else [wanted.status]
+        where.append(status.in_(names))
     elif wanted.status:
-        where.append(_status() == wanted.status)
+        where.append(_status(sa.false()) == wanted.status)
     if wanted.capsule:
         named = CapsuleRow.name.icontains(wanted.capsule, autoescape=True)
         found = sa.select(CapsuleRow.id).where(
@@ -104,9 +105,11 @@ def runs(
     return entries(db, rows), cursor
 
 
-def status_counts(db: Session, group_id: str) -> Counter[str]:
+def status_counts(db: Session, group: RunGroupRow) -> Counter[str]:
     """How many of a group's Capsules stand where, each by its newest Run."""
-    query = sa.select(RunRow.capsule_id, _status()).where(RunRow.run_group_id == group_id)
+    is_member = RunRow.run_group_id == group.id
+    status = _status(reviews.waiting_among(db, group.workspace_id, is_member))
+    query = sa.select(RunRow.capsule_id, status).where(is_member)
     newest = dict(db.execute(query.order_by(RunRow.number)).all())
     return Counter(newest.values())
 
@@ -117,4 +120,4 @@ def groups(
     access.require(db, caller, Action.READ, workspace_id)
     mine = RunGroupRow.workspace_id == workspace_id
     rows, cursor = page(db, RunGroupRow, window, mine, descending=True)
-    return [(row, status_counts(db, row.id)) for row in rows], cursor
+    return [(row, status_counts(db, row)) for row in rows], cursor

@@ -4,9 +4,10 @@ import sqlalchemy as sa
 
 from takosumi.base.database import Session
 from takosumi.base.errors import Conflict
+from takosumi.base.ids import now
 from takosumi.ledger import access
 from takosumi.ledger.access import Action, Caller
-from takosumi.ledger.runs.stages import REVIEWABLE, stage_of
+from takosumi.ledger.runs.stages import PLAN_LIFE, REVIEWABLE, stage_of
 from takosumi.ledger.tables.pull_requests import PullRequestRow
 from takosumi.ledger.tables.runs import ApprovalRow, RunRow, Stage
 from takosumi.schemas.rules import Review
@@ -41,11 +42,15 @@ def approvals(db: Session, run: RunRow) -> list[ApprovalRow]:
     return db.all(query.order_by(ApprovalRow.id))
 
 
-def current(db: Session, run: RunRow) -> Review | None:
+def is_undecided(run: RunRow) -> bool:
     """Until its apply begins, rules can only get stricter for a Run, and approvers can leave."""
+    is_of_pull_request = run.pull_request is not None and run.stage == Stage.SUCCEEDED
+    return is_of_pull_request or run.stage in (*REVIEWABLE, Stage.APPLY_QUEUED)
+
+
+def current(db: Session, run: RunRow) -> Review | None:
     pinned = run.review
-    is_of_pull_request = run.pull_request and run.stage == Stage.SUCCEEDED
-    if not (is_of_pull_request or run.stage in (*REVIEWABLE, Stage.APPLY_QUEUED)):
+    if not is_undecided(run):
         return pinned
     review = required(
         db, run.workspace_id, run.environment or "", [*(pinned.reasons if pinned else [])]
@@ -83,6 +88,20 @@ def stage_now(db: Session, run: RunRow) -> Stage:
 
 def is_waiting(db: Session, run: RunRow) -> bool:
     return stage_now(db, run) is Stage.AWAITING_APPROVAL
+
+
+def waiting_among(
+    db: Session, workspace_id: str, scope: sa.ColumnElement[bool]
+) -> sa.ColumnElement[bool]:
+    """`is_waiting` in SQL, for the open Runs in `scope`. Only the approved are read one by one."""
+    is_open = scope, RunRow.stage.in_(REVIEWABLE), RunRow.planned_at > now() - PLAN_LIFE
+    is_approved = sa.exists().where(ApprovalRow.run_id == RunRow.id)
+    approved = db.all(sa.select(RunRow).where(*is_open, is_approved))
+    names = db.execute(sa.select(RunRow.environment).where(*is_open).distinct()).scalars().all()
+    strict = [name for name in names if required(db, workspace_id, name or "", [])]
+    needs_one = (RunRow.stage == Stage.AWAITING_APPROVAL) | RunRow.environment.in_(strict)
+    lacking = [run.id for run in approved if is_waiting(db, run)]
+    return RunRow.id.in_(lacking) | (needs_one & ~is_approved)
 
 
 def is_carried(db: Session, run: RunRow) -> bool:

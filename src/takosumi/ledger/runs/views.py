@@ -12,9 +12,10 @@ from takosumi.ledger.runs import kinds, reviews
 from takosumi.ledger.runs.stages import REVIEWABLE, WORKING, stage_of
 from takosumi.ledger.tables.capsules import CapsuleRow, ConfigRow
 from takosumi.ledger.tables.documents import PendingEdit, SyncOptions
-from takosumi.ledger.tables.runs import PlanRow, RunEventRow, RunRow, Stage
+from takosumi.ledger.tables.runs import ApprovalRow, PlanRow, RunEventRow, RunRow, Stage
 from takosumi.ledger.tables.sources import SnapshotRow, SourceRow
 from takosumi.ledger.tables.state import StateVersionRow
+from takosumi.schemas.rules import Review
 from takosumi.schemas.runs import Approval, AuditEvent, Run, RunPage, SourceSyncRun
 
 _STATUS = {
@@ -87,6 +88,13 @@ def _previous_ref(db: Session, run: RunRow) -> str | None:
     return followed.ref if adopts and followed and followed.ref != run.ref else None
 
 
+def _approvals(db: Session, run: RunRow, review: Review) -> list[Approval]:
+    def has_lapsed(row: ApprovalRow) -> bool:
+        return reviews.is_undecided(run) and not reviews.counts(db, review, run, row)
+
+    return [Approval.of(row, lapsed=has_lapsed(row) or None) for row in reviews.approvals(db, run)]
+
+
 def view(db: Session, run: RunRow) -> Run:
     facts = _derived(run) | _waiting(db, run) | _reviewed(db, run)
     if run.plan_digest and kinds.of(run).plans:
@@ -109,7 +117,7 @@ def view(db: Session, run: RunRow) -> Run:
             client = db.get(ConfigRow, run.install_config_id).settings.oidc_client
             facts["oidc_client"] = client and dict(client)  # only the fields of the wire's model
     if "review" in facts:
-        facts["approvals"] = [Approval.of(row) for row in reviews.approvals(db, run)] or None
+        facts["approvals"] = _approvals(db, run, facts["review"]) or None
     return Run.of(run, **facts)
 
 

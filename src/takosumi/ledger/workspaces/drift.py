@@ -81,6 +81,8 @@ def mark_check_ended(db: Session, capsule_id: str, node_id: str) -> None:
 
 def list_schedule(db: Session, caller: Caller, workspace_id: str, window: Window) -> DriftSchedule:
     access.require(db, caller, Action.READ, workspace_id)
+    if db.get(WorkspaceRow, workspace_id).archived_at:
+        return DriftSchedule(checks=[])  # its turns pass without a check
     live = sa.exists().where(CapsuleRow.id == ScheduleRow.id, CapsuleRow.status != "destroyed")
     mine = ScheduleRow.workspace_id == workspace_id
     rows, cursor = page(db, ScheduleRow, window, mine, live, by=ScheduleRow.due_at)

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from takosumi.base.settings import MiB
+from takosumi.runner.rules import fields
 from takosumi.schemas import codec
 from takosumi.schemas.rules import Finding, PolicyRule
 
@@ -28,9 +29,10 @@ def _ask(rules: Sequence[PolicyRule], subject: bytes, seconds: int) -> list[dict
 
 
 def compile_errors(rules: Sequence[PolicyRule]) -> dict[str, str]:
-    """What is wrong with each rule that could never be evaluated, by name."""
+    """What is wrong with each rule that could never work as it is written, by name."""
     answers = zip(rules, _ask(rules, b"null", SECONDS), strict=False)
-    return {rule.name: answer["error"] for rule, answer in answers if answer}
+    found = {rule.name: answer.get("error") or fields.fault(rule) for rule, answer in answers}
+    return {name: why for name, why in found.items() if why}
 
 
 def findings(rules: Sequence[PolicyRule], subject: bytes, seconds: int = SECONDS) -> list[Finding]:

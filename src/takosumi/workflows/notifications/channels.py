@@ -10,6 +10,7 @@ from takosumi.ledger import access, activity, notifications, sources
 from takosumi.ledger.access import Action, Caller
 from takosumi.ledger.notifications import log
 from takosumi.ledger.tables.notifications import PENDING, ChannelRow, NotificationRow
+from takosumi.ledger.workspaces import coverage
 from takosumi.schemas.notifications import (
     Channel,
     ChannelCreate,
@@ -45,6 +46,7 @@ def create(
 ) -> ChannelEnvelope:
     with s.database.read() as db:
         notifications.require_manager(db, caller, workspace_id)
+        coverage.require_separate(db, workspace_id, request.environments)
     service = _service_of(s, caller, request.kind, request.url)
     with s.database.write() as db:
         return notifications.create(db, caller, s.vault, workspace_id, request, service)
@@ -52,8 +54,9 @@ def create(
 
 def update(s: Services, caller: Caller, id: str, patch: ChannelPatch) -> Channel:
     with s.database.read() as db:
-        kind = access.load(db, caller, Action.WRITE, ChannelRow, id).kind
-    service = patch.url and _service_of(s, caller, kind, patch.url)
+        held = access.load(db, caller, Action.WRITE, ChannelRow, id)
+        coverage.require_separate(db, held.workspace_id, patch.environments, held.environments)
+    service = patch.url and _service_of(s, caller, held.kind, patch.url)
     with s.database.write() as db:
         return notifications.update(db, caller, s.vault, id, patch, service)
 

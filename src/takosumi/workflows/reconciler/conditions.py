@@ -26,10 +26,9 @@ def at_work(db: Session, run: RunRow) -> CapsuleCondition:
 
 
 def awaiting_review(run: RunRow) -> CapsuleCondition:
-    if run.stage == Stage.AWAITING_APPROVAL:
-        return _of("awaiting_review", "review", "A plan waits for approval.", run)
-    if run.has_changes:
-        return _of("awaiting_review", "review", "A plan waits to be applied.", run)
+    """It is stored, so it does not say whether the plan is approved: an approval can lapse."""
+    if run.stage == Stage.AWAITING_APPROVAL or run.has_changes:
+        return _of("awaiting_review", "review", "A plan waits for review.", run)
     message = "Its plan changes nothing. Applying it records the commit as deployed."
     return _of("empty_plan", "review", message, run)
 

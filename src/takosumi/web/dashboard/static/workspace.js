@@ -31,3 +31,22 @@ for (const node of document.querySelectorAll("[data-node]")) {
     node.addEventListener(event, () => lines.forEach((line) => line.classList.toggle("lit", lit)));
   }
 }
+
+// What a rule covers and will do. Only the named fields are sent: a channel's address is a secret.
+for (const view of document.querySelectorAll("[data-preview]")) {
+  const form = view.closest("form");
+  const names = view.dataset.fields.split(" ");
+  let timer;
+  const show = async (mine) => {
+    const query = new URLSearchParams([...new FormData(form)].filter(([name]) => names.includes(name)));
+    const html = await fetch(`${view.dataset.preview}?${query}`, { redirect: "error" })
+      .then((answer) => (answer.ok ? answer.text() : ""))
+      .catch(() => ""); // nothing is better than what was true of another rule
+    if (mine === timer) view.innerHTML = html;
+  };
+  form.addEventListener("input", ({ target }) => {
+    if (!names.includes(target.name)) return;
+    clearTimeout(timer);
+    timer = setTimeout(() => show(timer), 150);
+  });
+}

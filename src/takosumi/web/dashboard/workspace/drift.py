@@ -5,17 +5,9 @@ from fastapi import Response
 from takosumi.ledger.workspaces import drift
 from takosumi.schemas.drift import DriftRule
 from takosumi.web.dashboard.frame import FormErrors, WorkspaceContext, context_named, form_errors
-from takosumi.web.dashboard.workspace.forms import environments, window
-from takosumi.web.dashboard.workspace.rules import (
-    Index,
-    number_field,
-    policy_of,
-    render_rules,
-    with_rule_at,
-)
-from takosumi.web.pages.rendering import redirect
+from takosumi.web.dashboard.workspace.forms import window
+from takosumi.web.dashboard.workspace.rules import number_field, policy_of, render_rules, save
 from takosumi.web.pages.routing import Visit, router
-from takosumi.workflows import policy_rules
 
 routes = router()
 
@@ -32,14 +24,9 @@ def drift_page(visit: Visit, handle: str) -> Response:
 
 
 @routes.post("/w/{handle}/settings/drift")
-def save_drift_rule(visit: Visit, handle: str, index: Index) -> Response:
-    place, seen = context_named(visit, handle), visit.field("version")
-    typed = {"environments": environments(visit), "everyHours": number_field(visit, "everyHours")}
+def save_drift_rule(visit: Visit, handle: str) -> Response:
+    place, hours = context_named(visit, handle), number_field(visit, "everyHours")
     with form_errors(visit) as problems:
-        rule = None if visit.field("remove") else DriftRule.model_validate(typed)
-        changed = with_rule_at(policy_of(place).drift_checks or [], index, rule)
-        policy_rules.replace_rules(
-            visit.s, visit.caller, place.workspace.id, "drift_checks", changed, seen
-        )
-        return redirect(f"{place.url}/settings/drift?done=saved")
+        if not visit.field("preview"):
+            return save(visit, place, "drift", "drift_checks", DriftRule, everyHours=hours)
     return _tab(visit, place, problems)

@@ -5,6 +5,7 @@ from typing import Any
 from fastapi import Response
 
 from takosumi.base.paging import Window
+from takosumi.ledger.workspaces import coverage
 from takosumi.web.dashboard.frame import FormErrors, WorkspaceContext
 from takosumi.web.pages.rendering import render
 from takosumi.web.pages.routing import Visit
@@ -14,8 +15,8 @@ def window(visit: Visit, limit: int = 50) -> Window:
     return Window(limit, visit.request.query_params.get("cursor"))
 
 
-def environments(visit: Visit) -> list[str] | None:
-    return [name.strip() for name in visit.field("environments").split(",") if name.strip()] or None
+def environments(visit: Visit, place: WorkspaceContext) -> list[str] | None:
+    return visit.read(coverage.read, place.workspace.id).split(visit.field("environments")) or None
 
 
 def page(

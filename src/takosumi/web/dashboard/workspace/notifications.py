@@ -9,6 +9,7 @@ from fastapi.concurrency import run_in_threadpool
 from takosumi.integrations.notifications.services import SERVICES
 from takosumi.ledger import notifications
 from takosumi.ledger.notifications import log
+from takosumi.ledger.workspaces import coverage
 from takosumi.schemas.notifications import ChannelCreate, ChannelPatch, Notification, SecretRotation
 from takosumi.web.dashboard.frame import FormErrors, WorkspaceContext, context_named, form_errors
 from takosumi.web.dashboard.workspace.forms import environments, page, window
@@ -36,6 +37,7 @@ def _tab(
         channels=visit.read(notifications.list_channels, place.workspace.id).channels,
         log=visit.read(log.list_notifications, place.workspace.id, window(visit, 20)),
         services=[service.name for service in SERVICES],
+        coverage=visit.read(coverage.read, place.workspace.id),
         secret=secret,
         sent=sent and visit.read(log.get, sent),
     )
@@ -45,12 +47,12 @@ def _done(handle: str, what: str) -> Response:
     return redirect(f"{_TAB.format(handle=handle)}?done={what}")
 
 
-def _typed(visit: Visit) -> dict[str, Any]:
+def _typed(visit: Visit, place: WorkspaceContext) -> dict[str, Any]:
     return {
         "name": visit.field("name").strip(),
         "url": visit.field("url").strip() or None,
         "events": visit.form.getlist("events"),
-        "environments": environments(visit),
+        "environments": environments(visit, place),
     }
 
 
@@ -63,7 +65,7 @@ def notifications_page(visit: Visit, handle: str) -> Response:
 def add_channel(visit: Visit, handle: str) -> Response:
     place = context_named(visit, handle)
     with form_errors(visit) as problems:
-        request = ChannelCreate.model_validate(_typed(visit) | {"kind": visit.field("kind")})
+        request = ChannelCreate.model_validate(_typed(visit, place) | {"kind": visit.field("kind")})
         secret = channels.create(visit.s, visit.caller, place.workspace.id, request).signing_secret
         return _tab(visit, place, secret=secret) if secret else _done(handle, "saved")
     return _tab(visit, place, problems)
@@ -71,8 +73,12 @@ def add_channel(visit: Visit, handle: str) -> Response:
 
 @routes.post(_TAB + "/{id}")
 def save_channel(visit: Visit, handle: str, id: str) -> Response:
-    place, typed = context_named(visit, handle), _typed(visit)
-    typed |= {"environments": environments(visit) or ["*"], "enabled": bool(visit.field("enabled"))}
+    place = context_named(visit, handle)
+    typed = _typed(visit, place)
+    typed |= {
+        "environments": typed["environments"] or ["*"],
+        "enabled": bool(visit.field("enabled")),
+    }
     with form_errors(visit) as problems:
         channels.update(visit.s, visit.caller, id, ChannelPatch.model_validate(typed))
         return _done(handle, "saved")

@@ -1,12 +1,14 @@
-"""Approval rules and policy rules. Each is a form of its own, which names its place in the list."""
+"""Approval rules and policy rules. Each has its own form, which names the rule that it shows."""
 
 from collections.abc import Sequence
-from typing import Annotated, Any, TypeVar
+from typing import Any
 
-from fastapi import Form, Response
+from fastapi import Response
 
 from takosumi.base.paging import Window
 from takosumi.ledger.runs import listing
+from takosumi.ledger.workspaces import coverage
+from takosumi.runner.rules import fields
 from takosumi.schemas.policy import Policy
 from takosumi.schemas.rules import (
     ApprovalRule,
@@ -22,8 +24,7 @@ from takosumi.web.pages.routing import Visit, router
 from takosumi.workflows import policy_rules
 
 routes = router()
-Rule = TypeVar("Rule", bound=ByEnvironment)
-Index = Annotated[int, Form(ge=0)]
+_SAVED = "rule-"  # begins the key of a form that shows a saved rule
 
 
 def policy_of(place: WorkspaceContext) -> Policy:
@@ -35,20 +36,46 @@ def number_field(visit: Visit, name: str) -> int | str:
     return int(text) if text.isdecimal() and len(text) < 5 else text
 
 
-def with_rule_at(held: Sequence[Rule], index: int, rule: Rule | None) -> list[Rule]:
-    return [*held[:index], *([rule] if rule else []), *held[index + 1 :]]
-
-
 def render_rules(
     visit: Visit,
     place: WorkspaceContext,
-    name: str,
-    held: Sequence[Rule],
+    tab: str,
+    held: Sequence[ByEnvironment],
     problems: FormErrors | None,
     **context: Any,
 ) -> Response:
-    context |= {"rules": held, "version": policy_rules.version(held), "posted": visit.form}
-    return page(visit, place, f"settings_{name}", problems, **context)
+    """What was typed over a rule that has gone comes back as a new rule, so it replaces none."""
+    rules, opened = {_SAVED + policy_rules.key_of(rule): rule for rule in held}, visit.field("key")
+    if opened.startswith(_SAVED) and opened not in rules:
+        opened = "" if visit.field("remove") else "new"
+    context |= {"rules": rules, "opened": opened, "posted": visit.form}
+    context["coverage"] = visit.read(coverage.read, place.workspace.id)
+    return page(visit, place, f"settings_{tab}", problems, **context)
+
+
+def save(
+    visit: Visit,
+    place: WorkspaceContext,
+    tab: str,
+    name: policy_rules.RuleList,
+    model: type[ByEnvironment],
+    /,
+    **typed: object,
+) -> Response:
+    typed["environments"] = environments(visit, place)
+    rule, key = None if visit.field("remove") else model.model_validate(typed), visit.field("key")
+    seen = key.removeprefix(_SAVED) if key.startswith(_SAVED) else None
+    policy_rules.replace_rule(visit.s, visit.caller, place.workspace.id, name, seen, rule)
+    return redirect(f"{place.url}/settings/{tab}?done=saved")
+
+
+@routes.get("/w/{handle}/settings/preview")
+def preview_rule(visit: Visit, handle: str) -> Response:
+    """What a form says of its rule while it is edited."""
+    place = context_named(visit, handle)
+    return page(
+        visit, place, "rule_preview", coverage=visit.read(coverage.read, place.workspace.id)
+    )
 
 
 @routes.get("/w/{handle}/settings/approvals")
@@ -57,31 +84,19 @@ def approvals_page(visit: Visit, handle: str) -> Response:
     return render_rules(visit, place, "approvals", policy_of(place).approval_rules or [], None)
 
 
-def _approval_rule(visit: Visit) -> ApprovalRule:
-    return ApprovalRule.model_validate(
-        {
-            "environments": environments(visit),
-            "approvals": number_field(visit, "approvals"),
-            "alwaysRequire": bool(visit.field("alwaysRequire")),
-            "notByRequester": bool(visit.field("notByRequester")),
-            "membersMayPlan": {"yes": True, "no": False}.get(visit.field("membersMayPlan")),
-        }
-    )
-
-
 @routes.post("/w/{handle}/settings/approvals")
-def save_approval_rule(visit: Visit, handle: str, index: Index) -> Response:
+def save_approval_rule(visit: Visit, handle: str) -> Response:
     place = context_named(visit, handle)
-    held, seen = policy_of(place).approval_rules or [], visit.field("version")
+    typed = {
+        "approvals": number_field(visit, "approvals"),
+        "alwaysRequire": bool(visit.field("alwaysRequire")),
+        "notByRequester": bool(visit.field("notByRequester")),
+        "membersMayPlan": {"yes": True, "no": False}.get(visit.field("membersMayPlan")),
+    }
     with form_errors(visit) as problems:
-        changed = with_rule_at(
-            held, index, None if visit.field("remove") else _approval_rule(visit)
-        )
-        policy_rules.replace_rules(
-            visit.s, visit.caller, place.workspace.id, "approval_rules", changed, seen
-        )
-        return redirect(f"{place.url}/settings/approvals?done=saved")
-    return render_rules(visit, place, "approvals", held, problems)
+        if not visit.field("preview"):
+            return save(visit, place, "approvals", "approval_rules", ApprovalRule, **typed)
+    return render_rules(visit, place, "approvals", policy_of(place).approval_rules or [], problems)
 
 
 def _rules_tab(
@@ -105,6 +120,8 @@ def _rules_tab(
         ],
         plans=[entry for entry in recent if entry.run.plan_digest],
         tried=tried,
+        faults={rule.name: fields.fault(rule) for rule in held},
+        variables=fields.VARIABLES,
     )
 
 
@@ -113,24 +130,16 @@ def rules_page(visit: Visit, handle: str) -> Response:
     return _rules_tab(visit, context_named(visit, handle))
 
 
-def _policy_rule(visit: Visit) -> PolicyRule:
-    names = ("name", "effect", "scope", "when", "message")
-    typed = {name: visit.field(name).replace("\r\n", "\n").strip() for name in names}
-    return PolicyRule.model_validate(typed | {"environments": environments(visit)})
-
-
 @routes.post("/w/{handle}/settings/rules")
-def save_policy_rule(visit: Visit, handle: str, index: Index) -> Response:
-    place = context_named(visit, handle)
-    held, seen = policy_of(place).rules or [], visit.field("version")
+def save_policy_rule(visit: Visit, handle: str) -> Response:
+    place, names = context_named(visit, handle), ("name", "effect", "scope", "when", "message")
+    typed = {name: visit.field(name).replace("\r\n", "\n").strip() for name in names}
     with form_errors(visit) as problems:
         if visit.field("try"):
-            request = PolicyTestRequest(rules=[_policy_rule(visit)])
+            rule = PolicyRule.model_validate(typed | {"environments": environments(visit, place)})
+            request = PolicyTestRequest(rules=[rule])
             tried = policy_rules.dry_run(visit.s, visit.caller, visit.field("run"), request)
             return _rules_tab(visit, place, tried=tried)
-        changed = with_rule_at(held, index, None if visit.field("remove") else _policy_rule(visit))
-        policy_rules.replace_rules(
-            visit.s, visit.caller, place.workspace.id, "rules", changed, seen
-        )
-        return redirect(f"{place.url}/settings/rules?done=saved")
+        if not visit.field("preview"):
+            return save(visit, place, "rules", "rules", PolicyRule, **typed)
     return _rules_tab(visit, place, problems)

@@ -65,7 +65,7 @@ def read(db: Session, caller: Caller, s: Services, group_id: str, page: int) -> 
         remarks = bool(whole.policy_findings or whole.lifecycle_actions or whole.previous_ref)
         is_mine = reviews.awaits_approval_by(db, run, caller)
         members.append(Member(layer, entry, stage, obstacle, is_mine, remarks))
-    return GroupReview(group, listing.status_counts(db, group.id), members)
+    return GroupReview(group, listing.status_counts(db, group), members)
 
 
 def apply(db: Session, caller: Caller, s: Services, group_id: str, digests: dict[str, str]) -> None:

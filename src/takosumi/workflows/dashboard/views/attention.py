@@ -90,7 +90,10 @@ def needing_attention(
             need,
             count,
             [
-                Item(named[_capsule_id(row)], views.brief(row) if hasattr(row, "stage") else None)
+                Item(
+                    named[_capsule_id(row)],
+                    views.for_list(db, row) if hasattr(row, "stage") else None,
+                )
                 for row in rows
             ],
         )

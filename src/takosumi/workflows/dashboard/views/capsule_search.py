@@ -40,7 +40,7 @@ def _last_runs(db: Session, capsule_ids: list[str]) -> dict[str | None, Run]:
     newest = newest.order_by(run.number.desc(), run.id.desc()).limit(1)
     ids = sa.select(newest.scalar_subquery()).where(CapsuleRow.id.in_(capsule_ids))
     rows = db.all(sa.select(RunRow).where(RunRow.id.in_(ids)))
-    return {row.capsule_id: views.brief(row) for row in rows}
+    return {row.capsule_id: views.for_list(db, row) for row in rows}
 
 
 def search(db: Session, caller: Caller, workspace_id: str, wanted: Search) -> Listing:
