@@ -103,6 +103,8 @@ def require_success(session: Session, run: Run) -> Run:
         f"\nWhat it made so far is kept in {run.state_version_id}." if run.state_version_id else ""
     )
     cause = run.error or f"Run {run.id} was {run.status}."
+    if run.error_code == "variable_missing":
+        cause += "\nGive it to `takosumi plan` with --var NAME=VALUE, or with --secret-var NAME."
     raise Stop(cause + kept, reported=True)
 
 

@@ -49,6 +49,8 @@ class Variable(VariableDeclaration):
     sensitive: bool = False
     ephemeral: bool = False
     any_type: bool = Field(False, description="It has `type = any`, and not just no type.")
+    full_type: Any = Field(None, description="Of a list, map or object, as OpenTofu's JSON.")
+    type_text: str | None = Field(None, description="The same type in HCL.")
 
     @property
     def is_marked(self) -> bool:

@@ -1,8 +1,10 @@
 """Reading a SourceSnapshot's modules. It is unpacked only if a scan is not in the cache."""
 
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from pathlib import Path
+from typing import Any
 
 import sqlalchemy as sa
 
@@ -50,6 +52,20 @@ class SnapshotReader(ExitStack):
         # Whoever comes second waits, and then finds the result in the cache.
         with _locks.of(self.snapshot.archive_ref):
             return self._scan(folders)
+
+    def remembered(self, question: str, find: Callable[[], dict[str, Any]]) -> dict[str, Any]:
+        """Another finding about these files, kept beside the scans. It must hold no secret."""
+        s, workspace_id = self._s, self._workspace_id
+        key = digest(ascii([SCAN_FORMAT, self.snapshot.archive_ref, question]).encode())
+        known = sa.select(ScanRow).filter_by(workspace_id=workspace_id, inputs_digest=key)
+        with _locks.of(self.snapshot.archive_ref):
+            with s.database.read() as db:
+                if row := db.first(known):
+                    return row.result
+            found = find()
+            with s.database.write() as db:
+                snapshots.cache_scan(db, workspace_id, key, found)
+        return found
 
     def _scan(self, folders: list[str]) -> list[ModuleScan]:
         s, workspace_id = self._s, self._workspace_id

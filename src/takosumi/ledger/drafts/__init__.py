@@ -78,11 +78,8 @@ def mark_installed(db: Session, row: DraftRow, plan_run_id: str) -> None:
     db.update(DraftRow, row.id, plan_run_id=plan_run_id, sealed_answers=None)
 
 
-def discard(db: Session, caller: Caller, id: str) -> str:
-    """Returns its Workspace's id."""
-    row = load(db, caller, id, lock=True)
+def discard(db: Session, row: DraftRow) -> None:
     db.delete(DraftRow, DraftRow.id == row.id)
-    return row.workspace_id
 
 
 def prune(db: Session) -> None:

@@ -1,11 +1,13 @@
 """A clone's root modules, read from their text. It only proposes: the server has the last word."""
 
+import os
 import posixpath
 import re
 from collections import defaultdict
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
+from typing import Self
 
 from takosumi.base.errors import Failure
 from takosumi.runner import working_tree
@@ -97,11 +99,11 @@ class Module:
         )
 
 
-class Clone:
-    def __init__(self, folder: Path) -> None:
-        self.top = working_tree.top_of(folder)
-        self.names = [name for name in working_tree.names(self.top) if (self.top / name).is_file()]
-        self.tracked = working_tree.tracked(self.top)
+class Layout:
+    """The modules among these files. Only `read` opens any."""
+
+    def __init__(self, top: Path, names: list[str]) -> None:
+        self.top, self.names = top, names
         self.by_folder: dict[str, list[str]] = defaultdict(list)
         for name in self.names:
             self.by_folder[posixpath.dirname(name) or "."].append(posixpath.basename(name))
@@ -110,8 +112,11 @@ class Clone:
             for path, names in self.by_folder.items()
             if any(map(is_configuration, names)) and ".terraform" not in path.split("/")
         }
+
+    def read(self) -> Self:
         for module in self.modules.values():
             self._read(module)
+        return self
 
     def _read(self, module: Module) -> None:
         try:
@@ -120,7 +125,7 @@ class Clone:
         except Failure as failure:
             module.problem, calls = str(failure), []
         for call in calls:
-            target = (module.folder / call.source.replace("//", "/")).resolve()
+            target = Path(os.path.realpath(module.folder / call.source.replace("//", "/")))
             if not is_local(call.source):
                 module.remote.append(call.source)
             elif target.is_relative_to(self.top) and (
@@ -182,3 +187,11 @@ class Clone:
         while folder != "." and folder not in self._with_modules:
             folder = posixpath.dirname(folder) or "."
         return folder
+
+
+class Clone(Layout):
+    def __init__(self, folder: Path) -> None:
+        top = working_tree.top_of(folder)
+        super().__init__(top, [name for name in working_tree.names(top) if (top / name).is_file()])
+        self.tracked = working_tree.tracked(top)
+        self.read()

@@ -209,9 +209,13 @@ def _slug(words: list[str]) -> str:
     return "-".join(dict.fromkeys(word for text in words for word in _words(text)))[:128]
 
 
-def _environment(stack: Stack, steps: list[str]) -> str:
+def named_environments(text: str) -> set[str]:
+    """Those that its words name, each in its usual spelling."""
+    return {_SYNONYMS[word] for word in _words(text) if word in _SYNONYMS}
+
+
+def environment_of(steps: list[str], own: list[str]) -> str:
     """A folder, file or workspace that is named for one, or else has one in its name."""
-    own = [it for it in (stack.variant, stack.workspace) if it and it != "default"]
     whole = [it for it in (*steps, *own) if it.lower() in _SYNONYMS]
     whole += [step for above, step in pairwise(steps) if above in _ENVIRONMENT_FOLDERS]
     inner = [word for it in (*own, *steps[::-1]) for word in _words(it) if word in _SYNONYMS]
@@ -221,8 +225,8 @@ def _environment(stack: Stack, steps: list[str]) -> str:
 def give_names(stacks: list[Stack], repository: str) -> None:
     for stack in stacks:
         steps = [] if stack.root.path == "." else stack.root.path.split("/")
-        stack.environment = environment = _environment(stack, steps)
         own = [it for it in (stack.variant, stack.workspace) if it and it != "default"]
+        stack.environment = environment = environment_of(steps, own)
         folders = [it for it in steps if it != environment and it.lower() not in _PLAIN_FOLDERS]
         words = _words(
             " ".join([*(folders or [repository]), *(it for it in own if it != environment)])

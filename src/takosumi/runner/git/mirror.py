@@ -208,4 +208,6 @@ def _unknown_ref(remote: Remote, ref: str, refs: dict[str, str]) -> Failure:
     near = difflib.get_close_matches(ref, names[:2000], n=5, cutoff=0)
     advice = f"Choose one that exists, such as {', '.join(near)}." if near else "Push a commit."
     message = f'{remote.url.text} has no branch, tag or commit "{ref}".'
+    if ref == "HEAD":
+        message = f"{remote.url.text} has no default branch."
     return Failure.of("source_sync_failed", message, advice)

@@ -13,6 +13,7 @@ from takosumi.schemas.modules import ProviderRequirement
 
 WELL_KNOWN = tuple(dict.fromkeys(posixpath.dirname(path) or "." for path in ENTRY_FILES))
 VENDORED = "vendored-modules"
+ESCAPES = "local_module_source_escapes_capsule"
 _LOCAL = ("./", "../", ".\\", "..\\")
 
 
@@ -165,10 +166,15 @@ def _follow(graph: ModuleGraph, folder: str, name: str, source: str) -> str | No
     if not is_local(source):
         problem = remote_module(name, source, folder)
     elif child is None:
+        from_top = posixpath.normpath(posixpath.join(tree.root, folder, source.replace("\\", "/")))
+        module = posixpath.normpath(posixpath.join(tree.root, graph.path))
         problem = Diagnostic(
-            code="local_module_source_escapes_capsule",
+            code=ESCAPES,
             message=f'Module "{name}" has the source {source}, which lies outside the snapshot.',
-            detail="Commit it to this repository, and make the Source's path include it.",
+            detail="Commit it to this repository, and make the Source's path include it."
+            if tree.root == "." or from_top.partition("/")[0] == ".."
+            else f'Only "{tree.root}" was fetched. Take the whole repository as the Source, '
+            f'and "{module}" as its module.',
             path=folder,
         )
     elif child in tree.obstacles:

@@ -2,6 +2,7 @@
 
 import os
 import re
+import textwrap
 from pathlib import Path
 from typing import Any
 
@@ -16,9 +17,12 @@ from takosumi.runner.tree import auto_var_files, configuration_files
 from takosumi.schemas import codec
 from takosumi.schemas.common import Diagnostic, Wire
 from takosumi.schemas.modules import BasicType, OutputDeclaration, ProviderRequirement, Variable
+from takosumi.schemas.variable_types import written
 from takosumi.secrecy.credentials import without_credentials
+from takosumi.secrecy.names import meaning
+from takosumi.secrecy.shapes import is_credential
 
-SCAN_FORMAT = 5
+SCAN_FORMAT = 6
 _UNSET = re.compile(r"module\.([\w-]+)\.\w+ depends on (\S+) which is not available")
 _BASIC_TYPES: dict[str, BasicType] = {"string": "string", "number": "number", "bool": "boolean"}
 
@@ -156,16 +160,30 @@ def _provider_configs(
     }
 
 
+def _type_text(name: str, kind: Any, declared: str, *, is_secret: bool) -> str:
+    """The module's own words, unless a default or a comment in them may be a secret."""
+    is_named = any(
+        meaning(word) == "credential" for word in re.findall(r"\w+", f"{name} {declared}")
+    )
+    if is_secret or is_named or is_credential(declared) or "(" not in declared:
+        return written(kind)
+    first, _, rest = declared.replace("\r\n", "\n").partition("\n")
+    return f"{first}\n{textwrap.dedent(rest)}".strip()
+
+
 def _variable(name: str, facts: dict[str, Any], outline: Outline) -> Variable:
     kind = facts.get("type", "dynamic")
-    secret = facts.get("sensitive") or facts.get("ephemeral")
+    secret = bool(facts.get("sensitive") or facts.get("ephemeral"))
+    declared, is_structure = outline.variable_types.get(name, ""), not isinstance(kind, str)
     return Variable(
         name=name,
-        type=_BASIC_TYPES.get(kind, "unknown") if isinstance(kind, str) else "json",
+        type="json" if is_structure else _BASIC_TYPES.get(kind, "unknown"),
         has_default=not facts.get("required"),
         description=facts.get("description"),
         default=None if secret else without_credentials({name: facts.get("default")})[name],
         sensitive=facts.get("sensitive", False),
         ephemeral=facts.get("ephemeral", False),
-        any_type=kind == "dynamic" and name in outline.typed_variables,
+        any_type=kind == "dynamic" and bool(declared),
+        full_type=kind if is_structure else None,
+        type_text=_type_text(name, kind, declared, is_secret=secret) if is_structure else None,
     )

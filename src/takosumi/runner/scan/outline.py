@@ -171,7 +171,8 @@ class Outline(Wire):
     lists_files: bool  # `fileset` passes over a folder that it cannot read
     provider_blocks: dict[str, list[str]]  # `aws.east`: the arguments that its block sets
     required_versions: list[str]
-    typed_variables: list[str]  # the scan shows `type = any` as it shows no type
+    # As declared. The scan shows `type = any` as no type, and no default of an `optional`.
+    variable_types: dict[str, str]
 
 
 def read_outline(folder: Path) -> Outline:
@@ -210,7 +211,10 @@ def read_outline(folder: Path) -> Outline:
         lists_files=lists_files,
         provider_blocks=providers,
         required_versions=overriding or required,
-        typed_variables=[
-            name for b in module.children("variable") if "type" in b.attributes for name in b.labels
-        ],
+        variable_types={
+            name: str(block.literal("type") or block.attributes["type"])
+            for block in module.children("variable")
+            if "type" in block.attributes
+            for name in block.labels
+        },
     )

@@ -1,6 +1,7 @@
 """Reading `.tfvars` text with OpenTofu's own parser."""
 
 import re
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -18,9 +19,11 @@ terraform {
     terraform = { source = "terraform.io/builtin/terraform" }
   }
 }
-variable "text" { type = string }
-output "values" { value = provider::terraform::decode_tfvars(var.text) }
+variable "text" {}
+output "values" { value = %s }
 """
+_ONE = "provider::terraform::decode_tfvars(var.text)"
+_EACH = "[for text in var.text : try(provider::terraform::decode_tfvars(text), null)]"
 
 
 def _cause(log: bytes) -> str:
@@ -30,17 +33,33 @@ def _cause(log: bytes) -> str:
     return f"line {int(found[1]) + 1}: {found[2].rstrip('.')}." if found else said
 
 
-def decode_tfvars(box: Sandbox, scratch: Path, text: str) -> dict[str, Any]:
-    """Raises ValueError with OpenTofu's explanation."""
+def _output(box: Sandbox, scratch: Path, expression: str, text: str | list[str]) -> Any:
     with files.scratch(scratch) as work:
-        (work / "main.tf").write_text(_MODULE)
-        (work / "terraform.tfvars.json").write_bytes(codec.dumps({"text": text + "\n"}))
+        (work / "main.tf").write_text(_MODULE % expression)
+        (work / "terraform.tfvars.json").write_bytes(codec.dumps({"text": text}))
         command = box.command(work, [box.tofu_program, "apply", "-json", "-auto-approve"])
         result = sandbox.run(command, scratch, seconds=_SECONDS)
         if result.code:
             raise ValueError(_cause(result.stdout))
         outputs = read_state((work / "terraform.tfstate").read_bytes()).outputs or {}
-    return dict(outputs["values"].value)
+    return outputs["values"].value
+
+
+def decode_tfvars(box: Sandbox, scratch: Path, text: str) -> dict[str, Any]:
+    """Raises ValueError with OpenTofu's explanation."""
+    return dict(_output(box, scratch, _ONE, text + "\n"))
+
+
+def decode_files(box: Sandbox, scratch: Path, texts: dict[str, str]) -> dict[str, Any]:
+    """By file name, in one process. One that is not valid gives None."""
+    hcl = {name: text + "\n" for name, text in texts.items() if not name.endswith(".json")}
+    found = dict.fromkeys(texts)
+    if hcl:
+        found |= zip(hcl, _output(box, scratch, _EACH, list(hcl.values())), strict=True)
+    for name in texts.keys() - hcl.keys():
+        with suppress(ValueError, RecursionError):
+            found[name] = codec.loads(texts[name])
+    return found
 
 
 def evaluate(box: Sandbox, scratch: Path, expression: str) -> Any:

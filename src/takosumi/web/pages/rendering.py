@@ -44,6 +44,10 @@ def _relative(moment: datetime, language: str) -> str:
     return format_timedelta(distance, add_direction=True, threshold=1, locale=language)
 
 
+def _ref_name(ref: str | None, language: str) -> str | None:
+    return translations(language).gettext("the default branch") if ref == "HEAD" else ref
+
+
 @cache
 def environment(language: str) -> jinja2.Environment:
     shared = jinja2.FileSystemLoader(assets.TEMPLATES)
@@ -63,6 +67,7 @@ def environment(language: str) -> jinja2.Environment:
     writers = (diff_text.shown, diff_text.inline, diff_text.visible, diff_text.fields)
     made.globals |= {writer.__name__: writer for writer in (*writers, diff_text.entered)}
     made.filters["relative"] = partial(_relative, language=language)
+    made.filters["ref_name"] = partial(_ref_name, language=language)
     made.filters["twice"] = lambda value: (value, value)  # an option that is its own label
     made.filters["pretty"] = codec.pretty
     made.tests["web_url"] = lambda value: plain_url(value, "http", "https") is not None

@@ -190,6 +190,7 @@ def create(
     old, values = without_manifest_additions(previous, configs.variables_of(s.vault, config))
     settings = _settings(old, request)
     graph = read_module(s, snapshot, settings.module_path)
+    changed = {k: v for k, v in request.variable_patch.set.items() if v != values.get(k)}
     values = _values(old, values, graph, request)
     if graph.complete:
         tofu_version.for_module(s, settings.runner_id, settings.opentofu_version, graph)
@@ -223,6 +224,7 @@ def create(
             values,
             validation.supplied_to(db, capsule.id),
         )
+        variables.require_shapes(graph, settings, changed)
         variables.mark_secrets(graph, settings, values)
         successor = configs.create(
             db,

@@ -239,6 +239,7 @@ def _create_capsule(s: Services, row: InstallPlanRow) -> Commit:
         target = Target(row.workspace_id, request.capsule.name, s.public_url, given, supplied)
         settings, values = compile_proposal(proposal, target, own, given)
         validation.require(db, s, row.workspace_id, graph, settings, values, supplied)
+        variables.require_shapes(graph, settings, given)
         if holder := _name_holder(db, row.workspace_id, request):
             ending.end(db, s, holder, row.created_by, "abandoned")
         policy.require_room(db, row.workspace_id)

@@ -1,27 +1,46 @@
 """Checking given values against a module's variables. No message repeats a value."""
 
 import difflib
-import re
-from collections.abc import Collection
-from decimal import Decimal
+from collections.abc import Collection, Iterator
+from itertools import islice
 from typing import Any
 
 from takosumi.base.errors import Invalid
 from takosumi.runner.scan.graph import ModuleGraph
 from takosumi.schemas import codec
 from takosumi.schemas.capsules import CapsuleSettings
+from takosumi.schemas.common import Diagnostic
 from takosumi.schemas.modules import BasicType
+from takosumi.schemas.variable_types import Misfit, Problem, is_scalar_of, misfits
 from takosumi.secrecy import REDACTED
 from takosumi.secrecy.credentials import find_credential, leaves
 from takosumi.secrecy.names import meaning
 
-_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
 _WANTED = {
     "string": "a string",
     "number": "a number",
     "boolean": "true or false",
     "json": "a list or an object",
 }
+_PROBLEMS: dict[Problem, str] = {
+    "unknown": "is not an attribute of its type, so OpenTofu would ignore it",
+    "missing": "is missing",
+    "string": "must be a string",
+    "number": "must be a number",
+    "bool": "must be true or false",
+    "list": "must be a list",
+    "map": "must be a map or an object",
+    "length": "must have {length} elements",
+}
+
+
+class Missing(Invalid):
+    def __init__(self, names: list[str], advice: str = "") -> None:
+        problem, reason = f"The module needs a value for {', '.join(names)}.", "variable_missing"
+        super().__init__(f"{problem} {advice}", reason=reason)
+        # Pages and commands both show a Run's error, and each adds its own way to give a value.
+        detail = "A re-adoption takes the commit and the value together."
+        self.for_a_run = Diagnostic(code=reason, message=problem, detail=detail)
 
 
 def refuse_credentials(values: dict[str, Any], field: str = "variables") -> None:
@@ -41,19 +60,34 @@ def refuse_placeholders(value: Any, field: str) -> None:
 
 
 def _fits(value: Any, kind: BasicType) -> bool:
-    """As loosely as OpenTofu converts: "3" is a number, and 3 is a string."""
     if value is None or kind == "unknown":
         return True
-    if kind == "json" or isinstance(value, dict | list):
-        return kind == "json" and isinstance(value, dict | list)
-    if kind == "number":
-        return type(value) in (int, Decimal) or bool(_NUMBER.fullmatch(str(value)))
-    return kind == "string" or isinstance(value, bool) or value in ("true", "false", "1", "0")
+    return isinstance(value, dict | list) if kind == "json" else is_scalar_of(value, kind)
 
 
 def type_mismatch(value: Any, kind: BasicType) -> str | None:
     """What the value should have been, if it is not."""
     return None if _fits(value, kind) else _WANTED[kind]
+
+
+def misfits_of(
+    graph: ModuleGraph, settings: CapsuleSettings, values: dict[str, Any]
+) -> Iterator[Misfit]:
+    secret = {item.name for item in settings.variable_presentation or [] if item.secret}
+    for item in graph.root.variables:
+        is_secret = item.is_marked or item.name in secret or item.name in settings.secret_names
+        yield from misfits(values.get(item.name), item.full_type, item.name, is_secret=is_secret)
+
+
+def sentence(misfit: Misfit) -> str:
+    advice = f' Did you mean "{misfit.meant}"?' if misfit.meant else ""
+    return f"{misfit.place} {_PROBLEMS[misfit.problem].format(length=misfit.length)}.{advice}"
+
+
+def require_shapes(graph: ModuleGraph, settings: CapsuleSettings, values: dict[str, Any]) -> None:
+    """For values that are being given. A stored one goes on planning as OpenTofu takes it."""
+    if found := list(islice(misfits_of(graph, settings, values), 5)):
+        raise Invalid(" ".join(map(sentence, found)), reason="variable_type_mismatch")
 
 
 def check(
@@ -86,10 +120,7 @@ def check(
         advice = how_to_give(
             first.name, is_secret=first.is_marked or meaning(first.name) == "credential"
         )
-        raise Invalid(
-            f"The module needs a value for {', '.join(missing)}. {advice}",
-            reason="variable_missing",
-        )
+        raise Missing(missing, advice)
 
 
 def how_to_give(name: str, *, is_secret: bool) -> str:

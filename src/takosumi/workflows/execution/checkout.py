@@ -21,7 +21,13 @@ from takosumi.schemas.common import Diagnostic
 from takosumi.schemas.runs import Phase
 from takosumi.schemas.sources import repository_name
 from takosumi.secrecy.net import Secret
-from takosumi.workflows.configuration import inputs, runners, tofu_version, workload_identity
+from takosumi.workflows.configuration import (
+    inputs,
+    runners,
+    tofu_version,
+    variables,
+    workload_identity,
+)
 from takosumi.workflows.configuration.manifests import proposals
 from takosumi.workflows.configuration.validation import READOPT
 from takosumi.workflows.execution import dependency_inputs, secrets, variable_values
@@ -103,6 +109,8 @@ def check_out(s: Services, run: RunRow, applying: PlanRow | None = None) -> Chec
             resolved = inputs.resolve(
                 db, s, run.workspace_id, graph, given.settings, given.values, grant=grant
             )
+        except variables.Missing as missing:
+            raise Failure([missing.for_a_run]) from None
         except Invalid as misfit:
             raise Failure.of(misfit.reason, misfit.message, READOPT) from None
     resolved.inputs.files |= injected.files

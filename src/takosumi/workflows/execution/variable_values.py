@@ -1,6 +1,7 @@
 """The values that a Run gets: those configured that its code still declares, and a trial's own."""
 
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any
 
 from takosumi.base.errors import Failure
@@ -13,6 +14,7 @@ from takosumi.schemas.capsules import CapsuleSettings
 from takosumi.schemas.common import Diagnostic
 from takosumi.schemas.trials import Overrides
 from takosumi.schemas.variable_text import is_expression, read_expression
+from takosumi.workflows.configuration import variables
 from takosumi.workflows.execution.dependency_inputs import Injected
 from takosumi.workflows.services import Services
 
@@ -60,4 +62,10 @@ def of_run(
     unwire = "A Dependency sets it. No plan can be applied until that Dependency is removed."
     warnings = [_warning(name, unset) for name in sorted({*stored, *secret} - declared)]
     warnings += [_warning(name, unwire) for name in injected.undeclared]
+    in_use = {name: value for name, value in kept.items() if name not in injected.values} | own
+    found = variables.misfits_of(graph, config.settings, in_use)
+    warnings += [
+        Diagnostic(severity="warning", code="attribute_unknown", message=variables.sentence(item))
+        for item in islice((item for item in found if item.problem == "unknown"), 20)
+    ]
     return Values(kept | injected.values | own, config.settings.model_copy(update=update), warnings)

@@ -27,8 +27,7 @@ from takosumi.schemas.common import Diagnostic
 from takosumi.secrecy import net
 from takosumi.secrecy.net import Secret
 from takosumi.workflows import run_lifecycle
-from takosumi.workflows.configuration import tofu_version, workload_identity
-from takosumi.workflows.configuration.validation import READOPT
+from takosumi.workflows.configuration import tofu_version, variables, workload_identity
 from takosumi.workflows.execution import dependency_inputs, follow, registries
 from takosumi.workflows.execution.checkout import Checkout, check_out
 from takosumi.workflows.plans import (
@@ -70,7 +69,8 @@ def _attempt(s: Services, run_id: str, reads: Reads) -> Reads | None:
         capsule = db.get(CapsuleRow, run.capsule_id)
         run = results.pin_dependencies(db, run, dependency_inputs.pin(db, run, capsule, reads))
         run = pin_base(db, run, capsule)
-        doing = f"Preparing {run.ref} at {(run.resolved_commit or '')[:10]}"
+        ref = "the default branch" if run.ref == "HEAD" else run.ref
+        doing = f"Preparing {ref} at {(run.resolved_commit or '')[:10]}"
         again = "Planning again, now that it is known which remote states it reads"
         run_lifecycle.log_message(s, db, run, again if reads else doing)
     folder = s.job_folder(run_id)
@@ -236,8 +236,10 @@ def _explained(failure: Failure, checkout: Checkout) -> list[Diagnostic]:
     ]
     if later and all(any(f'attribute named "{n}"' in e for n in later) for e in errors):
         return run_lifecycle.diagnostics_of(pins.known_after_apply(later[0]))
-    if "No value for required variable" in text:
-        found.append(
-            Diagnostic(message="Give the variable a value (--var NAME=VALUE).", detail=READOPT)
-        )
+    unset = [item for item in found if item.message == "No value for required variable"]
+    said = " ".join(item.detail or "" for item in unset)
+    if missing := [v.name for v in checkout.graph.root.variables if f'"{v.name}"' in said]:
+        # OpenTofu's own advice is about its command line, which nobody here has.
+        ours = variables.Missing(missing).for_a_run
+        return [ours, *(item for item in found if item not in unset)]
     return found

@@ -44,7 +44,7 @@ def _module_form(
 ) -> ModuleForm:
     config, path = now.config, module_path(module) or now.config.module_path
     snapshot = _snapshot(visit, now, snapshot_id)
-    found = inspect_module(visit.s, visit.caller, snapshot.id, path, config.connection_ids)
+    found = inspect_module(visit.s, visit.caller, snapshot.id, path, config)
     return ModuleForm(
         visit, found, (manifest or config.manifest_use) == "ignore", config, now.supplied
     )
@@ -170,7 +170,7 @@ def submit(visit: Visit, id: str) -> Response:
     )
     # What was changed counts from what the person saw, so nobody else's change is undone.
     seen = visit.read(configs.get, visit.s.vault, visit.field("config"))
-    module_form.typed = replace(module_form, config=seen).edits()
+    module_form.take(replace(module_form, config=seen).edits())
     with form_errors(visit) as problems:
         commit = module_form.inspected.snapshot.resolved_commit
         if (seen.id, visit.field("commit")) != (now.config.id, commit):

@@ -21,7 +21,12 @@ routes = router()
 
 def _form(visit: Visit, now: CurrentConfiguration, ref: str, problems: FormErrors) -> Response:
     place, key = context_of(visit, now.capsule.workspace_id), secrets.token_urlsafe(12)
-    context = {"current": now, "ref": ref, "problems": problems, "key": key}
+    context = {
+        "current": now,
+        "ref": "" if ref == "HEAD" else ref,
+        "problems": problems,
+        "key": key,
+    }
     return show(visit, place, "install/ref.html", status=problems.status, **context)
 
 
@@ -35,7 +40,7 @@ def begin(visit: Visit, id: str) -> Response:
     now, ref = visit.read(edits.current_configuration, visit.s, id), visit.field("ref").strip()
     with form_errors(visit) as problems:
         key = visit.s.vault.fingerprint([visit.field("key"), ref])
-        made, _ = visit.write(revise.create, visit.s, id, key, RevisionRequest(ref=ref))
+        made, _ = visit.write(revise.create, visit.s, id, key, RevisionRequest(ref=ref or "HEAD"))
         return redirect(f"/capsules/{id}/ref/{made.revision_plan.id}")
     return _form(visit, now, ref, problems)
 

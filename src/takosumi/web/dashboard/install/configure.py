@@ -10,6 +10,7 @@ from takosumi.base import files
 from takosumi.base.errors import Conflict, Invalid, Refusal
 from takosumi.ledger.drafts import attach_state, save_answers
 from takosumi.ledger.workspaces import projects
+from takosumi.runner.estate.stacks import environment_of
 from takosumi.schemas.installs import InstallCapsule, InstallRequest, InstallSource
 from takosumi.web.dashboard.frame import FormErrors, context_of, form_errors, show
 from takosumi.web.dashboard.install.repository import slug
@@ -20,7 +21,7 @@ from takosumi.web.pages.routing import UploadPage, Visit, router
 from takosumi.workflows import state
 from takosumi.workflows.dashboard.forms import drafts
 from takosumi.workflows.dashboard.forms.drafts import Draft
-from takosumi.workflows.dashboard.forms.inspection import inspect_module
+from takosumi.workflows.dashboard.forms.inspection import inspect_module, likely_environment
 
 routes = router(UploadPage)
 
@@ -28,10 +29,13 @@ routes = router(UploadPage)
 def _module_form(visit: Visit, draft: Draft, module: str, manifest: str) -> ModuleForm:
     path = module_path(module or draft.answers.get("module"))
     found = inspect_module(visit.s, visit.caller, draft.sync.source_snapshot_id or "", path)
+    environment = visit.read(likely_environment, draft.row.workspace_id, found.path_from_top)
     folder = "" if len(found.paths) == 1 else found.module.path.rpartition("/")[2]
+    if folder == environment_of(found.path_from_top.split("/"), []):
+        folder = ""  # `envs/dev` and `envs/prod` are one name in two environments
     extra = {
         "name": slug(f"{draft.source.name} {folder}"),
-        "environment": "production",
+        "environment": environment,
         "project": projects.default_id(draft.row.workspace_id),
         "auto_update": "",
     }
@@ -74,7 +78,7 @@ def _save(module_form: ModuleForm, id: str) -> None:
 
 def _posted(visit: Visit, draft: Draft) -> ModuleForm:
     module_form = _module_form(visit, draft, visit.field("module"), visit.field("manifest"))
-    module_form.typed = module_form.edits()
+    module_form.take(module_form.edits())
     return module_form
 
 

@@ -12,7 +12,6 @@ from takosumi.base.git_url import GitUrl
 from takosumi.base.paging import Window
 from takosumi.ledger import access, workspaces
 from takosumi.ledger.access import Action
-from takosumi.ledger.drafts import discard
 from takosumi.ledger.runs.stages import WORKING
 from takosumi.schemas.sources import SourceCreate, repository_name
 from takosumi.web.dashboard import connection_form
@@ -24,6 +23,7 @@ from takosumi.web.dashboard.frame import (
     form_errors,
     show,
 )
+from takosumi.web.dashboard.module_form.form import module_path
 from takosumi.web.dashboard.module_form.submission import connect
 from takosumi.web.pages.rendering import redirect
 from takosumi.web.pages.routing import LargePage, Visit, router
@@ -196,7 +196,14 @@ def fetch_again(visit: Visit, id: str) -> Response:
     return redirect(f"/new/{id}")
 
 
+@routes.post("/new/{id}/widen")
+def widen(visit: Visit, id: str) -> Response:
+    name = slug(repository_name(visit.read(drafts.get, visit.s, id).source.url))
+    visit.write(drafts.widen, visit.s, id, name, module_path(visit.field("module")))
+    return redirect(f"/new/{id}")
+
+
 @routes.post("/new/{id}/discard")
 def discard_draft(visit: Visit, id: str) -> Response:
-    place = context_of(visit, visit.write(discard, id))
+    place = context_of(visit, visit.write(drafts.discard, visit.s, id))
     return redirect(f"/new?workspace={place.workspace.handle}")

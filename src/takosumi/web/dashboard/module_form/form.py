@@ -1,7 +1,6 @@
 """What the form asks, what each field starts with, and what may be shown again."""
 
 import shlex
-from collections.abc import Collection
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -18,11 +17,20 @@ from takosumi.schemas.connections import Connection
 from takosumi.schemas.manifest import Feature
 from takosumi.schemas.modules import ProviderRequirement
 from takosumi.schemas.proposals import Proposal, changed_grants
+from takosumi.schemas.variable_types import Misfit
+from takosumi.secrecy import REDACTED
 from takosumi.secrecy.shapes import is_credential
 from takosumi.web.dashboard import connection_form
-from takosumi.web.dashboard.module_form.fields import VariableField, own_values, variable_fields
+from takosumi.web.dashboard.module_form.fields import (
+    VariableField,
+    own_values,
+    text_of,
+    variable_fields,
+)
 from takosumi.web.pages.routing import Visit
 from takosumi.workflows.dashboard.forms.inspection import InspectedModule
+from takosumi.workflows.dashboard.forms.surroundings import VariableFile
+from takosumi.workflows.dashboard.views.supplies import Supply
 
 NEW = "new"
 _PATH: TypeAdapter[str] = TypeAdapter(RelativePath)
@@ -35,8 +43,14 @@ def module_path(text: str | None) -> str | None:
         return None
 
 
+def names_in(text: str) -> list[str]:
+    return list(dict.fromkeys(name.strip() for name in text.split(",") if name.strip()))
+
+
 def text_in(visit: Visit, name: str) -> str:
     """Browsers send every line end as CRLF."""
+    if name == "var_files":  # a box for each file that is offered, and a field for others
+        return ", ".join(names_in(",".join(map(str, visit.form.getlist(name)))))
     return visit.field(name).replace("\r\n", "\n")
 
 
@@ -48,6 +62,7 @@ class ProviderSlot:
     offered: list[Connection]
     kind: connection_form.Kind
     bound: ProviderBinding | None
+    suitable: list[str]  # those that nothing marks as another environment's
 
     @property
     def field(self) -> str:
@@ -65,7 +80,7 @@ class ProviderSlot:
     def suggestion(self) -> str:
         """Where there are several accounts, it is not ours to guess."""
         own = [item.id for item in self.offered if item.provider == self.need.provider]
-        if len(own) == 1:
+        if len(own) == 1 and own[0] in self.suitable:
             return own[0]
         return "" if self.kind.declared and not own else "choose" if self.offered else NEW
 
@@ -76,10 +91,11 @@ class ModuleForm:
     inspected: InspectedModule
     ignores_manifest: bool
     config: InstallConfig | None = None
-    supplied: Collection[str] = ()
+    supplied: dict[str, Supply] = field(default_factory=dict)
     extra: dict[str, str] = field(default_factory=dict)  # the page's own fields, as they start
     typed: dict[str, str] = field(default_factory=dict)
     errors: dict[str, str] = field(default_factory=dict)
+    misfits: dict[str, list[Misfit]] = field(default_factory=dict)  # by field
 
     @property
     def proposal(self) -> Proposal | None:
@@ -94,9 +110,47 @@ class ModuleForm:
     def is_ready(self) -> bool:
         return not (self.inspected.obstacles or self.has_bad_manifest)
 
+    @property
+    def stored_files(self) -> str:
+        return ", ".join(self.config.var_files) if self.config else ""
+
+    @property
+    def chosen_files(self) -> list[str]:
+        return names_in(self.typed.get("var_files", self.stored_files))
+
+    @property
+    def files(self) -> list[VariableFile]:
+        """Weakest first. Those that are chosen keep their order, since a later one wins."""
+        known = {file.name: file for file in self.inspected.files}
+        chosen = [
+            known.get(n) or VariableFile(name=n, is_automatic=False) for n in self.chosen_files
+        ]
+        rest = [file for file in known.values() if not file.is_automatic and file not in chosen]
+        automatic = [file for file in known.values() if file.is_automatic]
+        return [
+            *automatic,
+            *(file.model_copy(update={"is_automatic": False}) for file in chosen),
+            *(file for file in rest if file.values != {}),
+        ]
+
     @cached_property
     def questions(self) -> list[VariableField]:
-        return variable_fields(self.inspected.module, self.proposal, self.config, self.supplied)
+        found = self.inspected
+        return variable_fields(
+            found.module, self.proposal, self.config, self.supplied, found.files, self.chosen_files
+        )
+
+    @property
+    def overridden(self) -> dict[str, str | None]:
+        """The Capsule's own values for what Dependencies set. None is not shown."""
+        values = own_values(self.config)
+        return {
+            v.name: None
+            if v.is_marked or values[v.name] == REDACTED
+            else text_of(values[v.name], v) or "null"
+            for v in self.inspected.module.variables
+            if v.name in self.supplied and v.name in values
+        }
 
     @property
     def features(self) -> list[tuple[Feature, list[VariableField]]]:
@@ -111,7 +165,7 @@ class ModuleForm:
 
         def stands_out(q: VariableField) -> bool:
             is_asked = bool(q.asked and (q.asked.required or not q.asked.advanced))
-            return shows_all or is_asked or not q.variable.has_default or bool(q.current)
+            return shows_all or is_asked or not q.variable.has_default or bool(q.current or q.file)
 
         return [q for q in rest if (stands_out(q) or q.is_kept) == prominent]
 
@@ -120,18 +174,24 @@ class ModuleForm:
         values = own_values(self.config)
         return [q for q in self.questions if q.is_needed and q.name not in values]
 
+    @cached_property
+    def lacking_first(self) -> str | None:
+        return next((q.name for q in self.lacking), None)
+
     def is_touched(self, group: list[VariableField]) -> bool:
         return any(q.is_kept or self.value(q.field) or q.field in self.errors for q in group)
 
     @cached_property
     def slots(self) -> list[ProviderSlot]:
         bound = {(b.provider, b.label): b for b in self.bindings}
+        found, environment = self.inspected, self.extra.get("environment", "")
         return [
             ProviderSlot(
                 need,
                 self.inspected.connections[need.provider],
                 connection_form.kind_for(self.visit, need.provider),
                 bound.get((need.provider, need.label)),
+                [c.id for c in found.connections[need.provider] if found.suits(c, environment)],
             )
             for need in self.inspected.module.provider_requirements
         ]
@@ -198,7 +258,7 @@ class ModuleForm:
         for slot in self.slots:
             kept = slot.bound.connection_id if slot.bound else ""
             found[slot.field] = "choose" if slot.is_lost else kept if old else slot.suggestion
-        found["var_files"] = ", ".join(old.var_files) if old else ""
+        found["var_files"] = self.stored_files
         found["opentofu"] = (old and old.opentofu_version) or ""
         if self.proposal and self.proposal.needs_endpoint:
             found["endpoint"] = (old and old.endpoint) or ""
@@ -209,6 +269,10 @@ class ModuleForm:
 
     def value(self, name: str) -> str:
         return self.typed.get(name, self.initial[name]) if name in self.initial else ""
+
+    def take(self, typed: dict[str, str]) -> None:
+        self.typed = typed
+        vars(self).pop("questions", None)  # they depend on the files that are chosen
 
     def edits(self) -> dict[str, str]:
         """The fields of the posted form that were changed, without any that hold a credential."""

@@ -17,7 +17,7 @@ from takosumi.secrecy.credentials import find_credential
 from takosumi.web.dashboard import connection_form
 from takosumi.web.dashboard.frame import form_errors
 from takosumi.web.dashboard.module_form.fields import InvalidValue, VariableField
-from takosumi.web.dashboard.module_form.form import NEW, ModuleForm, ProviderSlot, text_in
+from takosumi.web.dashboard.module_form.form import NEW, ModuleForm, ProviderSlot, names_in, text_in
 from takosumi.web.pages.routing import Visit
 
 
@@ -59,8 +59,9 @@ def read(module_form: ModuleForm) -> Submission:
         missing |= {
             item.name for item in module_form.proposal.missing(given | {*module_form.supplied})
         }
-    if not text_in(module_form.visit, "var_files").strip():  # those files may answer
-        module_form.errors |= {f"var.{name}": "missing" for name in missing}
+    if module_form.chosen_files:  # those may answer what a manifest asks
+        missing &= {q.name for q in module_form.questions if q.is_needed}
+    module_form.errors |= {f"var.{name}": "missing" for name in missing}
     return found
 
 
@@ -82,7 +83,9 @@ def _read_variable(module_form: ModuleForm, question: VariableField, into: Submi
     except InvalidValue as misfit:
         module_form.errors[question.field] = str(misfit)
         return True
-    if value != "" and (question.is_secret or find_credential({name: value})):
+    if misfits := question.misfits(value):
+        module_form.errors[question.field], module_form.misfits[question.field] = "shape", misfits
+    elif value != "" and (question.is_secret or find_credential({name: value})):
         into.secrets[name] = to_text(value, question.variable)
         into.removed |= {name} if question.current or question.is_kept else set()
     else:
@@ -114,9 +117,8 @@ def _bind(module_form: ModuleForm, slot: ProviderSlot, into: Submission) -> list
 
 def _read_files(module_form: ModuleForm, into: Submission) -> None:
     if (text := text_in(module_form.visit, "var_files")) != module_form.initial["var_files"]:
-        names = [name.strip() for name in text.split(",") if name.strip()]
         try:
-            into.options = InstallOptions(var_files=names)
+            into.options = InstallOptions(var_files=names_in(text))
         except ValidationError:
             module_form.errors["var_files"] = "files"
 

@@ -45,6 +45,27 @@ document.addEventListener("change", save);
 document.addEventListener("visibilitychange", save);
 addEventListener("pagehide", save);
 
+// Each field says what it takes when it is empty, and that follows the files that are ticked.
+document.addEventListener("change", ({ target }) => {
+  if (!target.matches("[type=checkbox][name=var_files]")) return;
+  for (const origin of target.form.querySelectorAll("[data-file]")) {
+    if (origin.dataset.file === target.value) origin.classList.toggle("unread", !target.checked);
+  }
+  for (const field of target.form.querySelectorAll("[data-follows]")) {
+    const read = field.closest(".setup-variable").querySelectorAll(".setup-origin:not(.unread)");
+    field.placeholder = [...read].at(-1)?.dataset.value || " ";
+  }
+});
+
+document.addEventListener("click", ({ target }) => {
+  const area = target.dataset?.fill && document.getElementById(target.dataset.fill);
+  if (!area) return;
+  area.value = target.parentElement.querySelector("[data-skeleton]").textContent;
+  area.rows = Math.min(area.value.split("\n").length + 1, 20);
+  area.focus();
+  area.dispatchEvent(new Event("input", { bubbles: true }));
+});
+
 // A one-line field would drop the line ends of a pasted key or script.
 function lengthen(input) {
   const area = document.createElement("textarea");
@@ -71,7 +92,7 @@ document.addEventListener("paste", (event) => {
 function carryOver(form, next) {
   for (const old of form.querySelectorAll("input[type=password], input[type=text], input:not([type]), select[data-secret], textarea")) {
     let field = next.elements.namedItem(old.name);
-    if (!field || field.value || !old.value || field.closest(".setup-choice:not(:has([data-invalid])) .setup-new")) continue;
+    if (!(field instanceof Element) || old.name === "var_files" || field.value || !old.value || field.closest(".setup-choice:not(:has([data-invalid])) .setup-new")) continue;
     if (old.value.includes("\n") && field.matches("input")) field = lengthen(field);
     field.value = old.value;
   }

@@ -124,6 +124,7 @@ def save_source(visit: Visit, id: str) -> Response:
         body: dict[str, str | None] = {
             name: visit.field(name).strip() for name in ("name", "defaultRef", "defaultPath")
         }
+        body["defaultRef"] = body["defaultRef"] or "HEAD"
         body["authConnectionId"] = visit.field("authConnectionId") or None
         body["status"] = "disabled" if visit.field("disabled") else "active"
         changes = {name: value for name, value in body.items() if value != before[name]}

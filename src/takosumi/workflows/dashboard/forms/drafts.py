@@ -1,27 +1,34 @@
 """A deployment that someone is still describing. It ends as an install plan, and only as one."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 
+import sqlalchemy as sa
+
 from takosumi.base.database import Session
-from takosumi.base.errors import Invalid
+from takosumi.base.errors import Conflict, Invalid
 from takosumi.base.ids import digest, new_id, now
 from takosumi.ledger import drafts, sources
 from takosumi.ledger.access import Caller
 from takosumi.ledger.capsules import install_plans
-from takosumi.ledger.tables.capsules import DraftRow
+from takosumi.ledger.tables.capsules import CapsuleRow, DraftRow, InstallPlanRow
 from takosumi.ledger.tables.documents import StoredState
+from takosumi.ledger.tables.pull_requests import ForgeLinkRow
 from takosumi.ledger.tables.runs import RunRow
 from takosumi.ledger.tables.sources import SourceRow
 from takosumi.ledger.tables.state import StateImportRow
+from takosumi.ledger.tables.workspaces import WorkspaceRow
 from takosumi.schemas.capsules import DEFAULT_CONFIG_ID
 from takosumi.schemas.installs import InstallRequest, Preflight
 from takosumi.schemas.modules import CompatibilityRequest
 from takosumi.schemas.selection import full_name
-from takosumi.schemas.sources import SourceCreate
+from takosumi.schemas.sources import SourceCreate, SourcePatch
 from takosumi.workflows.capsules import coordinator, install, secret_variables
 from takosumi.workflows.configuration import compatibility
 from takosumi.workflows.services import Services
 from takosumi.workflows.updates import sync
+
+_MADE = "made source"  # a note among the answers. No field has a space in its name.
 
 
 @dataclass(frozen=True)
@@ -57,9 +64,51 @@ def _start_sync(db: Session, caller: Caller, s: Services, source: SourceRow, ref
     return sync.start(db, s, source, ref, source.default_path, "manual_plan", caller.account_id).id
 
 
+def _source_for(
+    db: Session, caller: Caller, s: Services, wanted: SourceCreate
+) -> tuple[SourceRow, bool]:
+    """And whether it is new."""
+    query = sa.select(SourceRow.id).filter_by(workspace_id=wanted.workspace_id)
+    before = set(db.execute(query).scalars())
+    source = sources.reuse_or_create(db, caller, s.settings, s.vault, wanted)
+    return source, source.id not in before and source.created_by == caller.account_id
+
+
+def _stamp(source: SourceRow) -> str:
+    """It changes when someone edits the Source or sets up its webhook."""
+    return f"{source.id} {source.updated_at.timestamp():.3f}"
+
+
+def _is_used(db: Session, source: SourceRow, author: str) -> bool:
+    uses = (
+        sa.select(CapsuleRow.id).filter_by(workspace_id=source.workspace_id, source_id=source.id),
+        sa.select(DraftRow.id).filter_by(workspace_id=source.workspace_id, source_id=source.id),
+        sa.select(InstallPlanRow.id)
+        .filter_by(workspace_id=source.workspace_id, source_id=source.id)
+        .where(InstallPlanRow.phase != "failed"),
+        sa.select(RunRow.id)
+        .filter_by(workspace_id=source.workspace_id, source_id=source.id)
+        .where(RunRow.created_by != author),
+        sa.select(ForgeLinkRow.id).filter_by(id=source.id),
+    )
+    return any(db.execute(query.limit(1)).first() for query in uses)
+
+
+def _let_go(db: Session, caller: Caller, s: Services, before: DraftRow) -> bool:
+    """Removes the Source that the draft had, if it made it and nothing else has taken it up."""
+    db.get(WorkspaceRow, before.workspace_id, lock=True)  # as whoever looks for one to reuse does
+    source = db.get(SourceRow, before.source_id, lock=True)
+    is_its_own = drafts.answers_of(s.vault, before).get(_MADE) == _stamp(source)
+    if is_its_own and not _is_used(db, source, caller.account_id):
+        with suppress(Conflict):  # a policy check reads it
+            sources.remove(db, caller, source.id)
+            return True
+    return False
+
+
 def begin(db: Session, caller: Caller, s: Services, key: str, wanted: SourceCreate) -> str:
     """The same key and Source give the same draft."""
-    source = sources.reuse_or_create(db, caller, s.settings, s.vault, wanted)
+    source, is_new = _source_for(db, caller, s, wanted)
     draft_id = (
         "draft_"
         + digest(f"{caller.account_id} {source.id} {wanted.default_ref} {key}".encode())[-24:]
@@ -68,6 +117,8 @@ def begin(db: Session, caller: Caller, s: Services, key: str, wanted: SourceCrea
         drafts.create(
             db, caller, draft_id, source, _start_sync(db, caller, s, source, wanted.default_ref)
         )
+    if is_new:
+        drafts.save_answers(db, caller, s.vault, draft_id, {_MADE: _stamp(source)})
     return draft_id
 
 
@@ -77,11 +128,45 @@ def fetch_again(
     """From the same Source or from another. The answers stay."""
     row = drafts.load(db, caller, draft_id, lock=True)
     source, ref = db.get(SourceRow, row.source_id), db.get(RunRow, row.sync_run_id).ref or ""
+    is_new = False
     if wanted:
         ref = wanted.default_ref
         wanted = wanted.model_copy(update={"workspace_id": row.workspace_id})
-        source = sources.reuse_or_create(db, caller, s.settings, s.vault, wanted)
+        source, is_new = _source_for(db, caller, s, wanted)
     drafts.record_sync(db, row, source.id, _start_sync(db, caller, s, source, ref))
+    is_gone = source.id != row.source_id and _let_go(db, caller, s, row)
+    if wanted and is_new:
+        if is_gone and source.name != wanted.name:  # the one that has gone may have had that name
+            with suppress(Conflict):
+                sources.update(db, caller, source.id, SourcePatch(name=wanted.name))
+        note = _stamp(db.get(SourceRow, source.id))
+        drafts.save_answers(db, caller, s.vault, row.id, {_MADE: note})
+
+
+def widen(
+    db: Session, caller: Caller, s: Services, draft_id: str, name: str, module: str | None
+) -> None:
+    """The same module, as one of the whole repository. `name` is for a new Source."""
+    draft = get(db, caller, s, draft_id)
+    source = draft.source
+    if source.default_path != "." and not draft.row.install_plan_id:
+        wanted = SourceCreate(
+            workspace_id=source.workspace_id,
+            name=name,
+            url=source.url,
+            default_ref=draft.sync.ref or source.default_ref,
+            auth_connection_id=source.auth_connection_id,
+        )
+        fetch_again(db, caller, s, draft_id, wanted)
+        drafts.save_answers(db, caller, s.vault, draft_id, {"module": module})
+
+
+def discard(db: Session, caller: Caller, s: Services, draft_id: str) -> str:
+    """Returns its Workspace's id."""
+    row = drafts.load(db, caller, draft_id, lock=True)
+    drafts.discard(db, row)
+    _let_go(db, caller, s, row)
+    return row.workspace_id
 
 
 def submit(

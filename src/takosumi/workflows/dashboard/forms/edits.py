@@ -16,7 +16,7 @@ from takosumi.ledger.tables.sources import SnapshotRow, SourceRow
 from takosumi.schemas.capsules import InstallConfig
 from takosumi.schemas.changes import ConfigurationRequest, ReadoptionRequest
 from takosumi.workflows.capsules import configure, revise
-from takosumi.workflows.configuration import validation
+from takosumi.workflows.dashboard.views import supplies
 from takosumi.workflows.run_requests import plan
 from takosumi.workflows.services import Services
 
@@ -28,7 +28,7 @@ class CurrentConfiguration:
     config: InstallConfig
     deployed: SnapshotRow
     newest: SnapshotRow
-    supplied: list[str]  # the variables that Dependencies set
+    supplied: dict[str, supplies.Supply]  # the variables that Dependencies set
     revision: InstallPlanRow | None  # one that is under way
 
     @property
@@ -49,7 +49,7 @@ def current_configuration(
         config=configs.get(db, caller, s.vault, capsule.install_config_id),
         deployed=deployed,
         newest=plan.next_snapshot(db, capsule),
-        supplied=validation.supplied_to(db, capsule.id),
+        supplied=supplies.of_capsule(db, capsule),
         revision=revise.in_flight(db, capsule.id),
     )
 

@@ -19,6 +19,7 @@ from takosumi.schemas.freezes import FreezeMark
 from takosumi.schemas.runs import Run
 from takosumi.schemas.sources import Source
 from takosumi.workflows.capsules import delete
+from takosumi.workflows.dashboard.views import supplies
 from takosumi.workflows.run_requests import plan
 
 
@@ -34,6 +35,7 @@ class CapsuleOverview:
     guard: str
     freeze: FreezeMark | None
     connections: list[users.Use]
+    supplied: dict[str, supplies.Supply]
     has_source: bool
     has_resources: bool
     applied: Run | None
@@ -76,6 +78,7 @@ def read(db: Session, caller: Caller, capsule_id: str) -> CapsuleOverview:
         producer=db.find(CapsuleRow, producer_id),
         freeze=freezes.of(capsule),
         connections=users.of_capsule(db, capsule),
+        supplied=supplies.of_capsule(db, capsule),
         has_source=source.removed_at is None,
         guard=capsules.authority_guard(capsule),
         has_resources=delete.needs_destroying(db, capsule),
