@@ -1,5 +1,6 @@
 """Laying out a job folder. A plan and its apply start from the same one."""
 
+from takosumi.schemas.common import Diagnostic
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -22,7 +23,13 @@ from takosumi.schemas.common import Diagnostic
 from takosumi.schemas.runs import Phase
 from takosumi.schemas.sources import repository_name
 from takosumi.secrecy.net import Secret
-from takosumi.workflows.configuration import inputs, runners, tofu_version, workload_identity
+from takosumi.workflows.configuration import (
+    inputs,
+    runners,
+    tofu_version,
+    variables,
+    workload_identity,
+)
 from takosumi.workflows.configuration.manifests import proposals
 from takosumi.workflows.configuration.validation import READOPT
 from takosumi.workflows.execution import dependency_inputs, secrets, variable_values
@@ -72,11 +79,17 @@ def _lay_out_state(s: Services, version: StateVersionRow | None, folder: JobFold
     return BaseState(parsed.resource_count, parsed.providers, identifiers, found)
 
 
-def misfit_advice(run: RunRow) -> str:
+def misfit_advice(run: RunRow, to_deploy: str = READOPT) -> str:
     """For a configuration that does not fit the code. A pull request's is to be deployed."""
     if kinds.of(run).is_trial and not run.pull_request:
         return "A trial has the Capsule's configuration, and any --var or --var-file of its own."
-    return READOPT
+    return to_deploy
+
+
+def lacking(run: RunRow, missing: variables.Missing) -> Diagnostic:
+    """Pages and commands both show a Run's error, and each adds its own way to give a value."""
+    advice = misfit_advice(run, "A re-adoption takes the commit and the value together.")
+    return Diagnostic(code=missing.reason, message=missing.problem, detail=advice)
 
 
 def check_out(s: Services, run: RunRow, applying: PlanRow | None = None) -> Checkout:
@@ -111,6 +124,8 @@ def check_out(s: Services, run: RunRow, applying: PlanRow | None = None) -> Chec
             resolved = inputs.resolve(
                 db, s, run.workspace_id, graph, given.settings, given.values, grant=grant
             )
+        except variables.Missing as missing:
+            raise Failure([lacking(run, missing)]) from None
         except Invalid as misfit:
             raise Failure.of(misfit.reason, misfit.message, misfit_advice(run)) from None
     resolved.inputs.files |= injected.files
