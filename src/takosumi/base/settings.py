@@ -32,6 +32,7 @@ from takosumi.base import trust
 from takosumi.base.errors import SetupError
 from takosumi.schemas.builds import COMMAND_CAPABILITY
 from takosumi.schemas.capsules import DEFAULT_RUNNER
+from takosumi.schemas.problems import describe
 from takosumi.schemas.tokens import ExtensionScope
 
 MiB = 1024 * 1024
@@ -328,8 +329,7 @@ def read_toml(path: Path) -> dict[str, Any]:
 def explain(error: ValidationError) -> str:
     """Without the values, which may be secret."""
     return "; ".join(
-        f"{'.'.join(map(str, item['loc']))}: {item['msg'].removeprefix('Value error, ')}"
-        for item in error.errors()
+        f"{'.'.join(map(str, item['loc']))}: {describe(item)}" for item in error.errors()
     )
 
 

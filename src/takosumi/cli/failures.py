@@ -11,17 +11,12 @@ from takosumi.cli import terminal
 from takosumi.cli.profile import URL
 from takosumi.cli.terminal import Exit, Stop, advice, err, text
 from takosumi.client import ApiError, Unreachable
-
-_PATTERNS = {
-    "^[a-z0-9-]+$": "use only lower-case letters, digits and hyphens",
-    "^[a-z0-9][a-z0-9-]{1,38}$": "use 2 to 39 lower-case letters, digits and inner hyphens",
-}
+from takosumi.schemas.problems import describe
 
 
 def _problem(item: ErrorDetails) -> str:
     """Without the value, which may be secret."""
-    pattern = item.get("ctx", {}).get("pattern", "")
-    message = _PATTERNS.get(pattern) or item["msg"].removeprefix("Value error, ")
+    message = describe(item)
     place = ".".join(map(str, item["loc"])).replace("_", " ")
     return f"The {place} is not valid: {message.rstrip('.')}." if place else message
 

@@ -55,12 +55,13 @@ def list_shares(session: Session) -> None:
         session.api.shares(home),
         {
             "WITH": lambda s: (
-                f"to {s.to_workspace_id}"
+                f"to {s.to_workspace_handle or s.to_workspace_id}"
                 if s.from_workspace_id == home
-                else f"from {s.from_workspace_id}"
+                else f"from {s.from_workspace_handle or s.from_workspace_id}"
             ),
-            "PRODUCER": lambda s: s.producer_capsule_id,
-            "OUTPUTS": lambda s: " ".join(item.alias or item.name for item in s.outputs),
+            "PRODUCER": lambda s: s.producer_name or "",
+            "PRODUCER ID": lambda s: s.producer_capsule_id,
+            "OUTPUTS": lambda s: " ".join(item.received_as for item in s.outputs),
             "STATUS": lambda s: terminal.status(s.status),
             "ID": lambda s: s.id,
         },
@@ -72,10 +73,14 @@ def list_shares(session: Session) -> None:
 def approve(session: Session, id: ShareId) -> None:
     """Accept another Workspace's offer."""
     share = session.api.approve_share(id)
-    example = (
-        f"VARIABLE={share.producer_capsule_id}.{share.outputs[0].alias or share.outputs[0].name}"
-    )
+    example = f"VARIABLE={share.producer_capsule_id}.{share.outputs[0].received_as}"
     session.show(share, f"Approved. Use it: takosumi dependency add CAPSULE {example}")
+
+
+@command(app)
+def decline(session: Session, id: ShareId) -> None:
+    """Turn down another Workspace's offer."""
+    session.show(session.api.decline_share(id), "Declined.")
 
 
 @command(app)

@@ -44,6 +44,11 @@ class GraphRoutes(Transport):
             d.OutputShareEnvelope, "POST", path("/output-shares/{}/approve", share_id)
         ).share
 
+    def decline_share(self, share_id: str) -> d.OutputShare:
+        return self._call(
+            d.OutputShareEnvelope, "POST", path("/output-shares/{}/decline", share_id)
+        ).share
+
     def revoke_share(self, share_id: str) -> d.OutputShare:
         return self._call(
             d.OutputShareEnvelope, "POST", path("/output-shares/{}/revoke", share_id)

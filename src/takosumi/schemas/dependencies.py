@@ -90,6 +90,10 @@ class SharedOutput(Wire):
     type: OutputType | None = None
     sensitive: Flag = False
 
+    @property
+    def received_as(self) -> str:
+        return self.alias or self.name
+
 
 class SensitivePolicy(Wire):
     allow: Flag
@@ -109,8 +113,11 @@ class OutputShare(Wire):
     from_workspace_id: str
     to_workspace_id: str
     producer_capsule_id: str
+    from_workspace_handle: str | None = None
+    to_workspace_handle: str | None = Field(None, description="Once the receiver has accepted.")
+    producer_name: str | None = Field(None, description="As `name@environment`.")
     outputs: list[SharedOutput]
-    status: Literal["pending", "active", "revoked"]
+    status: Literal["pending", "active", "revoked"] = Field(description="Declined is `revoked`.")
     created_at: datetime
     accepted_at: datetime | None = None
     revoked_at: datetime | None = None

@@ -36,6 +36,7 @@ def _features(s: Services) -> dict[str, bool]:
 
 @routes.get("/.well-known/takosumi", dependencies=_LIMITED)
 async def discover(request: Request) -> Discovery:
+    """Where this server's API and issuer are, for a client that knows only its address."""
     s = services_of(request)
     api = s.public_url + PREFIX
     return Discovery(
@@ -57,6 +58,7 @@ async def discover(request: Request) -> Discovery:
 
 @routes.get(f"{PREFIX}/capabilities", dependencies=_LIMITED)
 async def capabilities(request: Request) -> Capabilities:
+    """Which features this server offers."""
     s = services_of(request)
     sandbox = "bubblewrap" if s.base_sandbox.bubblewrap else "none"
     left_out = ("billing", "usage", "cost", "store", "form_hosting", "connection_oauth")
@@ -99,6 +101,7 @@ async def capabilities(request: Request) -> Capabilities:
 
 @routes.get("/livez")
 async def livez() -> Health:
+    """200 while the process answers at all."""
     return Health(status="ok")
 
 

@@ -15,6 +15,7 @@ from takosumi.base.errors import Conflict, Failure, Refusal
 from takosumi.base.retry import TRANSIENT, safe_summary
 from takosumi.schemas import codec
 from takosumi.schemas.common import Error, ErrorEnvelope
+from takosumi.schemas.problems import describe
 
 log = structlog.get_logger()
 NO_STORE = {"Cache-Control": "no-store", "Pragma": "no-cache"}
@@ -35,7 +36,7 @@ def _field_problem(problem: Any) -> tuple[str, str]:
         "extra_forbidden": "is not a known field",
         "model_attributes_type": "must be a JSON object",
     }
-    return field, wording.get(problem["type"], problem["msg"].removeprefix("Value error, "))
+    return field, wording.get(problem["type"], describe(problem))
 
 
 def refusal_of(error: RequestValidationError, kind: type[Refusal] = Refusal) -> Refusal:

@@ -15,6 +15,7 @@ from pydantic import ValidationError
 from takosumi.cli import values
 from takosumi.cli.terminal import Exit, Stop
 from takosumi.schemas import codec
+from takosumi.schemas.problems import describe
 from takosumi.schemas.workspace_file import CapsuleEntry, Values, WorkspaceFile
 from takosumi.secrecy import REDACTED
 from takosumi.secrecy.credentials import find_credential
@@ -66,11 +67,9 @@ class Document:
         except ValidationError as error:
             # An unknown key first: a missing one is often that one, misspelt.
             first = min(error.errors(), key=lambda item: item["type"] != "extra_forbidden")
-            said = "is no key here" if first["type"] == "extra_forbidden" else first["msg"]
+            said = "is no key here" if first["type"] == "extra_forbidden" else describe(first)
             key = ".".join(str(step) for step in first["loc"] if isinstance(step, str))
-            raise self.error(
-                first["loc"], f"{key}: {said.removeprefix('Value error, ')}."
-            ) from None
+            raise self.error(first["loc"], f"{key}: {said}.") from None
         self._check()
 
     def line_of(self, place: Place) -> int:

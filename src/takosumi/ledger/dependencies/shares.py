@@ -22,9 +22,25 @@ from takosumi.schemas.dependencies import (
 from takosumi.schemas.selection import full_name
 
 
-def _view(share: ShareRow) -> OutputShare:
-    status = "revoked" if share.revoked_at else "active" if share.accepted_at else "pending"
-    return OutputShare.of(share, from_workspace_id=share.workspace_id, status=status)
+def _views(db: Session, rows: list[ShareRow]) -> list[OutputShare]:
+    """An offer tells the giver's names. The receiver tells its own only by accepting."""
+    ends = {id for row in rows for id in (row.workspace_id, row.to_workspace_id)}
+    homes = db.all(sa.select(WorkspaceRow).where(WorkspaceRow.id.in_(ends)))
+    producers = sa.select(CapsuleRow).where(
+        CapsuleRow.id.in_({r.producer_capsule_id for r in rows})
+    )
+    names = {it.id: it.handle for it in homes} | {it.id: full_name(it) for it in db.all(producers)}
+    return [
+        OutputShare.of(
+            row,
+            from_workspace_id=row.workspace_id,
+            from_workspace_handle=names[row.workspace_id],
+            to_workspace_handle=names[row.to_workspace_id] if row.accepted_at else None,
+            producer_name=names[row.producer_capsule_id],
+            status="revoked" if row.revoked_at else "active" if row.accepted_at else "pending",
+        )
+        for row in rows
+    ]
 
 
 def _record(db: Session, caller: Caller, event: str, share: ShareRow, **facts: str | None) -> None:
@@ -46,12 +62,12 @@ def shared_with(db: Session, workspace_id: str, producer_id: str) -> dict[str, S
         ShareRow.revoked_at.is_(None),
     )
     rows = db.all(query.order_by(ShareRow.id))
-    return {entry.alias or entry.name: entry for row in rows for entry in row.outputs}
+    return {entry.received_as: entry for row in rows for entry in row.outputs}
 
 
 def _check_outputs(db: Session, producer: CapsuleRow, request: OutputShareCreate) -> None:
     output = db.find(OutputRow, producer.output_id)
-    if len({entry.alias or entry.name for entry in request.outputs}) < len(request.outputs):
+    if len({entry.received_as for entry in request.outputs}) < len(request.outputs):
         raise Invalid("outputs: two are shared under one name.")
     for entry in request.outputs:
         if (facts := offered.fact(db, output, entry.name)) is None:
@@ -85,20 +101,36 @@ def create(db: Session, caller: Caller, request: OutputShareCreate) -> OutputSha
     )
     policy = request.sensitive_policy
     _record(db, caller, "created", share, reason=policy.reason if policy else None)
-    return _view(share)
+    return _views(db, [share])[0]
 
 
-def approve(db: Session, caller: Caller, share_id: str) -> OutputShare:
+def _received(db: Session, caller: Caller, share_id: str) -> ShareRow:
     share = db.find(ShareRow, share_id, lock=True)
     if share is None:
         raise NotFound(f"There is no OutputShare {share_id}.")
     access.require(db, caller, Action.WRITE, share.to_workspace_id)
+    return share
+
+
+def approve(db: Session, caller: Caller, share_id: str) -> OutputShare:
+    share = _received(db, caller, share_id)
     if share.revoked_at:
         raise Conflict("The share was revoked. Ask for a new one.", reason="output_share_revoked")
     if share.accepted_at is None:
         share = db.update(ShareRow, share.id, accepted_at=now())
         _record(db, caller, "approved", share)
-    return _view(share)
+    return _views(db, [share])[0]
+
+
+def decline(db: Session, caller: Caller, share_id: str) -> OutputShare:
+    share = _received(db, caller, share_id)
+    if share.revoked_at is None:
+        if share.accepted_at:
+            message = "The share is already accepted. Ask its giver to revoke it."
+            raise Conflict(message, reason="output_share_accepted")
+        share = db.update(ShareRow, share.id, revoked_at=now())
+        _record(db, caller, "declined", share)
+    return _views(db, [share])[0]
 
 
 def revoke(db: Session, caller: Caller, share_id: str) -> OutputShare:
@@ -106,11 +138,20 @@ def revoke(db: Session, caller: Caller, share_id: str) -> OutputShare:
     if share.revoked_at is None:
         share = db.update(ShareRow, share.id, revoked_at=now())
         _record(db, caller, "revoked", share)
-    return _view(share)
+    return _views(db, [share])[0]
+
+
+def open_offers(db: Session, caller: Caller, workspace_id: str) -> list[OutputShare]:
+    """The newest hundred that wait for this Workspace's answer."""
+    access.require(db, caller, Action.READ, workspace_id)
+    query = sa.select(ShareRow).filter_by(
+        to_workspace_id=workspace_id, accepted_at=None, revoked_at=None
+    )
+    return _views(db, db.all(query.order_by(ShareRow.id.desc()).limit(100)))
 
 
 def list_shares(db: Session, caller: Caller, workspace_id: str, window: Window) -> OutputSharePage:
     access.require(db, caller, Action.READ, workspace_id)
     ours = (ShareRow.workspace_id == workspace_id) | (ShareRow.to_workspace_id == workspace_id)
     rows, cursor = page(db, ShareRow, window, ours)
-    return OutputSharePage(shares=list(map(_view, rows)), next_cursor=cursor)
+    return OutputSharePage(shares=_views(db, rows), next_cursor=cursor)

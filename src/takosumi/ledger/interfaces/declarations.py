@@ -30,8 +30,8 @@ def _capsule(db: Session, workspace_id: str, capsule_id: str) -> CapsuleRow:
 
 
 def _require_free_name(db: Session, owner_id: str, name: str) -> None:
-    for other in interfaces.live(db, InterfaceRow.owner_id == owner_id, InterfaceRow.name == name):
-        message = f'Its owner already has an Interface "{name}" ({other.id}). Rename or retire one.'
+    if interfaces.live(db, InterfaceRow.owner_id == owner_id, InterfaceRow.name == name):
+        message = f'Its owner already has an Interface "{name}". Rename or retire one.'
         raise Conflict(message, code="already_exists")
 
 

@@ -1,24 +1,47 @@
 """What to call the records that a page refers to by id."""
 
 from collections.abc import Iterable
+from typing import Any
 
 import sqlalchemy as sa
 
 from takosumi.base.database import Session
 from takosumi.ledger import access
 from takosumi.ledger.access import Caller
+from takosumi.ledger.tables.accounts import AccountRow
 from takosumi.ledger.tables.capsules import CapsuleRow
 from takosumi.ledger.tables.connections import ConnectionRow, RevokedConnectionRow
+from takosumi.ledger.tables.dependencies import ShareRow
 from takosumi.ledger.tables.interfaces import InterfaceRow
 from takosumi.ledger.tables.sources import SourceRow
-from takosumi.ledger.tables.workspaces import ProjectRow, WorkspaceRow
+from takosumi.ledger.tables.workspaces import MemberRow, ProjectRow, WorkspaceRow
 
 
-def of(db: Session, caller: Caller, ids: Iterable[str | None]) -> dict[str, str]:
-    """A record that is gone, or in a Workspace that the caller is not in, has no name."""
+class Names(dict[str, str]):
+    def __init__(self) -> None:
+        self.elsewhere: set[str] = set()  # known through an OutputShare, and not to be opened
+
+
+def _shared(db: Session, ids: set[str], visible: sa.Select[Any]) -> set[str]:
+    """An offer tells the giver's names. The receiver tells its own only by accepting."""
+    received = ShareRow.to_workspace_id.in_(visible)
+    taken = ShareRow.workspace_id.in_(visible) & ShareRow.accepted_at.is_not(None)
+    return {
+        id
+        for column, is_ours in (
+            (ShareRow.workspace_id, received),
+            (ShareRow.producer_capsule_id, received),
+            (ShareRow.to_workspace_id, taken),
+        )
+        for id in db.execute(sa.select(column).where(column.in_(ids), is_ours)).scalars()
+    }
+
+
+def of(db: Session, caller: Caller, ids: Iterable[str | None]) -> Names:
+    """A record that is gone, or that the caller may not know, has no name."""
     wanted = set(filter(None, ids))
     visible = sa.select(WorkspaceRow.id).where(access.visible_workspaces(caller))
-    found: dict[str, str] = {}
+    found, foreign = Names(), dict[str, str]()
     for id, name, home in (
         (WorkspaceRow.id, WorkspaceRow.display_name, WorkspaceRow.id),
         (ProjectRow.id, ProjectRow.name, ProjectRow.workspace_id),
@@ -33,5 +56,17 @@ def of(db: Session, caller: Caller, ids: Iterable[str | None]) -> dict[str, str]
         (InterfaceRow.id, InterfaceRow.name, InterfaceRow.workspace_id),
     ):
         rows = db.execute(sa.select(id, name, home.in_(visible)).where(id.in_(wanted)))
-        found |= {key: text for key, text, is_visible in rows if text and is_visible}
+        for key, text, is_visible in rows:
+            if text:
+                (found if is_visible else foreign)[key] = text
+    if people := {id for id in wanted if id.startswith("tsub_")}:
+        colleagues = (
+            sa.select(AccountRow).join(MemberRow).where(MemberRow.workspace_id.in_(visible))
+        )
+        found.update(
+            {it.id: it.email for it in db.all(colleagues.where(AccountRow.id.in_(people)))}
+        )
+    if foreign:
+        found.elsewhere = _shared(db, set(foreign), visible)
+        found.update({id: foreign[id] for id in found.elsewhere})
     return found

@@ -15,6 +15,7 @@ from takosumi.runner.manifest import rules
 from takosumi.runner.manifest.problems import PREFIX, Place, problem
 from takosumi.schemas.common import Diagnostic
 from takosumi.schemas.manifest import MANIFEST, Manifest
+from takosumi.schemas.problems import describe
 from takosumi.schemas.proposals import ManifestStatus
 from takosumi.secrecy.shapes import is_credential
 
@@ -32,7 +33,7 @@ _WORDING = {
     "model_attributes_type": "must be an object",
     "dict_type": "must be an object",
     "too_long": "must have at most {max_length} entries",
-    "string_pattern_mismatch": "must be a plain name, without blanks or quotes ({pattern})",
+    "string_pattern_mismatch": "must be a plain name: {advice}",
     "too_short": "must not be empty",
     "union_tag_invalid": "must have a {discriminator} that is one of {expected_tags}",
     "union_tag_not_found": "must have a {discriminator}",
@@ -136,9 +137,9 @@ def _explained(raw: Any, error: ErrorDetails) -> Diagnostic:
     if error["type"] == "missing":
         place.append(error["loc"][-1])
     if wording := _WORDING.get(error["type"]):
-        text = wording.format(**error.get("ctx", {}))
+        text = wording.format(advice=describe(error), **error.get("ctx", {}))
     else:
-        text = error["msg"].removeprefix("Value error, ")
+        text = describe(error)
         text = text.replace("Input should", "must").replace("String should", "must")
     code = "source_build_invalid" if place[3:4] == ["sourceBuild"] else "document_invalid"
     return problem(tuple(place), f"{text}.", code)

@@ -36,22 +36,26 @@ async def list_capsules(
     include_destroyed: Annotated[bool, Query(alias="includeDestroyed")] = True,
     name: str | None = None,
 ) -> CapsulePage:
+    """The Workspace's Capsules, each with its status."""
     return await call.read_inline(capsules.list_capsules, id, window, include_destroyed, name)
 
 
 @routes.get("/capsules/{capsuleId}")
 async def get_capsule(call: Call, id: CapsuleId) -> CapsuleEnvelope:
+    """One Capsule, with its status and the condition that says what it waits for."""
     return CapsuleEnvelope(capsule=await call.read_inline(capsules.get, id))
 
 
 @routes.get("/capsules/{capsuleId}/workload-identity")
 def get_workload_identity(call: Call, id: CapsuleId) -> WorkloadIdentityEnvelope:
+    """The issuer and subjects by which a cloud can trust this Capsule's Runs."""
     found = call.read(workload_identity.describe, call.s, id)
     return WorkloadIdentityEnvelope(workload_identity=found)
 
 
 @routes.patch("/capsules/{capsuleId}")
 def update_capsule(call: Call, id: CapsuleId, body: CapsulePatch) -> CapsuleEnvelope:
+    """Changes its name, status or auto-update. Variables change through a plan."""
     return CapsuleEnvelope(capsule=call.write(update.patch, call.s, id, body))
 
 
@@ -61,6 +65,7 @@ def update_capsule(call: Call, id: CapsuleId, body: CapsulePatch) -> CapsuleEnve
     responses={200: {"model": Deletion, "description": "It was destroyed already"}},
 )
 def delete_capsule(call: Call, id: CapsuleId) -> Deletion:
+    """Plans its destruction, or ends it at once if it has nothing to destroy."""
     deletion = call.write(delete.delete, call.s, id)
     call.status = 200 if deletion.already_deleted else 202
     return deletion
@@ -74,11 +79,13 @@ def plan_capsule(call: Call, id: CapsuleId, body: PlanRequest | None = None) -> 
 
 @routes.post("/capsules/{capsuleId}/destroy-plan", status_code=201)
 def plan_destroy(call: Call, id: CapsuleId, body: DestroyRequest | None = None) -> RunEnvelope:
+    """Plans to destroy all its resources. Nothing goes until the plan is applied."""
     return RunEnvelope(run=call.write(plan.request_destroy, call.s, id, body or DestroyRequest()))
 
 
 @routes.get("/capsules/{capsuleId}/provider-bindings")
 def get_provider_bindings(call: Call, id: CapsuleId) -> ProviderBindingsEnvelope:
+    """Which Connection each of the module's providers uses."""
     return ProviderBindingsEnvelope(provider_binding_set=call.read(configs.provider_bindings, id))
 
 
@@ -97,6 +104,7 @@ def list_configs(
 
 @routes.get("/capsule-configs/{capsuleConfigId}")
 def get_config(call: Call, id: ConfigId) -> InstallConfigEnvelope:
+    """One InstallConfig. Secret values are masked."""
     return InstallConfigEnvelope(install_config=call.read(configs.get, call.s.vault, id))
 
 

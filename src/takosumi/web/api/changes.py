@@ -30,6 +30,7 @@ RevisionPlanId = Annotated[str, Path(alias="revisionPlanId")]
 def create_revision_plan(
     call: Call, id: CapsuleId, body: RevisionRequest, key: IdempotencyKey = None
 ) -> RevisionPlanEnvelope:
+    """Begins to move the Capsule to another ref. Reconcile it to get a plan."""
     envelope, created = call.write(revise.create, call.s, id, key, body)
     call.status = 201 if created else 200
     return envelope
@@ -37,6 +38,7 @@ def create_revision_plan(
 
 @routes.get("/revision-plans/{revisionPlanId}")
 def get_revision_plan(call: Call, id: RevisionPlanId) -> RevisionPlanEnvelope:
+    """Where a revision plan stands. Reading it takes no step."""
     return revise.envelope(call.read(install_plans.load, Action.READ, "revision", id))
 
 

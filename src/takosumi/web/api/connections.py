@@ -25,16 +25,19 @@ ConnectionId = Annotated[str, Path(alias="connectionId")]
 
 @routes.get("/credential-recipes")
 def list_recipes(call: Call) -> RecipeList:
+    """The kinds of Connection that this server knows, and the values that each takes."""
     return RecipeList(recipes=[recipe.view() for recipe in call.s.recipes.values()])
 
 
 @routes.get("/connections")
 async def list_connections(call: Call, workspace_id: InWorkspace, window: Paged) -> ConnectionPage:
+    """The Workspace's Connections, without their values."""
     return await call.read_inline(connections.list_connections, workspace_id, window)
 
 
 @routes.post("/connections", status_code=201)
 def create_connection(call: Call, body: ConnectionCreate) -> ConnectionEnvelope:
+    """Stores credentials, encrypted. No route gives them back."""
     connection = call.write(connections.create, call.s.vault, call.s.recipes, body)
     return ConnectionEnvelope(connection=connection)
 
@@ -53,11 +56,13 @@ def rotate_connection(call: Call, id: ConnectionId, body: ConnectionRotation) ->
 
 @routes.post("/connections/{connectionId}/test")
 def test_connection(call: Call, id: ConnectionId) -> ConnectionTest:
+    """Tries the credentials where their recipe says how, and records the result."""
     return verify(call.s, call.caller, id)
 
 
 @routes.post("/connections/{connectionId}/revoke", status_code=204)
 def revoke_connection(call: Call, id: ConnectionId) -> None:
+    """Deletes its values. Capsules that use it need another before their next Run."""
     call.write(connections.revoke, id)
 
 

@@ -23,11 +23,13 @@ ShareId = Annotated[str, Path(alias="shareId")]
 
 @routes.get("/workspaces/{workspaceId}/graph")
 def get_graph(call: Call, id: WorkspaceId) -> Graph:
+    """The Workspace's Capsules and the Dependencies between them."""
     return call.read(dependencies.graph, id)
 
 
 @routes.get("/capsules/{capsuleId}/dependencies")
 def list_dependencies(call: Call, id: CapsuleId) -> Dependencies:
+    """The Dependencies in which the Capsule is the producer or the consumer."""
     return call.read(dependencies.list_dependencies, id)
 
 
@@ -39,6 +41,7 @@ def create_dependency(call: Call, id: CapsuleId, body: DependencyCreate) -> Depe
 
 @routes.delete("/dependencies/{dependencyId}", status_code=204)
 def delete_dependency(call: Call, id: Annotated[str, Path(alias="dependencyId")]) -> None:
+    """The consumer's next plan no longer gets these Outputs."""
     call.write(depend.remove, id)
 
 
@@ -50,14 +53,23 @@ async def list_shares(call: Call, workspace_id: InWorkspace, window: Paged) -> O
 
 @routes.post("/output-shares", status_code=201)
 def create_share(call: Call, body: OutputShareCreate) -> OutputShareEnvelope:
+    """Offers named Outputs of a Capsule to another Workspace, which must approve."""
     return OutputShareEnvelope(share=call.write(shares.create, body))
 
 
 @routes.post("/output-shares/{shareId}/approve")
 def approve_share(call: Call, id: ShareId) -> OutputShareEnvelope:
+    """The receiver accepts an offer. Its Capsules can then depend on those Outputs."""
     return OutputShareEnvelope(share=call.write(shares.approve, id))
+
+
+@routes.post("/output-shares/{shareId}/decline")
+def decline_share(call: Call, id: ShareId) -> OutputShareEnvelope:
+    """The receiver turns down an offer that it has not accepted. The share ends as `revoked`."""
+    return OutputShareEnvelope(share=call.write(shares.decline, id))
 
 
 @routes.post("/output-shares/{shareId}/revoke")
 def revoke_share(call: Call, id: ShareId) -> OutputShareEnvelope:
+    """The giver ends a share. Capsules that depend on it can no longer be planned."""
     return OutputShareEnvelope(share=call.write(shares.revoke, id))

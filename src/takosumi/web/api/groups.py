@@ -38,6 +38,7 @@ def get_drift_schedule(call: Call, id: WorkspaceId, window: Paged) -> DriftSched
 def check_workspace_drift(
     call: Call, id: WorkspaceId, body: DriftCheckRequest | None = None
 ) -> RunGroupEnvelope:
+    """Starts a drift check of each deployed Capsule, or of those that are selected."""
     return call.write(groups.check_drift, call.s, id, body or DriftCheckRequest())
 
 
@@ -49,6 +50,7 @@ def create_group(call: Call, id: WorkspaceId, body: GroupRequest) -> RunGroupEnv
 
 @routes.get("/run-groups/{runGroupId}")
 def get_group(call: Call, id: GroupId) -> RunGroupEnvelope:
+    """One RunGroup with its Runs."""
     return call.read(records.get, id)
 
 

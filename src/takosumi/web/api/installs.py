@@ -31,6 +31,7 @@ def unconfirmed(model: type) -> dict[int | str, dict[str, Any]]:
 def create_install_plan(
     call: Call, id: WorkspaceId, body: InstallRequest, key: IdempotencyKey = None
 ) -> InstallPlanEnvelope:
+    """Begins an install from a Git URL. Reconcile it to get a Capsule and its first plan."""
     envelope, created = call.write(install.create, call.s, id, key, body)
     call.status = 201 if created else 200
     return envelope
@@ -38,6 +39,7 @@ def create_install_plan(
 
 @routes.get("/install-plans/{installPlanId}")
 def get_install_plan(call: Call, id: InstallPlanId) -> InstallPlanEnvelope:
+    """Where an install plan stands. Reading it takes no step."""
     return install.envelope(call.read(install_plans.load, Action.READ, "install", id))
 
 

@@ -67,6 +67,7 @@ def _tagged(row: InterfaceRow, status: int = 200) -> Response:
 
 @routes.post("/interfaces", status_code=201, response_model=wire.Interface)
 def create_interface(call: Call, body: wire.InterfaceCreate) -> Response:
+    """Declares what a Capsule or the Workspace offers, and resolves its inputs."""
     return _tagged(call.write(declare.create, call.s, body), 201)
 
 
@@ -82,12 +83,14 @@ def list_interfaces(
     include_retired: Annotated[bool, Query(alias="includeRetired")] = False,
     permission: Held = None,
 ) -> wire.InterfacePage:
+    """The Workspace's Interfaces. Retired ones are left out unless they are asked for."""
     only = interfaces.Filter(type, phase, owner_kind, owner_id, include_retired, permission)
     return call.read(interfaces.list_interfaces, workspace_id, window, only)
 
 
 @routes.get("/interfaces/{interfaceId}", response_model=wire.Interface)
 def get_interface(call: Call, id: InterfaceId, permission: Held = None) -> Response:
+    """One Interface. Changing or retiring it takes this answer's `ETag`."""
     return _tagged(call.read(interfaces.load, id, permission))
 
 
@@ -95,21 +98,25 @@ def get_interface(call: Call, id: InterfaceId, permission: Held = None) -> Respo
 def update_interface(
     call: Call, id: InterfaceId, body: wire.InterfacePatch, if_match: IfMatch = None
 ) -> Response:
+    """Changes its name, labels or spec, and resolves it again."""
     return _tagged(call.write(declare.update, call.s, id, if_match, body))
 
 
 @routes.delete("/interfaces/{interfaceId}", response_model=wire.Interface)
 def retire_interface(call: Call, id: InterfaceId, if_match: IfMatch = None) -> Response:
+    """Ends it for good, and revokes its Bindings."""
     return _tagged(call.write(declare.retire, call.s, id, if_match))
 
 
 @routes.post("/interfaces/{interfaceId}/status", response_model=wire.Interface)
 def report_status(call: Call, id: InterfaceId, body: wire.StatusReport) -> Response:
+    """Records conditions, such as health, that were observed from outside."""
     return _tagged(call.write(declare.report_status, id, body))
 
 
 @routes.post("/interfaces/{interfaceId}/bindings", status_code=201)
 def create_binding(call: Call, id: InterfaceId, body: wire.BindingCreate) -> wire.InterfaceBinding:
+    """Lets one subject use the Interface with the given permissions."""
     return interfaces.binding_view(call.write(declare.create_binding, call.s, id, body))
 
 
@@ -117,6 +124,7 @@ def create_binding(call: Call, id: InterfaceId, body: wire.BindingCreate) -> wir
 def list_bindings(
     call: Call, id: InterfaceId, window: Paged, permission: Held = None, account_id: Person = None
 ) -> wire.BindingPage:
+    """Who may use the Interface, and whether each Binding is ready."""
     if account_id is not None:
         return call.read(consumers.bindings_of_person, call.s, id, window, permission, account_id)
     return call.read(interfaces.list_bindings, id, window, permission)
@@ -126,11 +134,13 @@ def list_bindings(
 def get_binding(
     call: Call, id: InterfaceId, binding_id: BindingId, permission: Held = None
 ) -> wire.InterfaceBinding:
+    """One Binding, with the reason if it is not ready."""
     return interfaces.binding_view(call.read(interfaces.load_binding, id, binding_id, permission))
 
 
 @routes.delete("/interfaces/{interfaceId}/bindings/{bindingId}")
 def revoke_binding(call: Call, id: InterfaceId, binding_id: BindingId) -> wire.InterfaceBinding:
+    """Ends the Binding and its tokens at once."""
     return interfaces.binding_view(call.write(declare.revoke_binding, id, binding_id))
 
 
@@ -154,6 +164,7 @@ def grant_host(call: Call, id: InterfaceId) -> wire.HostProof:
 
 @routes.delete("/interfaces/{interfaceId}/host-grant")
 def withdraw_host_grant(call: Call, id: InterfaceId) -> wire.HostProof:
+    """An operator stops vouching for the Interface's host."""
     return call.write(proofs.grant, call.s, id, False)
 
 
@@ -176,6 +187,7 @@ def list_ui_surfaces(
 
 @workspace_routes.get("/workspaces/{workspaceId}/interface-materialization-failures")
 def list_failures(call: Call, id: WorkspaceId, window: Paged) -> FailurePage:
+    """The blueprints that could not be made into Interfaces after an apply."""
     return call.read(intents.list_failures, id, window)
 
 
@@ -186,4 +198,5 @@ def list_failures(call: Call, id: WorkspaceId, window: Paged) -> FailurePage:
 def retry_materialization(
     call: Call, id: WorkspaceId, intent_id: Annotated[str, Path(alias="intentId")]
 ) -> Retry:
+    """Tries again to make an Interface from its blueprint."""
     return call.write(blueprints.retry, call.s, id, intent_id)

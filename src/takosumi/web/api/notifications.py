@@ -18,21 +18,25 @@ NotificationId = Annotated[str, Path(alias="notificationId")]
 
 @routes.get("/workspaces/{workspaceId}/notification-channels")
 def list_channels(call: Call, id: WorkspaceId) -> wire.ChannelList:
+    """Where the Workspace's notifications go, without the secret addresses."""
     return call.read(notifications.list_channels, id)
 
 
 @routes.post("/workspaces/{workspaceId}/notification-channels", status_code=201)
 def create_channel(call: Call, id: WorkspaceId, body: wire.ChannelCreate) -> wire.ChannelEnvelope:
+    """Adds a destination. A webhook's signing secret is in this answer only."""
     return channels.create(call.s, call.caller, id, body)
 
 
 @routes.patch("/notification-channels/{channelId}")
 def update_channel(call: Call, id: ChannelId, body: wire.ChannelPatch) -> wire.ChannelEnvelope:
+    """Changes its name, address or events, or turns it on or off."""
     return wire.ChannelEnvelope(channel=channels.update(call.s, call.caller, id, body))
 
 
 @routes.delete("/notification-channels/{channelId}", status_code=204)
 def remove_channel(call: Call, id: ChannelId) -> None:
+    """Nothing more is sent to it."""
     call.write(notifications.remove, id)
 
 
@@ -40,6 +44,7 @@ def remove_channel(call: Call, id: ChannelId) -> None:
 def rotate_signing_secret(
     call: Call, id: ChannelId, body: wire.SecretRotation | None = None
 ) -> wire.ChannelEnvelope:
+    """Makes a new secret for signing a webhook's calls, and shows it once."""
     return call.write(notifications.rotate_secret, call.s.vault, id, body or wire.SecretRotation())
 
 
@@ -64,6 +69,8 @@ def list_notifications(
 async def get_notification(
     call: Call, id: NotificationId, prefer: Prefer = None
 ) -> wire.NotificationEnvelope:
+    """One delivery. `Prefer: wait=N` holds the answer while it is pending."""
+
     def look() -> wire.Notification:
         return call.read(log.get, id)
 

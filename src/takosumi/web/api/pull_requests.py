@@ -21,6 +21,7 @@ PullRequestId = Annotated[str, Path(alias="pullRequestId")]
 
 @routes.get("/sources/{sourceId}/pull-request-settings")
 def get_pull_request_settings(call: Call, id: SourceId) -> SettingsEnvelope:
+    """How the Source's pull requests are planned, if they are."""
     return SettingsEnvelope(settings=call.read(links.get, id))
 
 
@@ -50,11 +51,13 @@ def list_pull_requests(
     source_id: Annotated[str | None, Query(alias="sourceId")] = None,
     include_closed: Annotated[bool, Query(alias="includeClosed")] = False,
 ) -> PullRequestPage:
+    """Newest first. Closed ones are left out unless they are asked for."""
     return call.read(views.list_pull_requests, id, window, source_id, include_closed)
 
 
 @routes.get("/pull-requests/{pullRequestId}")
 def get_pull_request(call: Call, id: PullRequestId) -> PullRequestEnvelope:
+    """One pull request, with its plans and what it waits for."""
     return PullRequestEnvelope(pull_request=call.read(views.get, id))
 
 

@@ -49,6 +49,8 @@ async def list_runs(
 
 @routes.get("/runs/{runId}")
 async def get_run(call: Call, id: RunId, prefer: Prefer = None) -> RunEnvelope:
+    """One Run. `Prefer: wait=N` holds the answer until its type or status changes."""
+
     def look() -> Run:
         return call.read(views.get, id)
 
@@ -79,11 +81,13 @@ def get_plan(
 
 @routes.get("/runs/{runId}/logs")
 def get_logs(call: Call, id: RunId, cursor: str | None = None) -> Logs:
+    """The Run's diagnostics and masked log lines. `nextCursor` leads to more."""
     return call.read(logs.read, call.s.vault, id, cursor)
 
 
 @routes.get("/runs/{runId}/events")
 def get_audit_events(call: Call, id: RunId) -> AuditEvents:
+    """What happened to the Run, and who did it."""
     return AuditEvents(audit_events=call.read(views.audit_events, id))
 
 
@@ -134,6 +138,7 @@ async def stream_run(
 
 @routes.post("/runs/{runId}/approve")
 def approve_run(call: Call, id: RunId, body: ApproveRequest | None = None) -> RunEnvelope:
+    """Approves this one plan. It applies nothing."""
     run = call.write(applies.approve, call.s, id, body or ApproveRequest())
     return RunEnvelope(run=call.read(views.of_row, run))
 
@@ -152,4 +157,5 @@ def cancel_run(call: Call, id: RunId) -> RunEnvelope:
 
 @routes.post("/runs/{runId}/acknowledge")
 def acknowledge_run(call: Call, id: RunId, body: Remark | None = None) -> RunEnvelope:
+    """Says that an interrupted apply's resources were checked, so that applies can go on."""
     return RunEnvelope(run=call.write(applies.acknowledge, id, body or Remark()))

@@ -32,21 +32,25 @@ SnapshotId = Annotated[str, Path(alias="sourceSnapshotId")]
 
 @routes.get("/sources")
 async def list_sources(call: Call, workspace_id: InWorkspace, window: Paged) -> SourcePage:
+    """The Git repositories that the Workspace has registered."""
     return await call.read_inline(sources.list_sources, workspace_id, window)
 
 
 @routes.post("/sources", status_code=201)
 def create_source(call: Call, body: SourceCreate) -> SourceCreated:
+    """Registers a Git repository. Its webhook secret is in this answer only."""
     return call.write(sources.create, call.s.settings, call.s.vault, body)
 
 
 @routes.get("/sources/{sourceId}")
 async def get_source(call: Call, id: SourceId) -> SourceEnvelope:
+    """One registered Git repository."""
     return SourceEnvelope(source=await call.read_inline(sources.get, id))
 
 
 @routes.patch("/sources/{sourceId}")
 def update_source(call: Call, id: SourceId, body: SourcePatch) -> SourceEnvelope:
+    """Changes its name, defaults, credential or auto-sync."""
     return SourceEnvelope(source=call.write(sources.update, id, body))
 
 
@@ -58,11 +62,13 @@ def remove_source(call: Call, id: SourceId) -> None:
 
 @routes.post("/sources/{sourceId}/sync", status_code=201)
 def sync_source(call: Call, id: SourceId, body: SyncRequest | None = None) -> SyncEnvelope:
+    """Starts a Run that fetches a ref and stores its commit as a SourceSnapshot."""
     return SyncEnvelope(run=call.write(sync.request_sync, call.s, id, body or SyncRequest()))
 
 
 @routes.get("/sources/{sourceId}/snapshots")
 async def list_snapshots(call: Call, id: SourceId, window: Paged) -> SnapshotPage:
+    """The commits that syncs of this Source have stored."""
     return await call.read_inline(snapshots.list_snapshots, id, window)
 
 
@@ -78,11 +84,13 @@ def list_install_modules(
 def check_compatibility(
     call: Call, id: SourceId, body: CompatibilityRequest | None = None
 ) -> ReportEnvelope:
+    """Scans a module of a snapshot, and records whether and how it can be deployed."""
     return compatibility.check(call.s, call.caller, id, body or CompatibilityRequest())
 
 
 @routes.get("/compatibility-reports/{reportId}")
 def get_report(call: Call, id: Annotated[str, Path(alias="reportId")]) -> ReportEnvelope:
+    """What a compatibility check found."""
     return ReportEnvelope(report=call.read(snapshots.get_report, id))
 
 
@@ -105,4 +113,5 @@ def get_snapshot_file(
 
 @routes.post("/workspaces/{workspaceId}/source-ref-resolutions/stable-semver")
 def resolve_stable_tag(call: Call, id: WorkspaceId, body: StableTagRequest) -> StableTag:
+    """The repository's highest tag that is a stable semantic version."""
     return source_lookups.stable_tag(call.s, call.caller, id, body.url)

@@ -67,6 +67,7 @@ def reveal_output(call: Call, id: CapsuleId, body: RevealRequest) -> RevealedOut
 
 @routes.get("/capsules/{capsuleId}/current-resource-inventory")
 def get_inventory(call: Call, id: CapsuleId) -> InventoryEnvelope:
+    """The resources in the Capsule's current state, without their attributes."""
     return InventoryEnvelope(inventory=raw_state.inventory(call.s, call.caller, id))
 
 
@@ -78,11 +79,13 @@ def get_resource(call: Call, id: CapsuleId, address: str) -> ResourceEnvelope:
 
 @routes.get("/capsules/{capsuleId}/state-versions")
 async def list_state_versions(call: Call, id: CapsuleId, window: Paged) -> StateVersionPage:
+    """The Capsule's state history, without the states themselves."""
     return await call.read_inline(state.list_versions, id, window)
 
 
 @routes.get("/state-versions/{stateVersionId}")
 async def get_state_version(call: Call, id: StateVersionId) -> StateVersionEnvelope:
+    """One StateVersion's record, without the state itself."""
     return StateVersionEnvelope(state_version=await call.read_inline(state.get, id))
 
 
@@ -117,6 +120,7 @@ async def push_state(
     generation: Annotated[int, Query(ge=0, description="The generation that it replaces.")],
     force: Annotated[bool, Query(description="Take any lineage and serial.")] = False,
 ) -> StateVersionEnvelope | HeldStateEdit:
+    """Replaces the Capsule's state with the body. For owners, and audited."""
     await run_in_threadpool(call.read, state_edits.writable, id, generation)
     async with _upload(call, request) as upload:
         version = await run_in_threadpool(
@@ -155,4 +159,5 @@ routes.add_api_route(
 async def list_current_state_versions(
     call: Call, id: WorkspaceId, window: Paged
 ) -> StateVersionPage:
+    """The current StateVersion of each Capsule that has one."""
     return await call.read_inline(state.list_current, id, window)

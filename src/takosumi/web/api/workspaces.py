@@ -51,56 +51,67 @@ def list_workspaces(
 
 @routes.post("/workspaces", status_code=201)
 def create_workspace(call: Call, body: WorkspaceCreate) -> WorkspaceEnvelope:
+    """You become its owner. The same request again returns the same Workspace."""
     return WorkspaceEnvelope(workspace=call.write(workspaces.create, body))
 
 
 @routes.get("/workspaces/{workspaceId}")
 async def get_workspace(call: Call, id: WorkspaceId) -> WorkspaceEnvelope:
+    """One Workspace, with its policy."""
     return WorkspaceEnvelope(workspace=await call.read_inline(workspaces.get, id))
 
 
 @routes.patch("/workspaces/{workspaceId}")
 def update_workspace(call: Call, id: WorkspaceId, body: WorkspacePatch) -> WorkspaceEnvelope:
+    """Changes its name or policy, or archives or restores it."""
     return WorkspaceEnvelope(workspace=policy_rules.update_workspace(call.s, call.caller, id, body))
 
 
 @routes.get("/workspaces/{workspaceId}/activity")
 async def list_activity(call: Call, id: WorkspaceId, window: LongPaged) -> ActivityPage:
+    """The Workspace's audit trail, newest first."""
     return await call.read_inline(activity.list_events, id, window)
 
 
 @routes.get("/workspaces/{workspaceId}/projects")
 def list_projects(call: Call, id: WorkspaceId) -> ProjectList:
+    """The Projects that group the Workspace's Capsules."""
     return ProjectList(projects=call.read(projects.list_projects, id))
 
 
 @routes.post("/workspaces/{workspaceId}/projects", status_code=201)
 def create_project(call: Call, id: WorkspaceId, body: ProjectCreate) -> ProjectEnvelope:
+    """Adds a Project, in which Capsules can then be installed."""
     return ProjectEnvelope(project=call.write(projects.create, id, body))
 
 
 @routes.get("/projects/{projectId}")
 async def get_project(call: Call, id: Annotated[str, Path(alias="projectId")]) -> ProjectEnvelope:
+    """One Project."""
     return ProjectEnvelope(project=await call.read_inline(projects.get, id))
 
 
 @routes.get("/workspaces/{workspaceId}/members")
 def list_members(call: Call, id: WorkspaceId) -> MemberList:
+    """The Workspace's people and their roles."""
     return MemberList(members=call.read(members.list_members, id))
 
 
 @routes.post("/workspaces/{workspaceId}/members", status_code=201)
 def add_member(call: Call, id: WorkspaceId, body: MemberCreate) -> MemberEnvelope:
+    """Adds someone who already has an account. Others need an invitation."""
     return MemberEnvelope(member=call.write(members.add, id, body))
 
 
 @routes.patch("/workspaces/{workspaceId}/members/{subject}")
 def change_role(call: Call, id: WorkspaceId, subject: str, body: MemberPatch) -> MemberEnvelope:
+    """Gives a member another role, which holds from their next request."""
     return MemberEnvelope(member=call.write(members.change_role, id, subject, body))
 
 
 @routes.delete("/workspaces/{workspaceId}/members/{subject}")
 def remove_member(call: Call, id: WorkspaceId, subject: str) -> MemberEnvelope:
+    """Ends the member's access to this Workspace at once."""
     return MemberEnvelope(member=call.write(members.remove, id, subject))
 
 
@@ -121,4 +132,5 @@ def invite(call: Call, id: WorkspaceId, body: InvitationCreate) -> InvitationCre
 def revoke_invitation(
     call: Call, id: WorkspaceId, invitation_id: Annotated[str, Path(alias="invitationId")]
 ) -> None:
+    """Its link stops working."""
     call.write(invitations.revoke, id, invitation_id)

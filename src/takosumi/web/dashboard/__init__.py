@@ -8,6 +8,7 @@ from takosumi.web.dashboard import (
     edit,
     home,
     install,
+    interface_form,
     interfaces,
     reference,
     run,
@@ -17,6 +18,6 @@ from takosumi.web.dashboard import (
 
 
 def mount(app: FastAPI) -> None:
-    of_capsules = (install, run, capsule, capsule_actions, edit, interfaces)
+    of_capsules = (install, run, capsule, capsule_actions, edit, interfaces, interface_form)
     for module in (home, *of_capsules, workspace, tokens, reference):
         app.include_router(module.routes)

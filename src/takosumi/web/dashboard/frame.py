@@ -15,6 +15,7 @@ from takosumi.ledger import access, workspaces
 from takosumi.ledger.access import Action
 from takosumi.ledger.tables.accounts import AccountRow
 from takosumi.ledger.tables.workspaces import MemberRow, WorkspaceRow
+from takosumi.schemas.problems import describe
 from takosumi.schemas.workspaces import Workspace
 from takosumi.web.pages.rendering import render, translate
 from takosumi.web.pages.routing import Visit
@@ -99,7 +100,7 @@ def form_errors(visit: Visit) -> Iterator[FormErrors]:
     except ValidationError as error:
         problems.status = 400
         for item in error.errors():
-            message = item["msg"].removeprefix("Value error, ")
+            message = describe(item)
             problems.fields[".".join(map(str, item["loc"]))] = translate(visit.request, message)
     except (Refusal, Failure) as error:
         problems.status = getattr(error, "status", 409)

@@ -5,9 +5,8 @@ from typing import Annotated, Literal
 
 from fastapi import Query, Response
 
-from takosumi.base.paging import Window
-from takosumi.ledger import workspaces
 from takosumi.ledger.capsules import freezes
+from takosumi.ledger.dependencies import shares
 from takosumi.schemas.capsules import CapsuleStatus
 from takosumi.web.dashboard.frame import context_named, show
 from takosumi.web.pages.rendering import redirect
@@ -20,8 +19,8 @@ _OF_EACH_NEED = 3
 
 @routes.get("/")
 def front_page(visit: Visit) -> Response:
-    mine = visit.read(workspaces.list_workspaces, Window(1), "updated_desc").workspaces
-    return redirect(f"/w/{mine[0].handle}" if mine else "/workspaces/new")
+    handle = visit.read(capsule_search.first_workspace)
+    return redirect(f"/w/{handle}" if handle else "/workspaces/new")
 
 
 @routes.get("/w/{handle}")
@@ -42,6 +41,8 @@ def home_page(
         piles = attention.needing_attention(db, caller, id, _OF_EACH_NEED, need)
         listing = capsule_search.search(db, caller, id, wanted)
         expiring = attention.expiring_connections(db, caller, id)
+        pulls = attention.held_pull_requests(db, caller, id)
+        offers = shares.open_offers(db, caller, id)
         frozen = freezes.list_freezes(db, caller, id).freezes
         is_empty = not environments and wanted == capsule_search.Search()
         if is_empty:
@@ -55,6 +56,8 @@ def home_page(
         is_empty=is_empty,
         piles=piles,
         expiring=expiring,
+        pulls=pulls,
+        offers=offers,
         freezes=frozen,
         freeze_of=freezes.of,
         opened=need,

@@ -4,9 +4,12 @@ from typing import Any
 
 from fastapi import Response
 
+from takosumi.base.errors import Invalid
 from takosumi.base.paging import Window
-from takosumi.ledger import interfaces
+from takosumi.ledger import access, interfaces
+from takosumi.ledger.access import Action
 from takosumi.ledger.interfaces import hosts, intents
+from takosumi.ledger.tables.interfaces import InterfaceRow
 from takosumi.ledger.workspaces import members
 from takosumi.schemas.interfaces import BindingCreate
 from takosumi.schemas.profiles import PROFILES
@@ -53,6 +56,11 @@ def retry_blueprint(visit: Visit, handle: str) -> Response:
     return redirect(local_path(visit.field("return")))
 
 
+def _people(visit: Visit, workspace_id: str) -> list[tuple[str, str | None]]:
+    team = visit.read(members.list_members, workspace_id)
+    return [(member.account_id, member.email) for member in team if member.status == "active"]
+
+
 def _interface(
     visit: Visit, id: str, problems: FormErrors, cursor: str | None = None, checked: bool = False
 ) -> Response:
@@ -61,11 +69,9 @@ def _interface(
         row = interfaces.load(db, caller, id, None)
         page = interfaces.list_bindings(db, caller, id, Window(100, cursor), None)
         capsule_ids = [*row.capsule_ids.split(), *(b.spec.subject_ref.id for b in page.bindings)]
-        team = members.list_members(db, caller, row.workspace_id)
         found: dict[str, Any] = {
             "named": capsule_search.by_id(db, caller, row.workspace_id, capsule_ids),
             "proof": proofs.pending_proof(db, caller, visit.s, id),
-            "people": [(m.account_id, m.email) for m in team if m.status == "active"],
         }
     return show(
         visit,
@@ -75,6 +81,7 @@ def _interface(
         interface=interfaces.view(row),
         profile=PROFILES.get((row.type, row.version)),
         page=page,
+        people=_people(visit, row.workspace_id),
         problems=problems,
         typed=visit.form,
         checked=checked,
@@ -90,16 +97,36 @@ def interface_page(
     return _interface(visit, id, FormErrors(), cursor, checked)
 
 
+@routes.post("/interfaces/{id}/retire")
+def retire_interface(visit: Visit, id: str) -> Response:
+    visit.write(declare.retire, visit.s, id, visit.field("etag"))
+    return redirect(f"/interfaces/{id}")
+
+
+def _subject(visit: Visit, workspace_id: str) -> dict[str, str]:
+    other, member = visit.field("other").strip(), visit.field("member")
+    if other and visit.field("kind") == "Capsule":
+        return {"kind": "Capsule", "id": visit.read(capsule_search.named, workspace_id, other).id}
+    if other:
+        return {"kind": "ServiceAccount", "id": other}
+    if member not in dict(_people(visit, workspace_id)):
+        raise Invalid("Choose one of the Workspace's members.")
+    return {"kind": "Principal", "id": member}
+
+
 @routes.post("/interfaces/{id}/bindings")
 def grant_binding(visit: Visit, id: str) -> Response:
-    other = visit.field("other").strip()
-    kind = visit.field("kind") if other else "Principal"
     with form_errors(visit) as problems:
+        interface = visit.read(access.load, Action.WRITE, InterfaceRow, id)
         request = BindingCreate(
-            subject_ref={"kind": kind, "id": other or visit.field("member")},
+            subject_ref=_subject(visit, interface.workspace_id),
             permissions=visit.field("permissions").replace(",", " ").split(),
             delivery={"type": visit.field("delivery")},
         )
+        # The API takes any, as the spec asks. Typed by hand, another is a slip that grants nothing.
+        profile = PROFILES.get((interface.type, interface.version))
+        if profile and request.permissions != [profile.permission]:
+            raise Invalid(f"This type of Interface knows only the permission {profile.permission}.")
         visit.write(declare.create_binding, visit.s, id, request)
         return redirect(f"/interfaces/{id}")
     return _interface(visit, id, problems)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from contextvars import ContextVar
 from datetime import datetime
 from functools import cache, partial
 from typing import Any
@@ -13,11 +14,12 @@ from fastapi import Request, Response
 from fastapi.responses import HTMLResponse, RedirectResponse
 
 from takosumi.base.ids import file_digest, now
+from takosumi.ledger.workspaces import names
 from takosumi.runner.diff import text as diff_text
 from takosumi.schemas import codec
 from takosumi.schemas.profiles import plain_url
 from takosumi.web.errors import NO_STORE
-from takosumi.web.pages import assets
+from takosumi.web.pages import assets, refusals, wording
 from takosumi.web.pages.language import LANGUAGES, language_of, translations
 
 _POLICY = (
@@ -30,6 +32,8 @@ _HEADERS = NO_STORE | {
     # Links carry secrets. Under no-referrer, browsers would send our own forms with Origin: null.
     "Referrer-Policy": "same-origin",
 }
+# For filters: an imported macro does not see the page's context.
+_rendered_for: ContextVar[Request] = ContextVar("rendered_for")
 
 
 @cache
@@ -42,6 +46,13 @@ def _relative(moment: datetime, language: str) -> str:
     if abs(distance.total_seconds()) < 60:
         return translations(language).gettext("just now")
     return format_timedelta(distance, add_direction=True, threshold=1, locale=language)
+
+
+def _or_unnamed(name: str, language: str) -> str:
+    """A Connection that was given no name goes by its id elsewhere."""
+    if not re.fullmatch(r"conn_[0-9a-f]{24}", name or ""):
+        return name
+    return translations(language).gettext("(unnamed, %(end)s)") % {"end": name[-6:]}
 
 
 @cache
@@ -63,6 +74,8 @@ def environment(language: str) -> jinja2.Environment:
     writers = (diff_text.shown, diff_text.inline, diff_text.visible, diff_text.fields)
     made.globals |= {writer.__name__: writer for writer in (*writers, diff_text.entered)}
     made.filters["relative"] = partial(_relative, language=language)
+    made.filters["worded"] = lambda message: translate(_rendered_for.get(), str(message or ""))
+    made.filters["or_unnamed"] = partial(_or_unnamed, language=language)
     made.filters["twice"] = lambda value: (value, value)  # an option that is its own label
     made.filters["pretty"] = codec.pretty
     made.tests["web_url"] = lambda value: plain_url(value, "http", "https") is not None
@@ -95,6 +108,7 @@ def render(
     """`form_action` names URLs elsewhere that the answer to this page's forms may redirect to."""
     visit = getattr(request.state, "visit", None)
     page = environment(language_of(request)).get_template(template)
+    _rendered_for.set(request)
     html = page.render(
         account=visit and visit.account,
         here=current_path(request) if request.method == "GET" else "/",
@@ -104,9 +118,15 @@ def render(
     return HTMLResponse(html, status, _HEADERS | {"Content-Security-Policy": policy})
 
 
+def _names(request: Request, ids: list[str]) -> dict[str, str]:
+    visit = getattr(request.state, "visit", None)
+    return visit.read(names.of, ids) if visit and visit.account else {}
+
+
 def translate(request: Request, message: str) -> str:
-    """A message that no catalog has stays in English."""
-    return translations(language_of(request)).gettext(message)
+    """Any message that is not a template's own. What no catalog has stays in English."""
+    said = wording.for_a_page(message, partial(_names, request))
+    return refusals.translated(said, translations(language_of(request)).gettext)
 
 
 def redirect(url: str) -> Response:

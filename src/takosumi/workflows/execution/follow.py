@@ -1,6 +1,7 @@
 """Following a job folder while its supervisor works."""
 
 import os
+import re
 import threading
 import time
 from collections.abc import Callable
@@ -213,6 +214,14 @@ def diagnostics(folder: JobFolder, module_path: str) -> list[Diagnostic]:
     return list(filter(None, (events.diagnostic(event, module_path) for event in found)))
 
 
+# What OpenTofu says of each step that a stop cut short.
+_ECHO_OF_A_STOP = re.compile(
+    r"execution halted|(context|request|operation)( was)? cancell?ed"
+    r"|signal: (killed|interrupt|terminated)",
+    re.IGNORECASE,
+)
+
+
 def failure(result: Exit, found: list[Diagnostic]) -> Failure:
     """Why OpenTofu did not succeed, with our own reason first if we stopped it."""
     reasons = {
@@ -227,7 +236,8 @@ def failure(result: Exit, found: list[Diagnostic]) -> Failure:
         "cancelled": "The Run was cancelled.",
     }
     if result.stopped:
-        return Failure([Diagnostic(code=result.stopped, message=reasons[result.stopped]), *found])
+        own = [item for item in found if not _ECHO_OF_A_STOP.search(str(item))]
+        return Failure([Diagnostic(code=result.stopped, message=reasons[result.stopped]), *own])
     if all(item.severity != "error" for item in found):
         found = [Diagnostic(message=f"OpenTofu exited with {result.code}. See the log."), *found]
     return Failure(found)

@@ -1,4 +1,4 @@
-"""OutputShares: offering, accepting and revoking."""
+"""OutputShares: offering, accepting, declining and revoking."""
 
 from fastapi import Response
 
@@ -86,6 +86,15 @@ def accept_share(visit: Visit, handle: str, id: str) -> Response:
     with form_errors(visit) as problems:
         visit.write(shares.approve, id)
         return redirect(f"{place.url}/shares?done=accepted")
+    return _list(visit, place, problems)
+
+
+@routes.post("/w/{handle}/shares/{id}/decline")
+def decline_share(visit: Visit, handle: str, id: str) -> Response:
+    place = context_named(visit, handle)
+    with form_errors(visit) as problems:
+        visit.write(shares.decline, id)
+        return redirect(f"{place.url}/shares?done=declined")
     return _list(visit, place, problems)
 
 

@@ -15,6 +15,7 @@ from takosumi.ledger.runs.stages import PLAN_LIFE
 from takosumi.ledger.tables.capsules import NEEDS_PERSON, CapsuleRow
 from takosumi.ledger.tables.connections import ConnectionRow
 from takosumi.ledger.tables.interfaces import OPENS, BindingRow, IntentRow, InterfaceRow
+from takosumi.ledger.tables.pull_requests import PullRequestRow
 from takosumi.ledger.tables.runs import ALERTING, TO_REVIEW, UNSETTLED, RunRow
 from takosumi.schemas.connections import Connection
 from takosumi.schemas.interfaces import Delivery
@@ -24,6 +25,7 @@ from takosumi.schemas.runs import Run
 Need = Literal["unsettled", "failure", "review", "drift", "unmade", "stale", "waiting"]
 MOST = 99  # counting stops just past it
 LAUNCHERS = 24
+_NEWEST_PULLS = 1000
 
 
 @dataclass(frozen=True)
@@ -103,6 +105,17 @@ def expiring_connections(db: Session, caller: Caller, workspace_id: str) -> list
     access.require(db, caller, Action.READ, workspace_id)
     query = connections.expiring(workspace_id).where(ConnectionRow.expires_at > now())
     return [connections.with_users(db, row) for row in db.all(query.limit(10))]
+
+
+def held_pull_requests(db: Session, caller: Caller, workspace_id: str) -> list[PullRequestRow]:
+    """Those that wait for a go-ahead, among the newest."""
+    access.require(db, caller, Action.READ, workspace_id)
+    order = PullRequestRow.created_at.desc()
+    newest = sa.select(PullRequestRow.id).filter_by(workspace_id=workspace_id).order_by(order)
+    held = sa.select(PullRequestRow).where(
+        PullRequestRow.id.in_(newest.limit(_NEWEST_PULLS)), PullRequestRow.stage == "waiting"
+    )
+    return db.all(held.order_by(order).limit(MOST + 1))
 
 
 def launcher_of(interface: InterfaceRow) -> Launcher:

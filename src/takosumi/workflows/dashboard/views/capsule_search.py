@@ -13,6 +13,7 @@ from takosumi.ledger.access import Action, Caller
 from takosumi.ledger.runs import views
 from takosumi.ledger.tables.capsules import LIVE, CapsuleRow
 from takosumi.ledger.tables.runs import RunRow
+from takosumi.ledger.tables.workspaces import WorkspaceRow
 from takosumi.schemas.runs import Run
 
 PAGE = 25
@@ -61,6 +62,16 @@ def search(db: Session, caller: Caller, workspace_id: str, wanted: Search) -> Li
     shown = rows[:PAGE]
     last_runs = _last_runs(db, [row.id for row in shown])
     return Listing(shown, last_runs, shown[-1].id if len(rows) > PAGE else None)
+
+
+def first_workspace(db: Session, caller: Caller) -> str | None:
+    """The handle of the one to open first: one with Capsules, or else a team's."""
+    has_capsules = sa.exists().where(CapsuleRow.workspace_id == WorkspaceRow.id, LIVE)
+    order = has_capsules.desc(), WorkspaceRow.type == "personal", WorkspaceRow.updated_at.desc()
+    mine = access.visible_workspaces(caller), WorkspaceRow.archived_at.is_(None)
+    return db.execute(
+        sa.select(WorkspaceRow.handle).where(*mine).order_by(*order).limit(1)
+    ).scalar()
 
 
 def environments(db: Session, caller: Caller, workspace_id: str) -> list[str]:
