@@ -55,6 +55,7 @@ class Site:
         self.handle = self.owner.workspace.handle
         capsule = self.owner.capsule(ids["capsuleId"])
         self.query = {"workspace": self.handle, "first": 0, "second": 1}
+        self.query["address"] = "terraform_data.it"
         self.form = {
             "workspace": self.handle,
             "guard": capsule.authorityGuard,

@@ -115,7 +115,7 @@ def test_an_owner_wires_capsules_within_and_across_workspaces(
     theirs.get_by_label("Pass on sensitive Outputs").check()
     press(theirs, "Add the Dependency")
     says(theirs, "Another Workspace")
-    assert "network" not in theirs.content()
+    says(theirs, "network@")
     confirm(theirs, "Remove")
     says(theirs, "The Dependency is removed.")
 
@@ -123,7 +123,7 @@ def test_an_owner_wires_capsules_within_and_across_workspaces(
     confirm(page, "Revoke")
     says(page, "The share is revoked.")
     follow(page, "Activity")
-    says(page, f"offered Outputs of network {MARKUP}")
+    says(page, f"offered Outputs of network@production {MARKUP}")
     assert other.email not in page.content()
     check(page)
 
