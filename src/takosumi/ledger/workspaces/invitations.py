@@ -1,5 +1,6 @@
 """Invitations. The inviter holds the link too, so it proves nothing about who opens it."""
 
+from takosumi.base.errors import Forbidden
 from collections.abc import Sequence
 from datetime import timedelta
 

@@ -8,6 +8,7 @@ from takosumi.web.dashboard import (
     edit,
     home,
     install,
+    interface_form,
     interfaces,
     operators,
     reference,
@@ -18,6 +19,6 @@ from takosumi.web.dashboard import (
 
 
 def mount(app: FastAPI) -> None:
-    of_capsules = (install, run, capsule, capsule_actions, edit, interfaces)
+    of_capsules = (install, run, capsule, capsule_actions, edit, interfaces, interface_form)
     for module in (home, *of_capsules, workspace, tokens, operators, reference):
         app.include_router(module.routes)
