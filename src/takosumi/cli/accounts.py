@@ -43,13 +43,14 @@ def accounts(as_json: Json = False) -> None:
 
 @app.command()
 def disable(email: Email) -> None:
-    """End an account's sessions, passkeys, tokens, app sign-ins and memberships, and keep it out."""
+    """End an account's sessions, passkeys, tokens, app sign-ins and memberships."""
     from takosumi.server.accounts import offboarding, transaction
 
     with transaction() as db:
         done = offboarding.disable(db, None, email)
     say(
-        f"{done.account.email} is disabled. Rotate the credentials and webhook secrets that they knew."
+        f"{done.account.email} is disabled. "
+        "Rotate the credentials and webhook secrets that they knew."
     )
     for handle in done.ownerless_workspaces:
         say(

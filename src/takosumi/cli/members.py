@@ -52,7 +52,7 @@ def remove_member(session: Session, email: Email) -> None:
     member = session.api.remove_member(session.workspace.id, _member(session, email).account_id)
     gone = f"{member.email} no longer has access to {session.workspace.handle}"
     session.show(member, f"{gone}, and their tokens for it are revoked.")
-    left = "Their account stays, with its sessions, its other tokens and its sign-in to company-wide apps."
+    left = "Their account stays, with its sessions, its other tokens and company-wide apps."
     terminal.say(f"{left} An operator ends those: takosumi admin disable {member.email}", "dim")
 
 

@@ -32,7 +32,8 @@ def issue_token(database: Database, email: str, *, operator: bool, session: bool
         account = _account(db, email, operator=operator)
         if not account.email_verified:
             raise SetupError(
-                f"The account {account.email} was made from an invitation, so someone else may hold "
+                f"The account {account.email} was made from an invitation, so someone else "
+                "may hold "
                 f"it. If the right person does, run `takosumi admin verify {account.email}`. "
                 "If you cannot tell, add --reset."
             )

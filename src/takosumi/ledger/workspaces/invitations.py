@@ -1,13 +1,12 @@
 """Invitations. The inviter holds the link too, so it proves nothing about who opens it."""
 
-from takosumi.base.errors import Forbidden
 from collections.abc import Sequence
 from datetime import timedelta
 
 import sqlalchemy as sa
 
 from takosumi.base.database import Session
-from takosumi.base.errors import Conflict, NotFound
+from takosumi.base.errors import Conflict, Forbidden, NotFound
 from takosumi.base.ids import digest, new_id, new_secret, now
 from takosumi.ledger import access, activity
 from takosumi.ledger.access import Action, Caller
@@ -35,7 +34,8 @@ def require_inviter(db: Session, inviter_id: str, email: str, inviters: Sequence
     is_new = db.first(sa.select(AccountRow).filter_by(email=email)) is None
     if is_new and not access.is_among(db, inviter_id, inviters):
         raise Forbidden(
-            "On this server, only some people may invite someone who has no account. Ask an operator.",
+            "On this server, only some people may invite someone who has no account. "
+            "Ask an operator.",
             reason="inviting_limited",
         )
 

@@ -50,6 +50,8 @@ def _relative(moment: datetime, language: str) -> str:
 
 def _ref_name(ref: str | None, language: str) -> str | None:
     return translations(language).gettext("the default branch") if ref == "HEAD" else ref
+
+
 def _or_unnamed(name: str, language: str) -> str:
     """A Connection that was given no name goes by its id elsewhere."""
     if not re.fullmatch(r"conn_[0-9a-f]{24}", name or ""):

@@ -10,6 +10,7 @@ from takosumi.ledger.capsules import freezes, status
 from takosumi.ledger.runs import kinds
 from takosumi.ledger.runs.stages import REVIEWABLE, WORKING
 from takosumi.ledger.tables.capsules import CapsuleRow
+from takosumi.schemas.activity import Changed
 from takosumi.schemas.capsules import Capsule, CapsulePatch
 from takosumi.workflows import reconciler
 from takosumi.workflows.interfaces import resolve
@@ -39,9 +40,8 @@ def _rename(db: Session, caller: Caller, capsule: CapsuleRow, name: str) -> None
             runs.supersede(db, run, "The Capsule was renamed.")
     dependencies.keep_state_variables(db, capsule)
     renamed = capsules.rename(db, capsule, name)
-    activity.record(
-        db, caller.account_id, "capsule.renamed", renamed, before=capsule.name, after=name
-    )
+    changed = [Changed(field="name", before=capsule.name, after=name)]
+    activity.record(db, caller.account_id, "capsule.renamed", renamed, changed=changed)
 
 
 def _disable(db: Session, caller: Caller, capsule: CapsuleRow) -> None:

@@ -9,7 +9,6 @@ from takosumi.base.errors import Invalid
 from takosumi.runner.scan.graph import ModuleGraph
 from takosumi.schemas import codec
 from takosumi.schemas.capsules import CapsuleSettings
-from takosumi.schemas.common import Diagnostic
 from takosumi.schemas.modules import BasicType
 from takosumi.schemas.variable_types import Misfit, Problem, is_scalar_of, misfits
 from takosumi.secrecy import REDACTED

@@ -1,6 +1,5 @@
 """Laying out a job folder. A plan and its apply start from the same one."""
 
-from takosumi.schemas.common import Diagnostic
 from dataclasses import dataclass, field, replace
 from typing import Any
 

@@ -1,4 +1,4 @@
-"""Disabled accounts, an audit trail that can be filtered, and answers for forms that are sent twice"""
+"""Disabled accounts, filters for the audit trail, and answers for forms sent twice"""
 
 import sqlalchemy as sa
 from alembic import op

@@ -3,7 +3,11 @@
 async function load(url) {
   const response = await fetch(url);
   if (response.status >= 500) throw new Error(response.statusText);
-  return new DOMParser().parseFromString((await response.text()).replace(/(name="_once" value=")[^"]*/g, `$1${document.querySelector("[name=_once]").value}`), "text/html");
+  const page = new DOMParser().parseFromString(await response.text(), "text/html");
+  // Each answer has a new key for its forms, which is no reason to replace them.
+  const key = document.querySelector("[name=_once]")?.value;
+  if (key) for (const field of page.querySelectorAll("[name=_once]")) field.value = key;
+  return page;
 }
 
 function swap(part, fresh) {
