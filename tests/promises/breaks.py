@@ -1,6 +1,7 @@
 """What a program that was written against one surface would find broken in another."""
 
 import operator
+import re
 
 from jsonpointer import resolve_pointer
 
@@ -81,6 +82,8 @@ class _Comparison:
         return [problem for problems in found for problem in problems]
 
     def _one(self, old, new, place):
+        if re.search(r"argument \d+$", place) and new.get("type") == "array" != old.get("type"):
+            return self.of(old, new["items"], place)  # where several words may stand, one may
         narrow, wide = (old, new) if self.is_input else (new, old)
         if "type" in wide and wide["type"] != narrow.get("type"):
             return [f"{place} has another type"]

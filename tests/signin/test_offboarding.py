@@ -198,7 +198,7 @@ def test_an_operator_offboards_someone_and_reads_the_trails_in_a_browser(
         rules=[{"name": "keep", "effect": "deny", "when": "false", "message": "<b>No</b>"}]
     )
     page = visit(owner, f"/w/{owner.workspace.handle}/members")
-    press(page, f"Remove: {leaver.email}")
+    press(page, "Remove")
     says(page, "An operator can disable the account.")
     page.goto("/account")
     follow(page, "All accounts")
