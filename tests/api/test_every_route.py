@@ -35,7 +35,7 @@ PUBLIC = {
     ("GET", "/readyz"),
 }
 OF_THE_ACCOUNT = ("/account/", "/auth/")
-OF_NO_WORKSPACE = (*OF_THE_ACCOUNT, "/views/", "/credential-recipes", "/policy-rules")
+OF_NO_WORKSPACE = (*OF_THE_ACCOUNT, "/admin/", "/views/", "/credential-recipes", "/policy-rules")
 FOR_APPS = {
     ("POST", "/interfaces/{interfaceId}/token"),
     ("GET", "/capsules/{capsuleId}/interface-materializations"),
@@ -101,14 +101,20 @@ def test_every_route_of_a_workspace_refuses_a_stranger_and_a_token_bound_elsewhe
     home = world.owner.post(
         "/workspaces", {"handle": world.owner.workspace.handle + "-3"}
     ).workspace
-    hidden = {("POST", f"/connections/{{connectionId}}/{verb}"): 404 for verb in ("test", "revoke")}
+    hidden = {o[:2]: 404 for o in IN_WORKSPACE if o[1].startswith("/connections/{connectionId}")}
 
     assert others_than([403], answers(world, server.api(), IN_WORKSPACE)) == hidden
     bound = world.owner.with_token(workspace_id=home.id)
     assert others_than([403], answers(world, bound, IN_WORKSPACE)) == {}
 
 
-def test_every_read_answers_a_viewer_but_for_raw_state_and_invitations(server, world):
+def test_the_servers_accounts_are_for_operators_only(server, world):
+    routes = [item for item in GUARDED if item[1].startswith("/admin/")]
+
+    assert set(answers(world, server.member(world.owner, "admin"), routes).values()) == {403}
+
+
+def test_every_read_answers_a_viewer_but_for_raw_state_code_and_invitations(server, world):
     reads = [item for item in IN_WORKSPACE if item[0] == "GET" and item[:2] not in FOR_APPS]
 
     found = answers(world, server.member(world.owner, "viewer"), reads)
@@ -116,6 +122,8 @@ def test_every_read_answers_a_viewer_but_for_raw_state_and_invitations(server, w
     assert others_than([200], found) == {
         ("GET", "/state-versions/{stateVersionId}/state"): 403,
         ("GET", "/workspaces/{workspaceId}/invitations"): 403,
+        ("GET", "/capsules/{capsuleId}/trial-base"): 403,
+        ("GET", "/runs/{runId}/generated-config"): 409,  # this Run was not asked for any
     }
 
 
@@ -173,6 +181,7 @@ def test_generated_requests_get_no_5xx_and_no_answer_outside_the_schema(server, 
         content_type_conformance,
         response_schema_conformance,
     ]
+    schemathesis.serializer.alias("application/x-tar", "application/octet-stream")
     headers = {"Authorization": f"Bearer {world.owner.token}"}
     operations = [result.ok() for result in schema.get_all_operations()]
     # Reads first, while every record is there. The session is ended last.

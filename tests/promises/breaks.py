@@ -82,7 +82,7 @@ class _Comparison:
         return [problem for problems in found for problem in problems]
 
     def _one(self, old, new, place):
-        if re.search(r"argument \d+$", place) and new.get("type") == "array" != old.get("type"):
+        if re.search(r"argument \d+$", place) and new.get("type") == "list" != old.get("type"):
             return self.of(old, new["items"], place)  # where several words may stand, one may
         narrow, wide = (old, new) if self.is_input else (new, old)
         if "type" in wide and wide["type"] != narrow.get("type"):

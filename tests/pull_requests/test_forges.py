@@ -35,7 +35,7 @@ def test_set_up_refuses_what_would_not_work_or_would_send_the_token_elsewhere(
         (400, {"apiUrl": None}, "Give apiUrl"),
         (400, {"apiUrl": f"{forge.url}?a"}, "apiUrl must be"),
         (400, {"connectionId": api.connect({"A": "b"}).id}, "not a Git token"),
-        (400, {"connectionId": tied.id}, "so not for"),
+        (400, {"connectionId": tied.id}, f"is for {forge.code.url}, not"),
     ]:
         assert cause in api.refused(status, "PUT", route, good | change).message
     calls = len(forge.calls)
@@ -149,7 +149,8 @@ def test_a_push_that_the_api_has_not_caught_up_with_is_read_again(api, repositor
 
     forge.until(id, "planned", "No Capsule's files")
     reads = [line.removeprefix(f"GET {forge.home}") for line, _ in forge.calls if "GET" in line]
-    assert reads == ["/merge_requests/1", "/merge_requests/1", "/members/all/2", ""]
+    # Later reads look for the pipeline to which a status belongs.
+    assert reads[:4] == ["/merge_requests/1", "/merge_requests/1", "/members/all/2", ""]
 
 
 @pytest.mark.slow

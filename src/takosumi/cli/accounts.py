@@ -1,5 +1,6 @@
 """`takosumi admin`, for accounts. Like the rest of `admin`, it imports the server late."""
 
+import itertools
 import shlex
 from typing import Annotated
 
@@ -7,6 +8,7 @@ import typer
 
 from takosumi.cli import audit, terminal
 from takosumi.cli.admin import Email
+from takosumi.cli.lists import Limit
 from takosumi.cli.session import Json
 from takosumi.cli.terminal import say
 from takosumi.schemas.people import Account
@@ -85,7 +87,7 @@ def activity(
     action: audit.Action = None,
     since: audit.Since = None,
     until: audit.Until = None,
-    limit: audit.Most = None,
+    limit: Limit = 30,
     as_lines: audit.Lines = False,
 ) -> None:
     """Show sign-ins, changes to credentials, and operators' commands, newest first."""
@@ -93,10 +95,10 @@ def activity(
 
     found = directory.every_event(audit.filter_of(person, action, since, until))
     if as_lines:
-        return audit.print_lines(audit.limited(found, limit, as_lines))
+        return audit.print_lines(found)
     rows = (
         (audit.when(it), it.actor_email, it.action, it.account_email, audit.details(it))
-        for it in audit.limited(found, limit, as_lines)
+        for it in itertools.islice(found, limit)
     )
     return terminal.print_table(
         ["WHEN", "WHO", "WHAT", "ACCOUNT", "DETAILS"], rows, "No event matches."

@@ -2,8 +2,7 @@
 
 import sys
 from collections.abc import Iterable
-from itertools import islice
-from typing import Annotated, TypeVar
+from typing import Annotated
 
 import typer
 
@@ -11,17 +10,15 @@ from takosumi.cli.terminal import Exit, Stop
 from takosumi.schemas import codec
 from takosumi.schemas.activity import ActivityFilter, AuditEntry, moment_of
 
-E = TypeVar("E", bound=AuditEntry)
 Person = Annotated[str | None, typer.Option("--person", metavar="EMAIL", help="Only theirs.")]
 Action = Annotated[str | None, typer.Option(help="Such as run.applied, or run for all of those.")]
 Since = Annotated[
     str | None, typer.Option(metavar="TIME", help="A date or a time, in UTC by default.")
 ]
 Until = Annotated[str | None, typer.Option(metavar="TIME", help="A date counts as a whole day.")]
-Most = Annotated[
-    int | None, typer.Option("--limit", "-n", min=1, help="Default: 30, or with --jsonl all.")
+Lines = Annotated[
+    bool, typer.Option("--jsonl", help="Export all that match as JSON, one event to a line.")
 ]
-Lines = Annotated[bool, typer.Option("--jsonl", help="Export as JSON, one event to a line.")]
 _PLAIN = (
     "name",
     "role",
@@ -45,10 +42,6 @@ def filter_of(
     except ValueError:
         raise Stop("A time is written 2030-01-31 or 2030-01-31T09:00.", Exit.USAGE) from None
     return ActivityFilter(actor=person, action=action, since=start, until=end)
-
-
-def limited(events: Iterable[E], most: int | None, as_lines: bool) -> Iterable[E]:
-    return islice(events, most or (None if as_lines else 30))
 
 
 def print_lines(events: Iterable[AuditEntry]) -> None:

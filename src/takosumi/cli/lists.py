@@ -113,7 +113,7 @@ def activity(
     action: audit.Action = None,
     since: audit.Since = None,
     until: audit.Until = None,
-    limit: audit.Most = None,
+    limit: Limit = 30,
     as_lines: audit.Lines = False,
 ) -> None:
     """Show a Workspace's audit trail, newest first."""
@@ -124,9 +124,9 @@ def activity(
     wanted.capsule_id = only.id if only else None
     found = session.api.activity(only.workspace_id if only else session.workspace.id, wanted)
     if as_lines:
-        return audit.print_lines(audit.limited(found, limit, as_lines))
+        return audit.print_lines(found)
     return session.table(
-        audit.limited(found, limit, as_lines),
+        itertools.islice(found, limit),
         {
             "WHEN": audit.when,
             "WHO": lambda event: event.actor_email,
