@@ -7,7 +7,7 @@ from collections import Counter
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from takosumi.runner.diff import text
+from takosumi.diffs import text
 from takosumi.schemas import codec
 from tests.support.plans import diff_of, planned
 

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from takosumi.runner.diff.text import shown
+from takosumi.diffs.text import shown
 from takosumi.schemas.diff import ValueChange
 from tests.dashboard.steps import signed_in
 from tests.support.markup import MARKUP

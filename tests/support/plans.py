@@ -1,6 +1,6 @@
 """Plans in the form of `tofu show -json`, for tests that need no OpenTofu."""
 
-from takosumi.runner.diff import listing
+from takosumi.diffs import listing
 from takosumi.runner.diff.plans import build_diff
 from takosumi.runner.masking import Masker
 from takosumi.runner.tofu.plan import read_plan

@@ -9,9 +9,9 @@ from takosumi.cli.lists import changes
 from takosumi.cli.session import Session
 from takosumi.cli.terminal import Exit, Stop, out, say, text
 from takosumi.client import ApiError
-from takosumi.runner.diff import listing
+from takosumi.diffs import listing
+from takosumi.diffs.text import visible
 from takosumi.runner.diff.folds import fold
-from takosumi.runner.diff.text import visible
 from takosumi.schemas import codec
 from takosumi.schemas.groups import Fold, RunGroupEnvelope
 from takosumi.schemas.runs import Run

@@ -6,7 +6,7 @@ import typer
 
 from takosumi.cli import terminal
 from takosumi.cli.session import Session, command
-from takosumi.runner.diff.text import visible
+from takosumi.diffs.text import visible
 from takosumi.schemas.resources import DeployedResource, ResourceQuery, VersionInUse
 
 app = typer.Typer()

@@ -13,7 +13,7 @@ from takosumi.cli.session import Session
 from takosumi.cli.terminal import Exit, Stop, err, out, say, text
 from takosumi.client import ApiError
 from takosumi.client.transport import patiently
-from takosumi.runner.diff import listing
+from takosumi.diffs import listing
 from takosumi.schemas import codec
 from takosumi.schemas.capsules import Capsule
 from takosumi.schemas.rules import Finding

@@ -12,7 +12,7 @@ from takosumi.cli import review, terminal
 from takosumi.cli.lists import Limit
 from takosumi.cli.session import CapsuleName, Session, Yes, command
 from takosumi.cli.terminal import Exit, Stop, ago
-from takosumi.runner.diff import listing
+from takosumi.diffs import listing
 from takosumi.schemas.capsules import Capsule
 from takosumi.schemas.resources import ResourceEvent
 from takosumi.schemas.runs import Run

@@ -15,7 +15,7 @@ from rich.prompt import Prompt
 from rich.table import Table
 from rich.text import Text
 
-from takosumi.base.plain_text import text as text
+from takosumi.diffs.plain_text import text as text
 from takosumi.schemas import codec
 
 out = Console(highlight=False, markup=False, emoji=False, soft_wrap=True)

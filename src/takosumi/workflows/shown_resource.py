@@ -3,6 +3,7 @@
 from takosumi.base.database import Session
 from takosumi.base.errors import Conflict, Failure, NotFound
 from takosumi.base.locks import KeyedLocks
+from takosumi.diffs.marks import Sensitive, Value, sensitive_parts, unmarked
 from takosumi.ledger import access, runs, state
 from takosumi.ledger.access import Action, Caller
 from takosumi.ledger.state import secrets as remembered
@@ -14,7 +15,6 @@ from takosumi.runner.diff.plans import whole
 from takosumi.runner.masking import Masker, marked
 from takosumi.runner.tofu import schema_marks
 from takosumi.runner.tofu.lockfile import on_our_registry
-from takosumi.runner.tofu.marks import Sensitive, Value, sensitive_parts, unmarked
 from takosumi.runner.tofu.plan import read_plan
 from takosumi.runner.tofu.state import Resource, read_state
 from takosumi.schemas.diff import ShownResource

@@ -4,8 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterable
 from functools import reduce
 
-from takosumi.runner.diff import lists
-from takosumi.runner.tofu.marks import Path, Sensitive, Value, child, known, sensitive_parts
+from takosumi.diffs import lists
+from takosumi.diffs.marks import Path, Sensitive, Value, child, known, sensitive_parts
 from takosumi.schemas import codec
 
 

@@ -2,9 +2,9 @@
 
 from typing import Any, get_args
 
+from takosumi.diffs.marks import Path, Value, child
 from takosumi.runner.diff.values import Comparison, Found, Tolerance
 from takosumi.runner.masking import Masker
-from takosumi.runner.tofu.marks import Path, Value, child
 from takosumi.runner.tofu.plan import Change, PlannedResource, ShownPlan
 from takosumi.schemas import codec
 from takosumi.schemas.diff import Action, PlanDiff, ResourceChange, ValueChange

@@ -9,10 +9,10 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+from takosumi.diffs import marks
 from takosumi.runner.diff.plans import tolerance_of
 from takosumi.runner.diff.values import Comparison
 from takosumi.runner.masking import Masker
-from takosumi.runner.tofu import marks
 from takosumi.runner.tofu.state import State
 from takosumi.schemas import codec
 from takosumi.schemas.diff import Action, ResourceChange, ValueChange, first_step

@@ -6,10 +6,9 @@ from enum import IntEnum
 from itertools import islice
 from typing import Any
 
-from takosumi.runner.diff import lists
+from takosumi.diffs import lists, marks
+from takosumi.diffs.marks import UNKNOWN, Path, Sensitive, Value, items, unmarked
 from takosumi.runner.masking import Masker
-from takosumi.runner.tofu import marks
-from takosumi.runner.tofu.marks import UNKNOWN, Path, Sensitive, Value, items, unmarked
 from takosumi.schemas.diff import KNOWN_AFTER_APPLY, Element, Move, ValueChange
 from takosumi.secrecy import REDACTED
 from takosumi.secrecy.credentials import leaves

@@ -5,8 +5,8 @@ from typing import Any
 
 import msgspec
 
-from takosumi.runner.tofu import marks
-from takosumi.runner.tofu.marks import Value
+from takosumi.diffs import marks
+from takosumi.diffs.marks import Value
 from takosumi.runner.tofu.plan import ShownPlan
 from takosumi.runner.tofu.state import State
 from takosumi.secrecy import names, net

@@ -4,8 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
 
+from takosumi.diffs.marks import Sensitive, Value, child, items
 from takosumi.runner.masking import Masker
-from takosumi.runner.tofu.marks import Sensitive, Value, child, items
 from takosumi.runner.tofu.plan import ShownPlan, read_plan
 from takosumi.schemas import codec
 from takosumi.secrecy import names

@@ -8,8 +8,8 @@ from typing import Any
 
 import msgspec
 
+from takosumi.diffs.marks import Path, child, spell
 from takosumi.runner.masking import Masker
-from takosumi.runner.tofu.marks import Path, child, spell
 from takosumi.runner.tofu.plan import ShownPlan
 from takosumi.schemas import codec
 from takosumi.schemas.diff import PlanDiff

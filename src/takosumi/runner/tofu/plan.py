@@ -5,8 +5,8 @@ from typing import Any, get_args
 
 import msgspec
 
+from takosumi.diffs.marks import Value, has_mark, with_marks
 from takosumi.runner.diff.carried import with_marks_of
-from takosumi.runner.tofu.marks import Value, has_mark, with_marks
 from takosumi.runner.tofu.state import Index
 from takosumi.schemas import codec
 from takosumi.schemas.diff import Action

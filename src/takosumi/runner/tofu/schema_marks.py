@@ -7,9 +7,9 @@ import msgspec
 
 from takosumi.base import files
 from takosumi.base.errors import Failure
+from takosumi.diffs.marks import Sensitive, Value
 from takosumi.runner import sandbox
 from takosumi.runner.sandbox import Sandbox
-from takosumi.runner.tofu.marks import Sensitive, Value
 from takosumi.runner.tofu.providers import Providers
 from takosumi.runner.tofu.workdir import DATA, Workdir
 from takosumi.runner.tree import Tree

@@ -8,8 +8,8 @@ from typing import Any, Literal
 
 import msgspec
 
+from takosumi.diffs.marks import Sensitive, Value, unmarked
 from takosumi.runner.tofu.literals import quote
-from takosumi.runner.tofu.marks import Sensitive, Value, unmarked
 from takosumi.schemas import codec
 
 Index = str | int | None

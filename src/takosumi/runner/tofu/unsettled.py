@@ -9,8 +9,8 @@ from typing import Literal
 
 from pydantic import Field
 
+from takosumi.diffs import marks
 from takosumi.runner.masking import Masker
-from takosumi.runner.tofu import marks
 from takosumi.runner.tofu.events import Event, read_all, text
 from takosumi.runner.tofu.plan import Change, ShownPlan
 from takosumi.runner.tofu.state import InstanceKey, State, read_state

@@ -14,8 +14,8 @@ from fastapi import Request, Response
 from fastapi.responses import HTMLResponse, RedirectResponse
 
 from takosumi.base.ids import file_digest, now
+from takosumi.diffs import text as diff_text
 from takosumi.ledger.workspaces import names
-from takosumi.runner.diff import text as diff_text
 from takosumi.schemas import codec
 from takosumi.schemas.profiles import plain_url
 from takosumi.web.errors import NO_STORE

@@ -4,12 +4,12 @@ from typing import Any
 
 import msgspec
 
+from takosumi.diffs.marks import has_mark
 from takosumi.ledger.state.outputs import types_of
 from takosumi.ledger.tables.capsules import CapsuleRow
 from takosumi.ledger.tables.documents import PlannedOutputs
 from takosumi.ledger.tables.state import OutputRow
 from takosumi.runner.masking import Masker
-from takosumi.runner.tofu.marks import has_mark
 from takosumi.runner.tofu.plan import ShownPlan
 from takosumi.schemas import codec
 from takosumi.schemas.state import OutputFacts

@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterable
 
 from takosumi.base.database import Session
+from takosumi.diffs import listing
 from takosumi.ledger.runs import logs
 from takosumi.ledger.tables.runs import PlanRow
-from takosumi.runner.diff import listing
 from takosumi.schemas.common import Diagnostic
 from takosumi.schemas.diff import PlanDiff
 from takosumi.schemas.runs import Run

@@ -7,7 +7,7 @@ from functools import cached_property
 from pydantic import TypeAdapter
 
 from takosumi.base.ids import digest
-from takosumi.runner.diff.text import visible
+from takosumi.diffs.text import visible
 from takosumi.runner.tofu import releases
 from takosumi.schemas import codec
 from takosumi.schemas.builds import SourceBuild

@@ -11,7 +11,7 @@ from typing import Any, Literal
 
 import msgspec
 
-from takosumi.runner.diff import lists
+from takosumi.diffs import lists
 from takosumi.schemas import codec
 from takosumi.schemas.diff import KNOWN_AFTER_APPLY, Element, ValueChange
 

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 from rich.text import Text
 
-from takosumi.base.plain_text import text
-from takosumi.runner.diff.text import Line, entered, fields, inline, shown, visible
+from takosumi.diffs.plain_text import text
+from takosumi.diffs.text import Line, entered, fields, inline, shown, visible
 from takosumi.schemas.diff import Element, PlanDiff, ResourceChange, ValueChange
 
 _MARKS = {

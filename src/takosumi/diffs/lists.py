@@ -8,7 +8,7 @@ from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
-from takosumi.runner.tofu.marks import UNKNOWN, Sensitive, Value, items, unmarked
+from takosumi.diffs.marks import UNKNOWN, Sensitive, Value, items, unmarked
 
 Pair = tuple[int, int]  # an element's index before and after
 _MOST_CANDIDATES = 200_000  # weighing every pair takes quadratic time
