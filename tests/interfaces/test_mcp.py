@@ -10,7 +10,7 @@ from mcp.client.streamable_http import streamable_http_client
 from tests.support.api import parse
 from tests.support.interfaces import Declared, literal, spec
 from tests.support.oauth import static_client
-from tests.support.repository import echo, variable
+from tests.support.repository import echo, output, shell, thing, variable
 
 PATH, PUBLIC = "/mcp/operator-control/v1", "https://127.0.0.1:1"
 
@@ -31,8 +31,10 @@ async def tools(server, token):
             result = await client.call_tool(f"takosumi_{name}", arguments)
             if result.is_error:
                 raise Refused(result.content[0].text)
+            call.texts.append(result.content[0].text)
             return parse(result.content[0].text)
 
+        call.texts = []
         call.names = {tool.name for tool in (await client.list_tools()).tools}
         yield call
 
@@ -43,10 +45,23 @@ async def finished(call, run_id):
     return found
 
 
+async def every_page(call, name, **arguments):
+    found = [await call(name, **arguments)]
+    while "nextCursor" in found[-1]:
+        assert f"takosumi_{name}" in found[-1].more
+        found.append(await call(name, **arguments, cursor=found[-1].nextCursor))
+    return found
+
+
+async def configure(call, capsule, key="k", **patch):
+    guarded = {"capsuleId": capsule.id, "authorityGuard": capsule.authorityGuard}
+    return await call("capsule_configure", **guarded, variablePatch=patch, idempotencyKey=key)
+
+
 async def install_to_destroy(server, api, code):
     request = api.install_body(code, variables={"n": 0.1})
     async with tools(server, api.token) as call:
-        assert len(call.names) == 9
+        assert len(call.names) == 13
         with pytest.raises(Refused, match="secretVariables"):
             await call(
                 "install_plan_create",
@@ -85,6 +100,9 @@ async def only_looks(server, token, capsule):
         assert [item.id for item in (await call("capsules_list")).capsules] == [capsule.id]
         with pytest.raises(Refused, match="insufficient_scope"):
             await call("capsule_destroy_plan", capsuleId=capsule.id)
+        with pytest.raises(Refused, match="insufficient_scope"):
+            await configure(call, capsule, set={"n": 2})
+        assert (await call("capsule_outputs", capsuleId=capsule.id)).outputs
 
 
 async def stays_an_app(server, token, request):
@@ -153,6 +171,98 @@ def test_approval_rules_and_policy_rules_hold_at_this_door_too(new_server, repos
     asyncio.run(meets_the_rules(server, api, run))
 
     assert api.state_versions(run.capsuleId) == []
+
+
+SECRET = "correct-horse-battery-staple"
+
+
+async def mends_a_failure(server, api, capsule):
+    async with tools(server, api.token) as call, tools(server, server.api().token) as stranger:
+        found = await call("capsule_get", capsuleId=capsule.id)
+        assert (found.variables, found.secretVariables) == ([{"name": "n", "value": 0}], ["pin"])
+        for secret in ({"pin": "x"}, {"unset": "x"}, {"n": {"password": "x"}}):
+            with pytest.raises(Refused, match="no tool takes one"):
+                await configure(call, found.capsule, set=secret)
+
+        run = (await configure(call, found.capsule, set={"n": 1})).run
+        assert (await configure(call, found.capsule, set={"n": 1})).run.id == run.id
+        with pytest.raises(Refused, match=r"authority_guard_stale.*takosumi_capsule_get"):
+            await configure(call, found.capsule, "other", set={"n": 2})
+        reviewed = {"runId": run.id, "planDigest": (await finished(call, run.id)).run.planDigest}
+        with pytest.raises(Refused, match="takosumi_run_approve"):
+            await call("run_apply", **reviewed)
+        await call("run_approve", **reviewed)
+        await call("run_apply", **reviewed)
+        assert "takosumi_run_logs" in (await finished(call, run.id)).next
+
+        pages = await every_page(call, "run_logs", runId=run.id)
+        assert len(pages) > 2 and "exit status 1" in pages[0].error
+        lines = [line for page in reversed(pages) for line in page.lines]
+        log = "".join(("" if "continued" in line else "\n") + line.message for line in lines)
+        assert "[REDACTED]" in log
+        assert log == "\n" + api.log(run) and any("continued" in line for line in lines)
+
+        pages = await every_page(call, "capsule_outputs", capsuleId=capsule.id)
+        assert [item.name for item in pages[0].withheld] == ["pin"]
+        large = "".join(item.json for page in pages for item in page.outputs)
+        assert parse(large) == {"name": "large", "value": api.outputs(capsule).large}
+        assert SECRET not in "".join(call.texts) and max(map(len, call.texts)) < 27_000
+
+        for name in ("capsule_get", "capsule_outputs"):
+            with pytest.raises(Refused, match=r"^(not_found|forbidden)"):
+                await stranger(name, capsuleId=capsule.id)
+        with pytest.raises(Refused, match=r"^(not_found|forbidden)"):
+            await stranger("run_logs", runId=run.id)
+        with pytest.raises(Refused, match=r"^(not_found|forbidden)"):
+            await configure(stranger, found.capsule, set={"pin": "x"})
+        with pytest.raises(Refused, match="not a cursor"):
+            await call("run_logs", runId=run.id, cursor="-1")
+
+
+@pytest.mark.slow
+def test_an_assistant_changes_a_variable_reads_why_it_failed_and_sees_no_secret(
+    new_server, repository
+):
+    server = new_server(mcp=True).start()
+    api = server.api()
+    script = shell("seq 600; echo ${nonsensitive(var.pin)}; printf '%07000d\\n' 0; exit ${var.n}")
+    code = variable("n", type="number") + variable("pin", sensitive="true")
+    code += variable("unset", sensitive="true", default="null")
+    code += thing("it", "1", script, triggers_replace="var.n")
+    code += output("pin", "var.pin", sensitive="true")
+    code += output("large", 'join(" é ", [for n in range(1000) : "line ${n} of a long Output"])')
+    capsule = api.deploy(repository(code), variables={"n": 0, "pin": SECRET})
+
+    asyncio.run(mends_a_failure(server, api, capsule))
+
+
+async def reads_a_large_plan(server, api, run):
+    async with tools(server, api.token) as call:
+        first, *others = await every_page(call, "run_get", runId=run.id)
+        sizes = list(map(len, call.texts))
+        assert max(sizes) < 25_000 and next(iter(first)) == "summary"
+        assert "600 to create, 1 to destroy" in first.summary
+        assert first.destructive == [{"action": "delete", "address": "terraform_data.zebra"}]
+        assert first.plan.resources[0].action == "delete"
+        assert first.remaining["plan.resources"] == 601 - len(first.plan.resources)
+        changes = [item for page in (first, *others) for item in page.plan.resources]
+        assert changes == api.diff(run).resources
+
+        await call("run_approve", runId=run.id, planDigest=run.planDigest)
+        await call("run_apply", runId=run.id, planDigest=run.planDigest)
+        assert max(map(len, call.texts[-2:])) < 5_000
+        with pytest.raises(Refused, match="answer_changed"):
+            await call("run_get", runId=run.id, cursor=first.nextCursor)
+
+
+@pytest.mark.slow
+def test_a_plan_of_600_resources_comes_in_pages_with_what_it_destroys_first(new_server, repository):
+    server = new_server(mcp=True).start()
+    api, code = server.api(), repository(thing("zebra"))
+    capsule = api.deploy(code)
+    code.commit({"main.tf": thing("many", '"item ${count.index}"', count=600)})
+
+    asyncio.run(reads_a_large_plan(server, api, api.plan(capsule)))
 
 
 def test_it_is_off_unless_enabled(api):

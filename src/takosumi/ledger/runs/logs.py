@@ -140,6 +140,17 @@ def read(db: Session, caller: Caller, vault: Vault, run_id: str, cursor: str | N
     )
 
 
+def read_before(
+    db: Session, caller: Caller, vault: Vault, run_id: str, end: int | None
+) -> tuple[list[LogLine], int]:
+    """Some lines before the number `end`, or the last ones, and the number of the first."""
+    access.load(db, caller, Action.READ, RunRow, run_id)
+    stored = db.execute(_END, run=run_id).scalar() or 0
+    end = stored if end is None else min(end, stored)
+    start = max(end - _CHUNK_LINES, 0)
+    return read_lines(db, vault, run_id, str(start))[0][: end - start], start
+
+
 def read_stream_event(
     db: Session, caller: Caller, vault: Vault, run_id: str, cursor: str | None
 ) -> tuple[StreamEvent, str, bool]:

@@ -164,6 +164,16 @@ def _require_contract(db: Session, config: ConfigRow, report: ReportRow) -> None
         raise Conflict(message, reason="variable_contract_mismatch")
 
 
+def secret_names(s: Services, caller: Caller, capsule_id: str) -> set[str]:
+    """The variables whose value would be a secret, if a configuration plan gave them one."""
+    with s.database.read() as db:
+        capsule = access.load(db, caller, Action.WRITE, CapsuleRow, capsule_id)
+        capsules.require_live(capsule)
+        snapshot, settings = plan.deployed_snapshot(db, capsule), configs.settings_of(db, capsule)
+    graph = read_module(s, snapshot, settings.module_path)
+    return variables.declared_secret(graph, settings) | settings.secret_names
+
+
 def create(
     s: Services, caller: Caller, capsule_id: str, key: str | None, request: ConfigurationRequest
 ) -> ConfigurationPlan:

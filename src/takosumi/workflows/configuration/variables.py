@@ -125,11 +125,15 @@ def how_to_give(name: str, *, is_secret: bool) -> str:
     return f"Give it in the variables (--var {name}=VALUE)."
 
 
+def declared_secret(graph: ModuleGraph, settings: CapsuleSettings) -> set[str]:
+    """By the module or its manifest."""
+    secret = {item.name for item in graph.root.variables if item.is_marked}
+    return secret | {item.name for item in settings.variable_presentation or [] if item.secret}
+
+
 def mark_secrets(graph: ModuleGraph, settings: CapsuleSettings, values: dict[str, Any]) -> None:
     """Remember which values are secret, so that a commit that drops the mark cannot show them."""
-    secret = {item.name for item in graph.root.variables if item.is_marked}
-    secret |= {item.name for item in settings.variable_presentation or [] if item.secret}
-    secret |= {*(settings.masked_variables or [])}
+    secret = declared_secret(graph, settings) | {*(settings.masked_variables or [])}
     settings.masked_variables = sorted(secret & values.keys()) or None
 
 
