@@ -23,6 +23,8 @@ def in_docs(root):
     nodes = [node for tree in trees for node in ast.walk(tree)]
     words = {node.attr for node in nodes if isinstance(node, ast.Attribute)}
     words |= {node.arg for node in nodes if isinstance(node, ast.keyword) and node.arg}
+    for page in root.glob("docs/client.md"):  # the reference shows names outside any program
+        words |= set(re.findall(r"\w+", " ".join(re.findall("`([^`]+)`", page.read_text("utf-8")))))
     return {"imports": sorted(imports), "words": sorted(words)}
 
 

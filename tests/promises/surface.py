@@ -65,7 +65,8 @@ def python():
     for name in client.__all__:
         for member, value in inspect.getmembers(getattr(client, name)):
             value = getattr(value, "fget", value)
-            if inspect.isfunction(value) and (member == "__init__" or member[0] != "_"):
+            is_own = inspect.isfunction(value) and value.__module__.startswith("takosumi.")
+            if is_own and (member == "__init__" or member[0] != "_"):
                 functions[f"takosumi.client.{name}.{member}"] = value
     models = {}
     entries = {name: signature(function, models) for name, function in functions.items()}

@@ -8,6 +8,8 @@ from takosumi.schemas.people import SessionList, SignIn
 
 
 class AccountRoutes(Transport):
+    """Tokens and sessions"""
+
     def tokens(self) -> Iterator[t.Token]:
         page = self._call(t.TokenPage, "GET", "/account/tokens")
         yield from page.tokens

@@ -8,6 +8,8 @@ from takosumi.schemas.runs import Run, RunEnvelope
 
 
 class CapsuleRoutes(Transport):
+    """Capsules"""
+
     def create_install_plan(
         self, workspace_id: str, request: InstallRequest, *, key: str | None = None
     ) -> InstallPlan:
@@ -67,7 +69,7 @@ class CapsuleRoutes(Transport):
         return self._call(c.InstallConfigEnvelope, "GET", route).install_config
 
     def plan(self, capsule_id: str, request: c.PlanRequest | None = None) -> Run:
-        """Plans the newest snapshot. Sync first to take a new commit."""
+        """Starts a plan of the commit that was last fetched. `plan_newest` fetches first."""
         return self._call(RunEnvelope, "POST", path("/capsules/{}/plan", capsule_id), request).run
 
     def plan_destroy(self, capsule_id: str, request: c.DestroyRequest | None = None) -> Run:

@@ -5,6 +5,8 @@ from takosumi.schemas.runs import Run, RunEnvelope
 
 
 class ChangeRoutes(Transport):
+    """Changing a Capsule"""
+
     def create_revision_plan(
         self, capsule_id: str, ref: str, *, key: str | None = None
     ) -> c.RevisionPlan:

@@ -5,6 +5,8 @@ from takosumi.schemas import connections as c
 
 
 class ConnectionRoutes(Transport):
+    """Connections"""
+
     def recipes(self) -> list[c.CredentialRecipe]:
         return self._call(c.RecipeList, "GET", "/credential-recipes").recipes
 

@@ -19,6 +19,8 @@ from takosumi.schemas.selection import Selection
 
 
 class GraphRoutes(Transport):
+    """Across Capsules"""
+
     def graph(self, workspace_id: str) -> d.Graph:
         return self._call(d.Graph, "GET", path("/workspaces/{}/graph", workspace_id))
 
@@ -26,6 +28,7 @@ class GraphRoutes(Transport):
         return self._call(d.Dependencies, "GET", path("/capsules/{}/dependencies", capsule_id))
 
     def add_dependency(self, consumer_id: str, request: d.DependencyCreate) -> d.Dependency:
+        """Has the consumer take Outputs of another Capsule as its variables."""
         route = path("/capsules/{}/dependencies", consumer_id)
         return self._call(d.DependencyEnvelope, "POST", route, request).dependency
 

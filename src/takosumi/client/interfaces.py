@@ -7,6 +7,8 @@ from takosumi.schemas.profiles import Profile
 
 
 class InterfaceRoutes(Transport):
+    """Interfaces"""
+
     def interfaces(
         self,
         workspace_id: str,
@@ -15,6 +17,7 @@ class InterfaceRoutes(Transport):
         owner_id: str | None = None,
         permission: str | None = None,
     ) -> Iterator[i.Interface]:
+        """The Workspace's Interfaces, without the retired ones."""
         query = {
             "workspaceId": workspace_id,
             "type": type,
@@ -34,6 +37,7 @@ class InterfaceRoutes(Transport):
                 yield found
 
     def interface(self, interface_id: str, *, permission: str | None = None) -> i.Interface:
+        """One Interface."""
         return self._call(
             i.Interface, "GET", path("/interfaces/{}", interface_id), permission=permission
         )

@@ -5,6 +5,8 @@ from takosumi.schemas import notifications as n
 
 
 class NotificationRoutes(Transport):
+    """Notifications"""
+
     def channels(self, workspace_id: str) -> list[n.Channel]:
         route = path("/workspaces/{}/notification-channels", workspace_id)
         return self._call(n.ChannelList, "GET", route).channels
@@ -37,6 +39,7 @@ class NotificationRoutes(Transport):
 
     @patiently
     def notification(self, notification_id: str, *, wait: int = 0) -> n.Notification:
+        """One delivery. It waits up to `wait` seconds while that is pending."""
         route = path("/notifications/{}", notification_id)
         return self._call(n.NotificationEnvelope, "GET", route, None, waiting(wait)).notification
 

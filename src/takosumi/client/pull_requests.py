@@ -7,15 +7,20 @@ _SETTINGS = "/sources/{}/pull-request-settings"
 
 
 class PullRequestRoutes(Transport):
+    """Pull requests"""
+
     def pull_request_settings(self, source_id: str) -> p.PullRequestSettings | None:
+        """None unless the Source's pull requests are planned."""
         return self._call(p.SettingsEnvelope, "GET", path(_SETTINGS, source_id)).settings
 
     def turn_on_pull_request_plans(
         self, source_id: str, setup: p.PullRequestSetup
     ) -> p.PullRequestSettings:
+        """Has the Source's pull requests planned, or changes how."""
         return self._call(p.SettingsMade, "PUT", path(_SETTINGS, source_id), setup).settings
 
     def turn_off_pull_request_plans(self, source_id: str) -> None:
+        """The Source's pull requests are no longer planned."""
         self._do("DELETE", path(_SETTINGS, source_id))
 
     def pull_requests(

@@ -2,31 +2,35 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from takosumi.client import answers
+from takosumi.client.diff import Diff, DiffEnvelope
 from takosumi.client.transport import Transport, Unreachable, path, patiently, waiting
 from takosumi.schemas import codec
 from takosumi.schemas import runs as r
-from takosumi.schemas.diff import PlanDiff, PlanDiffEnvelope
 from takosumi.schemas.rules import PolicyRule, PolicyTest, PolicyTestRequest, StockRules
 
 
 class RunRoutes(Transport):
+    """Runs"""
+
     def runs(self, workspace_id: str, *, capsule_id: str | None = None) -> Iterator[r.Run]:
-        """Newest first."""
+        """The Workspace's Runs, or one Capsule's, newest first."""
         route = path("/workspaces/{}/runs", workspace_id)
         for page in self._pages(r.RunPage, route, capsuleId=capsule_id):
             yield from page.runs
 
     def run(self, run_id: str, *, wait: int = 0) -> r.Run:
+        """One Run. It waits up to `wait` seconds for its type or status to change."""
         return self._call(r.RunEnvelope, "GET", path("/runs/{}", run_id), None, waiting(wait)).run
 
     def wait(self, run_id: str) -> r.Run:
-        """Until the current phase has ended."""
+        """Until the current phase has ended. A Run that fails is returned, and raises nothing."""
         while (run := patiently(self.run)(run_id, wait=30)).in_progress:
             pass
         return run
 
-    def plan_diff(self, run_id: str) -> PlanDiff:
-        return self._call(PlanDiffEnvelope, "GET", path("/runs/{}/plan", run_id)).plan
+    def plan_diff(self, run_id: str) -> Diff:
+        """What the plan changes, with sensitive values taken out. `print` shows it readably."""
+        return self._call(DiffEnvelope, "GET", path("/runs/{}/plan", run_id)).plan
 
     def plan_json(self, run_id: str) -> bytes:
         """`tofu show -json`, without sensitive values."""
@@ -58,6 +62,7 @@ class RunRoutes(Transport):
         return self._call(r.RunEnvelope, "POST", path("/runs/{}/approve", run_id), body).run
 
     def apply(self, run_id: str, *, plan_digest: str | None = None) -> r.Run:
+        """Only starts the apply. `apply_and_wait` sees it through."""
         body = r.ApplyRequest(plan_digest=plan_digest)
         return self._call(r.RunEnvelope, "POST", path("/runs/{}/apply", run_id), body).run
 

@@ -13,6 +13,8 @@ from takosumi.schemas.runs import SourceSyncRun, SyncEnvelope
 
 
 class SourceRoutes(Transport):
+    """Sources"""
+
     def sources(self, workspace_id: str) -> Iterator[s.Source]:
         for page in self._pages(s.SourcePage, "/sources", workspaceId=workspace_id):
             yield from page.sources
@@ -40,6 +42,7 @@ class SourceRoutes(Transport):
     def install_modules(
         self, source_id: str, snapshot_id: str, *, module_path: str | None = None
     ) -> list[InstallModule]:
+        """The modules that a snapshot holds. With `module_path`, only that one is scanned."""
         route = path("/sources/{}/snapshots/{}/install-modules", source_id, snapshot_id)
         return self._call(InstallModules, "GET", route, path=module_path).modules
 

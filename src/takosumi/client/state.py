@@ -21,6 +21,8 @@ class _Changed(Wire):
 
 
 class StateRoutes(Transport):
+    """State and Outputs"""
+
     def outputs(self, capsule_id: str) -> s.Output | None:
         return self._call(s.OutputEnvelope, "GET", path("/capsules/{}/outputs", capsule_id)).output
 

@@ -20,7 +20,10 @@ P = TypeVar("P", bound=Page)
 
 
 class ApiError(Exception):
-    """The server refused, or failed."""
+    """The server refused, or failed.
+
+    `status` is the HTTP status. `code`, `message`, `request_id` and `details` are the error's.
+    """
 
     def __init__(
         self,
@@ -97,6 +100,7 @@ class Transport:
         )
 
     def close(self) -> None:
+        """Closes its connections to the server."""
         self._http.close()
 
     def __enter__(self) -> Self:

@@ -6,6 +6,8 @@ from takosumi.schemas.runs import Run, RunEnvelope
 
 
 class TrialRoutes(Transport):
+    """Trials"""
+
     def trial_base(self, capsule_id: str) -> t.TrialBase:
         return self._call(t.TrialBase, "GET", path("/capsules/{}/trial-base", capsule_id))
 

@@ -9,7 +9,10 @@ from takosumi.schemas.activity import Activity, ActivityFilter, ActivityPage
 
 
 class WorkspaceRoutes(Transport):
+    """Workspaces"""
+
     def workspaces(self, *, include_archived: bool = False) -> Iterator[w.Workspace]:
+        """Those that the token reaches. A personal Workspace is made if there is none."""
         for page in self._pages(w.WorkspacePage, "/workspaces", includeArchived=include_archived):
             yield from page.workspaces
 
