@@ -54,7 +54,7 @@ def test_a_workspace_is_updated_in_order_checked_for_drift_and_backed_up(
     api.call(
         "PATCH", f"/capsules/{api.get(f'{api.home}/capsules').capsules[0].id}", {"status": "error"}
     )
-    assert '"base" failed' in cli("update", "--no-sync", code=1).err
+    assert '"base@production" failed' in cli("update", "--no-sync", code=1).err
 
     backup = cli("workspace", "backup", "--json").json
     assert [item.id for item in cli("workspace", "backups", "--json").json] == [backup.id]

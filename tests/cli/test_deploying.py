@@ -44,8 +44,10 @@ def test_a_script_takes_a_capsule_from_install_to_destroy_by_its_name(cli, api, 
         and "Plan: 1 to replace, 1 Output to change." in shown
     )
     assert cli("status", "web-shop", "--json").json.capsule.status == "active"
-    assert re.search(rf"web-shop +production +active +HEAD at {commit[:10]}", cli("capsules").out)
-    assert re.search(rf"{planned.run.id} +web-shop +apply +succeeded +1 replaced", cli("runs").out)
+    assert re.search(rf"web-shop@production +active +HEAD at {commit[:10]}", cli("capsules").out)
+    assert re.search(
+        rf"{planned.run.id} +web-shop@production +apply +succeeded +1 replaced", cli("runs").out
+    )
     assert [run.id for run in cli("runs", "web-shop", "-n1", "--json").json] == [planned.run.id]
     assert api.workspace.id in cli("workspaces").out
     assert cli("workspaces", "--json").json == [api.workspace]

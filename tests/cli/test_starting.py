@@ -21,8 +21,7 @@ def test_help_loads_no_server_code(tmp_path):
     loaded = re.findall(r"\| +([\w.]+)$", shown.err, re.MULTILINE)
     server = r"takosumi\.(server|web|workflows|ledger|runner)|sqlalchemy|fastapi|uvicorn|dbos"
     assert "takosumi.cli.main" in loaded and "Exit codes" in shown.out
-    layout = r"takosumi\.runner(\.diff(\.text|\.lists)?|\.tofu(\.marks)?)?"  # of a diff's values
-    assert [n for n in loaded if re.match(server, n) and not re.fullmatch(layout, n)] == []
+    assert [n for n in loaded if re.match(server, n)] == []
 
 
 @pytest.mark.slow

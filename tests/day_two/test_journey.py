@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from playwright.sync_api import expect
 
-from takosumi.runner.diff.folds import fold
+from takosumi.diffs.folds import fold
 from takosumi.schemas.diff import PlanDiff
 from tests.dashboard.steps import follow, press, says
 from tests.day_two.test_rotation import NEW, OLD

@@ -10,8 +10,8 @@ from takosumi.cli.session import Session
 from takosumi.cli.terminal import Exit, Stop, out, say, text
 from takosumi.client import ApiError
 from takosumi.diffs import listing
+from takosumi.diffs.folds import fold
 from takosumi.diffs.text import visible
-from takosumi.runner.diff.folds import fold
 from takosumi.schemas import codec
 from takosumi.schemas.groups import Fold, RunGroupEnvelope
 from takosumi.schemas.runs import Run

@@ -10,7 +10,6 @@ from takosumi.cli import clones, review, sources, terminal, trial
 from takosumi.cli.configuration import read_document
 from takosumi.cli.session import RunName, Session, Yes, command, pick
 from takosumi.cli.terminal import Exit, Stop
-from takosumi.runner.rules import fields
 from takosumi.schemas.drift import DriftRule, ScheduledCheck
 from takosumi.schemas.installs import InstallSource
 from takosumi.schemas.policy import Policy
@@ -41,6 +40,8 @@ def _stock(session: Session, name: str) -> PolicyRule:
 @command(app)
 def show(session: Session) -> None:
     """Print the policy, as JSON that `policy set` takes."""
+    from takosumi.runner.rules import fields
+
     policy = _current(session)
     terminal.print_json(policy)
     for rule in policy.rules or []:

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable
 
+from takosumi.diffs.folds import fold
 from takosumi.ledger.access import Caller
 from takosumi.ledger.runs import groups
-from takosumi.runner.diff.folds import fold
 from takosumi.schemas.groups import GroupChanges
 from takosumi.schemas.runs import Run
 from takosumi.workflows.plans.saved_plan import read_diff
