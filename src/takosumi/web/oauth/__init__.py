@@ -13,6 +13,7 @@ from takosumi.web.cookies import check_origin
 from takosumi.web.errors import NO_STORE
 from takosumi.web.oauth import apps_page, consent, device_page
 from takosumi.web.oauth.protocol import Form, IssuerRoute, OpenRoute, Query, send
+from takosumi.web.oauth.refusal_page import VisitedRoute
 from takosumi.web.routing import services_of
 from takosumi.workflows.issuer.messages import Endpoint, Message
 
@@ -20,6 +21,7 @@ from takosumi.workflows.issuer.messages import Endpoint, Message
 _LIMIT = throttle.limit("issuer", 4 * throttle.READS)
 routes = APIRouter(route_class=IssuerRoute, include_in_schema=False, dependencies=[_LIMIT])
 open_routes = APIRouter(route_class=OpenRoute, include_in_schema=False, dependencies=[_LIMIT])
+visited = APIRouter(route_class=VisitedRoute, include_in_schema=False, dependencies=[_LIMIT])
 _WITH_SECRET = ["client_secret_basic", "client_secret_post"]
 
 
@@ -62,7 +64,7 @@ def jwks(request: Request) -> Response:
     return JSONResponse({"keys": published}, headers={"Cache-Control": "max-age=300"})
 
 
-@routes.get("/oauth/authorize")
+@visited.get("/oauth/authorize")
 def authorize(request: Request, message: Query) -> Response:
     from takosumi.workflows.issuer import endpoints
 
@@ -72,13 +74,13 @@ def authorize(request: Request, message: Query) -> Response:
     return consent.respond(request, answer)
 
 
-@routes.post("/oauth/authorize")
+@visited.post("/oauth/authorize")
 async def authorize_by_form(message: Form) -> Response:
     """Another site's form brings no session cookie, and the GET that follows it does."""
     return RedirectResponse(f"/oauth/authorize?{urlencode(message.parameters)}", 303, NO_STORE)
 
 
-@routes.post("/oauth/consent")
+@visited.post("/oauth/consent")
 def answer_consent(request: Request, message: Form) -> Response:
     """The form repeats the request, and all of it is checked again."""
     from takosumi.workflows.issuer import endpoints
@@ -133,5 +135,5 @@ async def preflight() -> Response:
 
 
 def install(app: FastAPI) -> None:
-    for router in (routes, open_routes, device_page.routes, apps_page.routes):
+    for router in (routes, visited, open_routes, device_page.routes, apps_page.routes):
         app.include_router(router)

@@ -63,6 +63,9 @@ def send(answer: Answer) -> Response:
 
 
 class IssuerRoute(APIRoute):
+    async def refuse(self, request: Request, status: int, code: str, message: str) -> Response:
+        return send(error(status, code, message))
+
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
         handle = super().get_route_handler()
 
@@ -70,15 +73,15 @@ class IssuerRoute(APIRoute):
             try:
                 return await handle(request)
             except throttle.TooMany as refusal:
-                response = send(error(refusal.status, refusal.code, refusal.message))
+                response = await self.refuse(request, refusal.status, refusal.code, refusal.message)
                 response.headers.update(refusal.headers)
                 return response
             except Refusal as refusal:
                 code = "invalid_request" if refusal.status == 413 else refusal.code
-                return send(error(refusal.status, code, refusal.message))
+                return await self.refuse(request, refusal.status, code, refusal.message)
             except TRANSIENT:
                 message = "Storage is down. Try again shortly."
-                return send(error(503, "temporarily_unavailable", message))
+                return await self.refuse(request, 503, "temporarily_unavailable", message)
 
         return answer
 
