@@ -127,6 +127,7 @@ class World:
             "update_interface": {"labels": {"a": "b"}},
             "report_status": {"conditions": [{"type": "Healthy", "status": "true"}]},
             "create_binding": interfaces.grant(api.workspace.ownerUserId, "other"),
+            "revoke_person": {"accountId": api.workspace.ownerUserId},
             "mint_token": {"permission": "mcp.invoke"},
         }
 

@@ -18,5 +18,6 @@ def test_an_interface_is_declared_bound_proved_and_retired(cli, api, tmp_path):
     assert "oauth2    Ready" in cli("interface", "show", "tools").out
     (revoked,) = cli("interface", "revoke", "tools", api.email, "--json").json
     assert revoked.status.phase == "Revoked"
+    assert api.email in cli("interface", "show", "tools").out
     cli("interface", "retire", "tools")
     assert cli("interface", "list", "--json").json == cli("interface", "retry", "--json").json == []

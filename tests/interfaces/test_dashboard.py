@@ -45,6 +45,11 @@ def test_a_binding_is_granted_waits_for_its_host_and_is_revoked(server, owner, v
     expect(row.locator(".badge")).to_have_text("Revoked")
     assert [binding.status.phase for binding in tools.bindings] == ["Ready", "Revoked"]
 
+    page.get_by_text("Shut someone out").click()
+    page.get_by_label("Who", exact=True).select_option(label=owner.email)
+    page.get_by_role("button", name="Revoke in every app").click()
+    expect(page.locator("main li", has_text=owner.email).locator(".badge")).to_have_text("Revoked")
+
 
 def test_an_interface_that_could_not_be_made_is_retried(server, owner, repository, visit, axe):
     wanted = spec(literal(f"https://127.0.0.1:{server.port}/tools"))

@@ -82,7 +82,8 @@ def show(session: Session, name: Name) -> None:
     out.print(text(_problems(status.conditions), "yellow"))
     rows = (
         (
-            b.spec.subject_ref.id,
+            b.holder.email if b.holder else b.spec.subject_ref.id,
+            (b.holder.capsule_name or "") if b.holder else "",
             " ".join(b.spec.permissions),
             b.spec.delivery.type,
             b.status.phase,
@@ -91,7 +92,7 @@ def show(session: Session, name: Name) -> None:
         for b in bindings
     )
     return print_table(
-        ["SUBJECT", "PERMISSIONS", "DELIVERY", "PHASE", ""], rows, "Nobody may call it yet."
+        ["WHO", "THROUGH", "PERMISSIONS", "DELIVERY", "PHASE", ""], rows, "Nobody may call it yet."
     )
 
 
@@ -141,9 +142,11 @@ def bind(
     name: Name,
     who: Who,
     permissions: Annotated[list[str], typer.Argument(help="Such as mcp.invoke.")],
-    oauth2: Annotated[bool, typer.Option("--oauth2", help="Let their apps get tokens.")] = False,
+    oauth2: Annotated[
+        bool, typer.Option("--oauth2", help="Let static clients get tokens for them.")
+    ] = False,
 ) -> None:
-    """Let someone use an Interface."""
+    """Let someone use an Interface. After a revocation, their apps may call it again too."""
     found = _find(session, name)
     request = wire.BindingCreate(
         subject_ref=wire.SubjectRef(kind="Principal", id=_principal(session, found, who)),
@@ -154,20 +157,38 @@ def bind(
     session.show(
         made, f"The Binding is {made.status.phase}. {_problems(made.status.conditions)}".strip()
     )
+    theirs = session.api.bindings(found.metadata.id, account_id=request.subject_ref.id)
+    for last in {binding.spec.subject_ref.id: binding for binding in theirs}.values():
+        lacking = " ".join(sorted(set(last.spec.permissions) - set(permissions)))
+        if last.status.phase == "Revoked" and last.holder and lacking:
+            terminal.say(f"{last.holder.capsule_name} stays revoked: it needs {lacking}.", "yellow")
 
 
 @command(app)
-def revoke(session: Session, name: Name, who: Who) -> None:
-    """Revoke someone's Bindings, also those of their apps. Their tokens stop working at once."""
+def revoke(
+    session: Session,
+    name: Name,
+    who: Who,
+    through: Annotated[
+        str | None, typer.Option(metavar="CAPSULE", help="Only their Binding through this app.")
+    ] = None,
+) -> None:
+    """Shut someone out, through every app, now and later. Their tokens stop working at once."""
     api, found = session.api, _find(session, name)
     id, subject = found.metadata.id, _principal(session, found, who)
-    held = [*api.bindings(id, account_id=subject)] or [
-        b for b in api.bindings(id) if b.spec.subject_ref.id == subject
-    ]
+    members = {member.account_id for member in api.members(found.metadata.workspace_id)}
+    if subject in members and not through:
+        said = f"{who} cannot call {name} through any app until you bind them again."
+        return session.show(api.revoke_person(id, subject), said)
+    if through:
+        app_id, theirs = session.capsule(through).id, api.bindings(id, account_id=subject)
+        held = [b for b in theirs if b.holder and b.holder.capsule_id == app_id]
+    else:
+        held = [b for b in api.bindings(id) if b.spec.subject_ref.id == subject]
     ended = [api.revoke_binding(id, b.metadata.id) for b in held if b.status.phase != "Revoked"]
     if not ended:
-        raise Stop(f"{who} has no Binding here. See `takosumi interface show {name}`.")
-    session.show(ended, f"Revoked {len(ended)} Binding{'' if len(ended) == 1 else 's'}.")
+        raise Stop(f"{who} has no such Binding. See `takosumi interface show {name}`.")
+    return session.show(ended, f"Revoked {len(ended)} Binding{'' if len(ended) == 1 else 's'}.")
 
 
 @command(app)

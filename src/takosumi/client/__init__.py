@@ -2,5 +2,13 @@
 
 from takosumi.client.api import Client
 from takosumi.client.transport import ApiError, Unreachable
+from takosumi.client.verification import InterfaceCaller, InvalidToken, verify_interface_token
 
-__all__ = ["ApiError", "Client", "Unreachable"]
+__all__ = [
+    "ApiError",
+    "Client",
+    "InterfaceCaller",
+    "InvalidToken",
+    "Unreachable",
+    "verify_interface_token",
+]

@@ -69,6 +69,12 @@ class InterfaceRoutes(Transport):
             path("/interfaces/{}/bindings/{}", interface_id, binding_id),
         )
 
+    def revoke_person(self, interface_id: str, account_id: str) -> list[i.InterfaceBinding]:
+        """Through every app, now and later, until their account id is bound again."""
+        route = path("/interfaces/{}/revocations", interface_id)
+        body = i.RevocationCreate(account_id=account_id)
+        return self._call(i.Revocation, "POST", route, body).bindings
+
     def interface_token(self, interface_id: str, permission: str) -> i.InterfaceToken:
         route, body = (
             path("/interfaces/{}/token", interface_id),

@@ -183,16 +183,34 @@ class BindingStatus(Wire):
     conditions: list[Condition] | None = None
 
 
+class Holder(Wire):
+    """The member behind a Principal, and the app that knows them by that subject if one does."""
+
+    account_id: str
+    email: str
+    capsule_id: str | None = None
+    capsule_name: str | None = None
+
+
 class InterfaceBinding(Wire):
     api_version: Literal["takosumi.dev/v1alpha1"] = "takosumi.dev/v1alpha1"
     kind: Literal["InterfaceBinding"] = "InterfaceBinding"
     metadata: BindingMetadata
     spec: BindingSpec
     status: BindingStatus
+    holder: Holder | None = Field(None, description="Never given to an app's token.")
 
 
 class BindingPage(Page):
     bindings: list[InterfaceBinding]
+
+
+class RevocationCreate(Closed):
+    account_id: Id
+
+
+class Revocation(Wire):
+    bindings: list[InterfaceBinding] = Field(description="Those that it ended.")
 
 
 class TokenRequest(Closed):

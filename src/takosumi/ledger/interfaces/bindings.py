@@ -6,7 +6,7 @@ from takosumi.base.database import Session
 from takosumi.base.errors import Conflict
 from takosumi.base.ids import new_id
 from takosumi.ledger import access, activity
-from takosumi.ledger.interfaces import conditions, validation
+from takosumi.ledger.interfaces import conditions, held_by, validation
 from takosumi.ledger.interfaces.conditions import NotReady, with_condition
 from takosumi.ledger.tables.capsules import CapsuleRow
 from takosumi.ledger.tables.interfaces import BindingRow, InterfaceRow, InterfaceTokenRow
@@ -21,11 +21,28 @@ def newest(db: Session, interface_id: str, subject: SubjectRef) -> BindingRow | 
     return db.first(query.order_by(BindingRow.number.desc()))
 
 
-def create(
+def may_reach(db: Session, interface_id: str, account_id: str, permissions: list[str]) -> bool:
+    """Once a person has been revoked, their apps get no more than they are granted afterwards."""
+    person = SubjectRef(kind="Principal", id=account_id)
+    revoked = sa.select(BindingRow).filter_by(interface_id=interface_id)
+    if not db.first(revoked.where(held_by(account_id), BindingRow.revoked_by.is_not(None))):
+        return True
+    own = newest(db, interface_id, person)
+    return bool(own and own.phase != "Revoked" and set(permissions) <= set(own.permissions))
+
+
+def lift_revocations(db: Session, own: BindingRow, theirs: sa.ColumnElement[bool]) -> None:
+    """Lets sign-ins make again those Bindings of a person's apps that `own` now covers."""
+    query = sa.select(BindingRow).filter_by(interface_id=own.interface_id).where(theirs)
+    for old in db.all(query.where(BindingRow.revoked_by.is_not(None))):
+        if old.subject_id != own.subject_id and set(old.permissions) <= set(own.permissions):
+            db.update(BindingRow, old.id, revoked_by=None)
+
+
+def insert(
     db: Session,
     interface: InterfaceRow,
     request: BindingCreate,
-    actor: str | None,
     origin: MaterializedFrom | None = None,
     consumer_capsule_id: str | None = None,
 ) -> BindingRow:
@@ -51,6 +68,18 @@ def create(
         raise Conflict(
             f"{subject.id} already has a Binding here. Revoke it first.", code="already_exists"
         )
+    return binding
+
+
+def create(
+    db: Session,
+    interface: InterfaceRow,
+    request: BindingCreate,
+    actor: str | None,
+    origin: MaterializedFrom | None = None,
+    consumer_capsule_id: str | None = None,
+) -> BindingRow:
+    binding = insert(db, interface, request, origin, consumer_capsule_id)
     activity.record(db, actor, "interface_binding.created", binding, interfaceId=interface.id)
     return binding
 

@@ -1,5 +1,6 @@
 """Tokens for calling an Interface. They last a minute, and less if anything behind them changes."""
 
+from collections.abc import Callable
 from datetime import timedelta
 from typing import Any
 
@@ -11,11 +12,13 @@ from takosumi.base.ids import digest, new_secret, now
 from takosumi.ledger import access, activity, interfaces
 from takosumi.ledger.access import Action, Caller
 from takosumi.ledger.access.oauth import app_caller, grant_is_live
+from takosumi.ledger.tables.capsules import CapsuleRow
 from takosumi.ledger.tables.interfaces import BindingRow, InterfaceRow, InterfaceTokenRow
-from takosumi.ledger.tables.oidc import GrantRow
+from takosumi.ledger.tables.oidc import ClientRow, GrantRow
 from takosumi.ledger.tables.workspaces import MemberRow
 from takosumi.schemas.interfaces import InterfaceToken
 from takosumi.schemas.profiles import why_no_tokens
+from takosumi.schemas.selection import full_name
 
 _LIFE = 60
 
@@ -89,11 +92,14 @@ def _live(db: Session, secret: str) -> tuple[InterfaceTokenRow, BindingRow, Inte
     return token, binding, db.get(InterfaceRow, binding.interface_id)
 
 
-def claims(db: Session, secret: str) -> dict[str, Any] | None:
+def claims(db: Session, secret: str, pairwise: Callable[[str, str], str]) -> dict[str, Any] | None:
+    """`pairwise` gives the id by which a Capsule, or an Interface without one, knows an account."""
     if (found := _live(db, secret)) is None:
         return None
     token, binding, interface = found
     owner = {"capsule_id": interface.owner_id} if interface.owner_kind == "Capsule" else {}
+    app = db.find(CapsuleRow, db.get(ClientRow, token.client_id).capsule_id)
+    caller = {"caller_capsule_id": app.id, "caller_capsule_name": full_name(app)} if app else {}
     return {
         "sub": binding.subject_id,
         "aud": interface.resource_uri,
@@ -102,7 +108,10 @@ def claims(db: Session, secret: str) -> dict[str, Any] | None:
         "client_id": token.client_id,
         "exp": int(token.expires_at.timestamp()),
         "takosumi": owner
+        | caller
         | {
+            "person_id": pairwise(owner.get("capsule_id", interface.id), token.account_id),
+            "role": access.role_of(db, token.account_id, interface.workspace_id),
             "workspace_id": interface.workspace_id,
             "interface_id": interface.id,
             "interface_binding_id": binding.id,

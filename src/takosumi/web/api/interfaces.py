@@ -14,7 +14,7 @@ from takosumi.schemas.blueprints import FailurePage, Materializations, Retry
 from takosumi.web import errors, routing
 from takosumi.web.api.parameters import CapsuleId, InWorkspace, WorkspaceId
 from takosumi.web.routing import Call, Paged, router
-from takosumi.workflows.interfaces import blueprints, consumers, declare, proofs
+from takosumi.workflows.interfaces import blueprints, consumers, declare, people, proofs
 
 
 class _InterfaceRoute(routing.ApiRoute):
@@ -116,8 +116,11 @@ def report_status(call: Call, id: InterfaceId, body: wire.StatusReport) -> Respo
 
 @routes.post("/interfaces/{interfaceId}/bindings", status_code=201)
 def create_binding(call: Call, id: InterfaceId, body: wire.BindingCreate) -> wire.InterfaceBinding:
-    """Lets one subject use the Interface with the given permissions."""
-    return interfaces.binding_view(call.write(declare.create_binding, call.s, id, body))
+    """Lets one subject use the Interface with the given permissions.
+
+    A grant to a member's account id also lets their apps in again after a revocation.
+    """
+    return call.write(people.create_binding, call.s, id, body)
 
 
 @routes.get("/interfaces/{interfaceId}/bindings")
@@ -125,9 +128,7 @@ def list_bindings(
     call: Call, id: InterfaceId, window: Paged, permission: Held = None, account_id: Person = None
 ) -> wire.BindingPage:
     """Who may use the Interface, and whether each Binding is ready."""
-    if account_id is not None:
-        return call.read(consumers.bindings_of_person, call.s, id, window, permission, account_id)
-    return call.read(interfaces.list_bindings, id, window, permission)
+    return call.read(people.list_bindings, call.s, id, window, permission, account_id)
 
 
 @routes.get("/interfaces/{interfaceId}/bindings/{bindingId}")
@@ -135,13 +136,19 @@ def get_binding(
     call: Call, id: InterfaceId, binding_id: BindingId, permission: Held = None
 ) -> wire.InterfaceBinding:
     """One Binding, with the reason if it is not ready."""
-    return interfaces.binding_view(call.read(interfaces.load_binding, id, binding_id, permission))
+    return call.read(people.get_binding, call.s, id, binding_id, permission)
 
 
 @routes.delete("/interfaces/{interfaceId}/bindings/{bindingId}")
 def revoke_binding(call: Call, id: InterfaceId, binding_id: BindingId) -> wire.InterfaceBinding:
-    """Ends the Binding and its tokens at once."""
-    return interfaces.binding_view(call.write(declare.revoke_binding, id, binding_id))
+    """Ends the Binding and its tokens at once. That of an account id takes their apps' along."""
+    return call.write(people.revoke_binding, call.s, id, binding_id)
+
+
+@routes.post("/interfaces/{interfaceId}/revocations")
+def revoke_person(call: Call, id: InterfaceId, body: wire.RevocationCreate) -> wire.Revocation:
+    """Ends a member's Bindings through every app, and gives no app another until they are bound."""
+    return call.write(people.revoke_person, call.s, id, body.account_id)
 
 
 @routes.post("/interfaces/{interfaceId}/token")

@@ -17,7 +17,7 @@ from takosumi.web.dashboard.frame import FormErrors, context_named, context_of, 
 from takosumi.web.pages.rendering import local_path, redirect
 from takosumi.web.pages.routing import Visit, router
 from takosumi.workflows.dashboard.views import capsule_search
-from takosumi.workflows.interfaces import blueprints, declare, proofs
+from takosumi.workflows.interfaces import blueprints, declare, people, proofs
 
 routes = router()
 _PAGE = 30
@@ -67,7 +67,7 @@ def _interface(
     caller = visit.caller
     with visit.s.database.read() as db:
         row = interfaces.load(db, caller, id, None)
-        page = interfaces.list_bindings(db, caller, id, Window(100, cursor), None)
+        page = people.list_bindings(db, caller, visit.s, id, Window(100, cursor))
         capsule_ids = [*row.capsule_ids.split(), *(b.spec.subject_ref.id for b in page.bindings)]
         found: dict[str, Any] = {
             "named": capsule_search.by_id(db, caller, row.workspace_id, capsule_ids),
@@ -103,15 +103,19 @@ def retire_interface(visit: Visit, id: str) -> Response:
     return redirect(f"/interfaces/{id}")
 
 
+def _member(visit: Visit, workspace_id: str, field: str) -> str:
+    if visit.field(field) not in dict(_people(visit, workspace_id)):
+        raise Invalid("Choose one of the Workspace's members.")
+    return visit.field(field)
+
+
 def _subject(visit: Visit, workspace_id: str) -> dict[str, str]:
-    other, member = visit.field("other").strip(), visit.field("member")
+    other = visit.field("other").strip()
     if other and visit.field("kind") == "Capsule":
         return {"kind": "Capsule", "id": visit.read(capsule_search.named, workspace_id, other).id}
     if other:
         return {"kind": "ServiceAccount", "id": other}
-    if member not in dict(_people(visit, workspace_id)):
-        raise Invalid("Choose one of the Workspace's members.")
-    return {"kind": "Principal", "id": member}
+    return {"kind": "Principal", "id": _member(visit, workspace_id, "member")}
 
 
 @routes.post("/interfaces/{id}/bindings")
@@ -127,15 +131,24 @@ def grant_binding(visit: Visit, id: str) -> Response:
         profile = PROFILES.get((interface.type, interface.version))
         if profile and request.permissions != [profile.permission]:
             raise Invalid(f"This type of Interface knows only the permission {profile.permission}.")
-        visit.write(declare.create_binding, visit.s, id, request)
+        visit.write(people.create_binding, visit.s, id, request)
         return redirect(f"/interfaces/{id}")
     return _interface(visit, id, problems)
 
 
 @routes.post("/interfaces/{id}/bindings/revoke")
 def revoke_binding(visit: Visit, id: str) -> Response:
-    visit.write(declare.revoke_binding, id, visit.field("binding"))
+    visit.write(people.revoke_binding, visit.s, id, visit.field("binding"))
     return redirect(f"/interfaces/{id}")
+
+
+@routes.post("/interfaces/{id}/revocations")
+def revoke_person(visit: Visit, id: str) -> Response:
+    with form_errors(visit) as problems:
+        home = visit.read(access.load, Action.WRITE, InterfaceRow, id).workspace_id
+        visit.write(people.revoke_person, visit.s, id, _member(visit, home, "person"))
+        return redirect(f"/interfaces/{id}")
+    return _interface(visit, id, problems)
 
 
 @routes.post("/interfaces/{id}/host-proof")

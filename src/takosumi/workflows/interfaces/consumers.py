@@ -1,11 +1,8 @@
 """Consumer mappings: the Bindings that an app's Principals get for the Interfaces it requires."""
 
-import sqlalchemy as sa
-
 from takosumi.base.database import Session
 from takosumi.base.errors import Conflict, Forbidden
-from takosumi.base.paging import Window
-from takosumi.ledger import access, interfaces, oidc
+from takosumi.ledger import access, interfaces
 from takosumi.ledger.access import Action, Caller
 from takosumi.ledger.interfaces import bindings, declarations
 from takosumi.ledger.tables.capsules import CapsuleRow, ConfigRow
@@ -76,7 +73,8 @@ def grant(db: Session, s: Services, capsule_id: str, principal_id: str, account_
         entries = [entry for entry in required if _asks_for(entry, interface)]
         origin = wire.MaterializedFrom(source="capsule_required_interface", key=entries[0].key)
         wanted = _binding_for(entries, principal_id)
-        declare.reconcile_binding(db, s, interface, wanted, origin, capsule.id)
+        if bindings.may_reach(db, interface.id, account_id, wanted.permissions):
+            declare.reconcile_binding(db, s, interface, wanted, origin, capsule.id)
 
 
 def withdraw_outdated(db: Session, capsule: CapsuleRow) -> None:
@@ -118,21 +116,3 @@ def materializations(db: Session, caller: Caller, capsule_id: str) -> Materializ
         ]
         found += fitting if len(fitting) == 1 else []
     return Materializations(materializations=found)
-
-
-def bindings_of_person(
-    db: Session,
-    caller: Caller,
-    s: Services,
-    id: str,
-    window: Window,
-    permission: str | None,
-    account_id: str,
-) -> wire.BindingPage:
-    """Also those under the subjects by which Capsules know them, which no app may match up."""
-    interface = access.load(db, caller, Action.READ, InterfaceRow, id)
-    access.refuse_apps(caller)
-    apps = db.execute(sa.select(CapsuleRow.id).filter_by(workspace_id=interface.workspace_id))
-    subjects = [oidc.principal_id(s.vault, app, account_id) for app in (None, *apps.scalars())]
-    theirs = BindingRow.subject_kind == "Principal", BindingRow.subject_id.in_(subjects)
-    return interfaces.list_bindings(db, caller, id, window, permission, *theirs)

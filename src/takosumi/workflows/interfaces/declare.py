@@ -5,7 +5,7 @@ from takosumi.base.errors import Conflict, Forbidden, PreconditionFailed
 from takosumi.ledger import access, interfaces
 from takosumi.ledger.access import Action, Caller
 from takosumi.ledger.interfaces import bindings, declarations, status
-from takosumi.ledger.tables.interfaces import BindingRow, InterfaceRow
+from takosumi.ledger.tables.interfaces import InterfaceRow
 from takosumi.schemas import codec
 from takosumi.schemas import interfaces as wire
 from takosumi.workflows.interfaces import resolve
@@ -56,7 +56,7 @@ def lock(db: Session, caller: Caller, id: str) -> InterfaceRow:
     return db.get(InterfaceRow, id)
 
 
-def _lock_live(db: Session, caller: Caller, id: str) -> InterfaceRow:
+def lock_live(db: Session, caller: Caller, id: str) -> InterfaceRow:
     interface = lock(db, caller, id)
     if interface.phase == "Retired":
         raise Conflict(f"Interface {id} is retired. Declare a new one.", code="conflict")
@@ -76,7 +76,7 @@ def create(db: Session, caller: Caller, s: Services, request: wire.InterfaceCrea
 def update(
     db: Session, caller: Caller, s: Services, id: str, etag: str | None, patch: wire.InterfacePatch
 ) -> InterfaceRow:
-    interface = _lock_live(db, caller, id)
+    interface = lock_live(db, caller, id)
     _require_match(interface, etag)
     return apply_patch(db, s, interface, patch, caller.account_id)
 
@@ -92,20 +92,4 @@ def retire(db: Session, caller: Caller, s: Services, id: str, etag: str | None) 
 
 
 def report_status(db: Session, caller: Caller, id: str, request: wire.StatusReport) -> InterfaceRow:
-    return status.report(db, _lock_live(db, caller, id), request.conditions)
-
-
-def create_binding(
-    db: Session, caller: Caller, s: Services, id: str, request: wire.BindingCreate
-) -> BindingRow:
-    interface = _lock_live(db, caller, id)
-    binding = bindings.create(db, interface, request, caller.account_id)
-    return resolve.refresh_binding(db, s, interface, binding)
-
-
-def revoke_binding(db: Session, caller: Caller, id: str, binding_id: str) -> BindingRow:
-    lock(db, caller, id)
-    binding = interfaces.load_binding(db, caller, id, binding_id)
-    if binding.phase == "Revoked":
-        return binding
-    return bindings.revoke(db, binding, "A member revoked it.", caller.account_id)
+    return status.report(db, lock_live(db, caller, id), request.conditions)

@@ -1,6 +1,7 @@
 """Asking what a token stands for, and ending it: UserInfo, introspection and revocation."""
 
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from authlib.oauth2.rfc6749 import InvalidRequestError, OAuth2Response
@@ -31,12 +32,16 @@ def _personal(db: Session, secret: str) -> dict[str, Any] | None:
     return None
 
 
+def _of_interface(db: Session, s: Services, secret: str) -> dict[str, Any] | None:
+    return interface_tokens.claims(db, secret, partial(oidc.principal_id, s.vault))
+
+
 def user_info(s: Services, secret: str) -> dict[str, Any]:
     """Takes no write lock, unless there is an invalid grant to revoke."""
     with s.database.read() as db:
         found = oidc.find_token(db, secret)
         if found is None:
-            if claims := interface_tokens.claims(db, secret) or _personal(db, secret):
+            if claims := _of_interface(db, s, secret) or _personal(db, secret):
                 return {name: claims[name] for name in claims if name not in ("client_id", "exp")}
         elif grant_is_live(db, found[1].id):
             if found[0].use == oidc.ACCESS and oidc.is_usable(found[0]):
@@ -74,7 +79,7 @@ class Introspection(IntrospectionEndpoint):
             }
             claims = oidc.user_info(db, token, grant)
             return claims | times | {"client_id": client.id, "token_use": token.use}
-        if offered := interface_tokens.claims(db, secret):
+        if offered := _of_interface(db, self.server.s, secret):
             # A service must say who it is, so that it cannot take another's token for its own.
             return offered if request.form.get("resource") == offered["aud"] else None
         if personal := _personal(db, secret):
