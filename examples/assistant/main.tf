@@ -28,5 +28,5 @@ output "url" {
 }
 
 output "env" {
-  value = terraform_data.app.output
+  value = join("\n", [for name, value in terraform_data.app.output : "${name}=${value}"])
 }

@@ -7,20 +7,9 @@ import pexpect
 import pytest
 from markdown_it import MarkdownIt
 
-from tests.support.cli import plain
+from tests.support.cli import AUTHOR, type_in
 
 PAGE = Path(__file__).parents[2] / "docs/first-deployment.md"
-AUTHOR = "[user]\nname = Reader\nemail = reader@example.test\n"
-
-
-def type_in(terminal, commands):
-    """What the terminal shows, with each question answered by yes."""
-    terminal.send(f"{commands}echo ENDED-$?\n")
-    shown = ""
-    while terminal.expect([r"ENDED-0", r"\[y/N\] "]):
-        shown += terminal.before + "[y/N] y\n"
-        terminal.sendline("y")
-    return plain(shown + terminal.before)
 
 
 @pytest.mark.slow

@@ -12,11 +12,22 @@ import pexpect
 from tests.support.api import parse
 from tests.support.server import TAKOSUMI
 
+AUTHOR = "[user]\nname = Reader\nemail = reader@example.test\n"
 _ESCAPES = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
 
 
 def plain(text):
     return _ESCAPES.sub("", text)
+
+
+def type_in(terminal, commands):
+    """What the terminal shows, with each question answered by yes."""
+    terminal.send(f"{commands}echo ENDED-$?\n")
+    shown = ""
+    while terminal.expect([r"ENDED-0", r"\[y/N\] "]):
+        shown += terminal.before + "[y/N] y\n"
+        terminal.sendline("y")
+    return plain(shown + terminal.before)
 
 
 @dataclass
