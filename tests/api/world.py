@@ -88,6 +88,8 @@ class World:
             "identityId": "none",
         }
         self.query = home | {
+            "type": "mcp.server",
+            "version": "2025-11-25",
             "generation": 1,
             "path": "a.json",
             "address": "terraform_data.it",

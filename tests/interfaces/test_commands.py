@@ -13,7 +13,8 @@ def test_an_interface_is_declared_bound_proved_and_retired(cli, api, tmp_path):
         "takosumi-host-proof="
         in cli("interface", "bind", "tools", api.email, "mcp.invoke", "--oauth2").out
     )
-    cli("interface", "prove", "tools", code=1)
+    refused = cli("interface", "prove", "tools", code=1).err
+    assert "address guard" in refused and "TAKOSUMI_GIT_ALLOWED_HOSTS" in refused
     cli("interface", "prove", "tools", "--grant")
     assert "oauth2    Ready" in cli("interface", "show", "tools").out
     (revoked,) = cli("interface", "revoke", "tools", api.email, "--json").json

@@ -76,7 +76,9 @@ def _readopt(
     settled |= {item.to for need in needs.as_consumer for item in need.outputs.values()}
     module.has_var_files |= bool(change.options.var_files or config.var_files)
     _confirm_dropping(session, config, module, change)
-    Answers(change.options, change.extras, change.approve_build).settle(session, module, config)
+    answers = Answers(change.options, change.extras, change.approve_build)
+    answers.settle(session, module, config)
+    answers.choose_interfaces(session, module, capsule.environment, capsule)
     chosen = configure(session, capsule.workspace_id, module, change.choices, settled)
     bindings = _bindings(config, module, chosen.bindings)
     if not (

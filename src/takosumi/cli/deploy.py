@@ -79,6 +79,7 @@ def plan(
     connection: Connections = None,
     settings: Extras = None,
     endpoint: proposal.Endpoint = None,
+    interface: proposal.Interfaces = None,
     manifest: proposal.Use = None,
     approve_build: proposal.ApproveBuild = False,
     readopt: Annotated[
@@ -121,13 +122,13 @@ def plan(
             unset,
         ]
         given += [connection, settings, endpoint, manifest, approve_build, readopt, target, replace]
-        if any([*given, refresh_only, outputs_only, opentofu, deployed]):
+        if any([*given, interface, refresh_only, outputs_only, opentofu, deployed]):
             advice = "`takosumi configure` changes the variables of many."
             raise Stop(f"A plan of many takes only --upgrade and --no-sync. {advice}", Exit.USAGE)
         return groups.plan_many(session, selection, sync=sync, upgrade=upgrade)
     if local or is_trial or generate_config_out:
         saved = [module, secret_var, unset, connection, settings, endpoint, manifest, opentofu]
-        if any([*saved, approve_build, readopt, refresh_only, outputs_only, deployed]):
+        if any([*saved, interface, approve_build, readopt, refresh_only, outputs_only, deployed]):
             takes = "--ref, --var, --var-file, --target, --replace, --upgrade and --no-sync"
             raise Stop(f"A trial changes no configuration. It takes only {takes}.", Exit.USAGE)
         asked = TrialRequest(
@@ -152,7 +153,11 @@ def plan(
     sync &= not deployed
     choices = Choices.of(var, var_file, secret_var, connection)
     options = InstallOptions(
-        module_path=module, opentofu_version=opentofu, endpoint=endpoint, manifest_use=manifest
+        module_path=module,
+        opentofu_version=opentofu,
+        endpoint=endpoint,
+        interfaces=proposal.read_interfaces(interface),
+        manifest_use=manifest,
     )
     change = Change(choices, unset or [], options, read_extras(settings), approve_build, readopt)
     found = session.capsule(one)
@@ -179,6 +184,7 @@ def configure(
     opentofu: OpenTofu = None,
     settings: Extras = None,
     endpoint: proposal.Endpoint = None,
+    interface: proposal.Interfaces = None,
     manifest: proposal.Use = None,
     approve_build: proposal.ApproveBuild = False,
     discard: Annotated[
@@ -198,6 +204,7 @@ def configure(
         runner_id=runner,
         opentofu_version=opentofu,
         endpoint=endpoint,
+        interfaces=proposal.read_interfaces(interface),
         manifest_use=manifest,
     )
     change = Change(choices, unset or [], options, read_extras(settings), approve_build)

@@ -120,8 +120,10 @@ def start_install(
         item.sensitive = item.to in marked or None
     supplied = [item.to for item in mappings]
     found.module.has_var_files |= bool(request.options.var_files)
-    extras = {"source_build": request.source_build}
-    proposal.Answers(request.options, extras, approve_build).settle(session, found.module)
+    extras = {name: getattr(request, name) for name in ("source_build", "required_interfaces")}
+    answers = proposal.Answers(request.options, extras, approve_build)
+    answers.settle(session, found.module)
+    answers.choose_interfaces(session, found.module, request.capsule.environment)
     request.source_build = extras["source_build"]
     chosen = configure(
         session, workspace_id, found.module, choices, supplied, ask_optional=ask_optional
@@ -178,6 +180,7 @@ def install(
     inputs: Inputs = None,
     settings: Extras = None,
     endpoint: proposal.Endpoint = None,
+    interface: proposal.Interfaces = None,
     manifest: proposal.Use = None,
     approve_build: proposal.ApproveBuild = False,
     auto_update: Annotated[
@@ -211,6 +214,7 @@ def install(
             former_state=former_state,
             environment_connections=connection_ids(session, workspace.id, env_connection),
             endpoint=endpoint,
+            interfaces=proposal.read_interfaces(interface),
             manifest_use=manifest,
         ),
         dependencies=read_inputs(session, workspace.id, inputs) or None,

@@ -183,7 +183,7 @@ def prove(
     proof = api.check_host_proof(id) if grant is None else api.set_host_grant(id, granted=grant)
     session.show(proof, proof.detail)
     if not proof.proved and grant is None:
-        raise Stop("The challenge was not found.", reported=True)
+        raise Stop(proof.blocked or "The challenge was not found.", reported=True)
 
 
 @command(app)

@@ -75,7 +75,8 @@ def show_plans(session: Session, members: list[Run], names: Names) -> None:
         for line in _fold_lines(item, names, len(planned)):
             out.print(line)
     for run in planned:
-        if run.previous_ref or run.lifecycle_actions or run.policy_findings or run.earlier_review:
+        remarks = run.previous_ref, run.lifecycle_actions, run.policy_findings, run.earlier_review
+        if any(remarks) or run.consumed_interfaces:
             out.print(text(names[run.capsule_id], "bold"))
             review.show_remarks(session, run)
 

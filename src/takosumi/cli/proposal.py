@@ -13,7 +13,8 @@ from takosumi.cli.session import Session
 from takosumi.cli.terminal import Exit, Stop, err, say, text
 from takosumi.client.answers import UnknownVariant
 from takosumi.schemas.builds import SourceBuild
-from takosumi.schemas.capsules import InstallConfig
+from takosumi.schemas.capsules import Capsule, InstallConfig
+from takosumi.schemas.consumed import named
 from takosumi.schemas.installs import InstallOptions
 from takosumi.schemas.manifest import Helper, Label, targets
 from takosumi.schemas.modules import InstallModule
@@ -37,6 +38,18 @@ Use = Annotated[
 ApproveBuild = Annotated[
     bool, typer.Option("--approve-build", help="Run the build that the manifest proposes.")
 ]
+Interfaces = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--interface",
+        metavar="ALIAS=CAPSULE",
+        help="Whose Interface the app calls: NAME[@ENVIRONMENT][/INTERFACE].",
+    ),
+]
+
+
+def read_interfaces(given: list[str] | None) -> dict[str, str] | None:
+    return values.pairs("--interface", given) or None
 
 
 def can_ask(session: Session) -> bool:
@@ -109,6 +122,33 @@ class Answers:
             self._ask_endpoint(session)
         if proposal and proposal.grants.source_build and use != "without_build":
             self._approve(session, proposal.grants.source_build, config)
+
+    def choose_interfaces(
+        self,
+        session: Session,
+        module: InstallModule,
+        environment: str,
+        capsule: Capsule | None = None,
+    ) -> None:
+        """After `settle`, for each new alias that several fit. The server takes an only one."""
+        grants = module.manifest.grants.requires if module.manifest else []
+        needs = [item for item in grants if item.kind == "interface.consume"]
+        needs += self.extras.get("required_interfaces") or []
+        if not (needs and can_ask(session)):
+            return
+        uses = session.api.consumed_interfaces(capsule.id) if capsule else []
+        had, given = {use.key: use.interface for use in uses}, self.options.interfaces or {}
+        workspace_id = capsule.workspace_id if capsule else session.workspace.id
+        for need in needs:
+            if need.key in given or had.get(need.key) == need.interface:
+                continue
+            offers = session.api.offered_interfaces(workspace_id, **dict(need.interface))
+            if len(offers) > 1:
+                say(f"These fit: {', '.join(offer.label for offer in offers)}")
+                question = f'Which Interface does it call as "{need.key}"?'
+                while len(found := named(terminal.ask(question).strip(), environment, offers)) != 1:
+                    say("Give one of them.", "red")
+                self.options.interfaces = given = given | {need.key: found[0].id}
 
     def _take_changes(self, session: Session, changed: list[str], use: ManifestUse) -> None:
         news = f"This commit's manifest changes what the Capsule is granted: {', '.join(changed)}."

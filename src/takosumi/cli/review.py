@@ -16,6 +16,7 @@ from takosumi.client.transport import patiently
 from takosumi.runner.diff import listing
 from takosumi.schemas import codec
 from takosumi.schemas.capsules import Capsule
+from takosumi.schemas.consumed import ConsumedInterface
 from takosumi.schemas.rules import Finding
 from takosumi.schemas.runs import EarlierReview, LogLine, Run
 from takosumi.schemas.selection import full_name
@@ -155,6 +156,8 @@ def show_remarks(session: Session, run: Run, capsule: Capsule | None = None) -> 
         when = "Afterwards" if action.phase == "post_apply" else "First"
         access = ", with the providers' credentials" if action.use_provider_credentials else ""
         out.print(text(f"{when} it runs{access}: {shlex.join(action.command)}", "yellow"))
+    for use in run.consumed_interfaces or []:
+        out.print(text(_about_alias(use), "yellow" if use.changed or not use.available else ""))
     print_findings(run.policy_findings or [])
     if earlier := run.earlier_review:
         out.print(text(_about_earlier(earlier), "yellow" if earlier.differences else ""))
@@ -164,6 +167,14 @@ def show_remarks(session: Session, run: Run, capsule: Capsule | None = None) -> 
         say("This is a trial, and can never be applied.")
     elif capsule.freeze and is_open(run):
         say(f"It cannot be applied now. The Capsule is {capsule.freeze}", "yellow")
+
+
+def _about_alias(use: ConsumedInterface) -> str:
+    if use.chosen is None:
+        return f'No Interface is chosen for "{use.key}". Nobody can sign in until one is.'
+    before = f", in place of {use.previous.label}" if use.previous else ""
+    gone = "" if use.available else " That Interface is gone, so nobody can sign in."
+    return f'As "{use.key}" it calls {use.chosen.label}{before}: {" ".join(use.permissions)}.{gone}'
 
 
 def _about_earlier(earlier: EarlierReview) -> str:

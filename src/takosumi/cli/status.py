@@ -113,6 +113,10 @@ def _capsule_status(session: Session, capsule: Capsule) -> None:
         "Variables": "\n".join(variables),
         "Last Run": run and text(f"{run.id}, {run.type}, ") + terminal.status(run.status),
         _error_label(run): run and run.error,
+        "Calls": ", ".join(
+            f"{use.key} = {use.chosen.label if use.chosen else 'nothing'}"
+            for use in session.api.consumed_interfaces(capsule.id)
+        ),
         "Now": condition and condition.message,
         "Next": terminal.advice(_next_step(session, capsule, name, run) or ""),
     }
@@ -163,6 +167,8 @@ def _next_step(session: Session, capsule: Capsule, name: str, run: Run | None) -
             return _mend_connection(
                 condition, name, shlex.quote(session.api.source(capsule.source_id).name)
             )
+        if alias := condition.interface_alias:
+            return f"takosumi configure {name} --interface {shlex.quote(alias)}=CAPSULE"
         producer = condition.producer_capsule_id
         about = condition.run_id or (producer and session.name_of(session.api.capsule(producer)))
         first = "Mend what the error names, then: " if condition.reason == "plan_failed" else ""

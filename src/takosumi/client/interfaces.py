@@ -2,6 +2,7 @@ from collections.abc import Iterator
 
 from takosumi.client.transport import Transport, path
 from takosumi.schemas import blueprints as b
+from takosumi.schemas import consumed as c
 from takosumi.schemas import interfaces as i
 from takosumi.schemas.profiles import Profile
 
@@ -82,6 +83,18 @@ class InterfaceRoutes(Transport):
     def set_host_grant(self, interface_id: str, *, granted: bool) -> i.HostProof:
         route = path("/interfaces/{}/host-grant", interface_id)
         return self._call(i.HostProof, "PUT" if granted else "DELETE", route)
+
+    def offered_interfaces(
+        self, workspace_id: str, *, type: str, version: str
+    ) -> list[c.OfferedInterface]:
+        """Those that can be chosen for an alias of that type."""
+        route = path("/workspaces/{}/offered-interfaces", workspace_id)
+        return self._call(c.OfferedInterfaces, "GET", route, type=type, version=version).offers
+
+    def consumed_interfaces(self, capsule_id: str) -> list[c.ConsumedInterface]:
+        """The Interface that is chosen for each of the Capsule's aliases."""
+        route = path("/capsules/{}/consumed-interfaces", capsule_id)
+        return self._call(c.ConsumedInterfaces, "GET", route).consumed_interfaces
 
     def materializations(self, capsule_id: str) -> list[b.Materialization]:
         route = path("/capsules/{}/interface-materializations", capsule_id)

@@ -220,6 +220,7 @@ class CapsuleSettings(Wire):
     lifecycle_actions: list[LifecycleAction] | None = None
     interface_blueprints: list[Blueprint] | None = None
     required_interfaces: list[RequiredInterface] | None = None
+    interface_ids: dict[str, str] | None = None  # by alias
     oidc_client: OidcClient | None = None
     endpoint: str | None = None
     manifest_use: ManifestUse | None = None
@@ -235,6 +236,9 @@ class CapsuleSettings(Wire):
     @classmethod
     def _default_is_no_choice(cls, chosen: Any) -> Any:
         return None if chosen == DEFAULT_VERSION else chosen or None
+
+    def interface_for(self, alias: str) -> str | None:
+        return (self.interface_ids or {}).get(alias)
 
     @property
     def secret_names(self) -> set[str]:

@@ -25,4 +25,5 @@ class CapsuleCondition(Wire):
     connection_id: str | None = Field(None, description="One that cannot be used.")
     connection_name: str | None = None
     field: ConnectionField | None = Field(None, description="Where that Connection is chosen.")
+    interface_alias: str | None = Field(None, description="One that leads to no Interface.")
     since: datetime | None = None

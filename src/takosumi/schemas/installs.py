@@ -13,6 +13,7 @@ from takosumi.schemas.capsules import (
     VarFiles,
 )
 from takosumi.schemas.common import Closed, Flag, Id, Name, RelativePath, Slug, Wire
+from takosumi.schemas.consumed import InterfaceChoices
 from takosumi.schemas.dependencies import DependencyCreate
 from takosumi.schemas.modules import VersionChoice
 from takosumi.schemas.proposals import Endpoint, ManifestUse
@@ -61,6 +62,11 @@ class InstallOptions(Closed):
     )
     var_files: VarFiles | None = Field(None, description="Tracked files, from the module's folder.")
     endpoint: Endpoint | None = Field(None, description="For a manifest's http.endpoint.")
+    interfaces: InterfaceChoices | None = Field(
+        None,
+        description="By alias: an Interface's id, or CAPSULE[@ENVIRONMENT][/NAME]. An alias that "
+        "is left out keeps its Interface, and a new one takes the only one that fits.",
+    )
     manifest_use: ManifestUse | None = Field(None, description="Default: accept.")
 
 

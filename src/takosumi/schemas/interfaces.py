@@ -216,4 +216,5 @@ class HostProof(Wire):
     host: str
     challenge: str
     proved: bool
+    blocked: str | None = Field(None, description="Why this check could not look over HTTPS.")
     detail: str

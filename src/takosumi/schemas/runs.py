@@ -7,6 +7,7 @@ from pydantic import Field
 
 from takosumi.schemas.builds import LifecycleAction
 from takosumi.schemas.common import Diagnostic, Page, Wire
+from takosumi.schemas.consumed import ConsumedInterface
 from takosumi.schemas.rules import Finding, PolicyStatus, Review
 
 RunType = Literal[
@@ -210,6 +211,9 @@ class Run(Wire):
         None, description="What applying it runs."
     )
     oidc_client: OidcValues | None = Field(None, description="What applying it registers.")
+    consumed_interfaces: list[ConsumedInterface] | None = Field(
+        None, description="What the app calls once it is applied."
+    )
     applied_by: str | None = None
     state_version_id: str | None = None
     output_id: str | None = None

@@ -7,6 +7,7 @@ from pydantic import Field
 from takosumi.schemas.builds import OutputType
 from takosumi.schemas.capsules import CapsuleExtras, FormerState, TofuWorkspace, VarFiles
 from takosumi.schemas.common import Closed, Flag, Id, Name, RelativePath, Slug
+from takosumi.schemas.consumed import InterfaceChoices
 from takosumi.schemas.dependencies import DependencyMode
 from takosumi.schemas.modules import Identifier, VersionChoice
 from takosumi.schemas.policy import Policy
@@ -80,6 +81,10 @@ class _Identity(Closed):
     opentofu_version: VersionChoice | None = None
     runner_id: Id | None = None
     endpoint: Endpoint | None = None
+    interfaces: InterfaceChoices = Field(
+        default_factory=dict,
+        description="By alias: CAPSULE[@ENVIRONMENT][/NAME]. Default: As it is, or the only one.",
+    )
     manifest_use: ManifestUse | None = None
     environment_connections: list[Name] = Field(default_factory=list)
 

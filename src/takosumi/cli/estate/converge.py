@@ -179,6 +179,10 @@ class Estate:
                     return need.producer
             elif id is None or (id in self.live.capsules and self.api.outputs(id) is None):
                 return need.producer
+        for other in self.wanted.offering(entry):
+            capsule = self.live.find(other)
+            if not (capsule and self.api.capsule(capsule.id).adopted_source_revision):
+                return other.label
         return None
 
     def _dependency(self, need: DependencyEntry) -> DependencyCreate | None:
@@ -285,7 +289,7 @@ class Estate:
                 self._options(new, chosen),
                 {k: getattr(new, k) for k in CapsuleExtras.model_fields},
             )
-            options.provider_bindings = chosen.bindings
+            options.provider_bindings, options.interfaces = chosen.bindings, new.interfaces or None
             Answers(options, extras).settle(self.session, module)
             project = next(
                 (id for id, slug in self.live.projects.items() if slug == new.project), None
@@ -370,6 +374,7 @@ class Estate:
     ) -> Run:
         chosen = self._configuration(new, module, found, secrets)
         options = self._options(new, chosen)
+        options.interfaces = comparing.new_choices(new, found) or None
         extras = {
             k: getattr(new, k)
             for k in CapsuleExtras.model_fields

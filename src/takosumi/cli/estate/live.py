@@ -10,6 +10,7 @@ from takosumi.cli.session import Session
 from takosumi.schemas import codec
 from takosumi.schemas.capsules import DEFAULT_RUNNER, Capsule, CapsuleExtras, InstallConfig
 from takosumi.schemas.connections import Connection
+from takosumi.schemas.consumed import ConsumedInterface
 from takosumi.schemas.dependencies import Dependency
 from takosumi.schemas.modules import CompatibilityReport, InstallModule
 from takosumi.schemas.sources import Source
@@ -32,6 +33,7 @@ class Deployed:
     module: InstallModule
     dependencies: list[Dependency]
     ref: str
+    consumed: list[ConsumedInterface]
 
     @cached_property
     def own(self) -> InstallConfig:
@@ -98,9 +100,8 @@ class Live:
             ref = adopted.ref
         else:  # the one that its newest configuration was made for
             ref = next(s.ref for s in api.snapshots(capsule.source_id) if s.id == snapshot_id)
-        return Deployed(
-            capsule, config, report, module, api.dependencies(capsule.id).as_consumer, ref
-        )
+        needs, uses = api.dependencies(capsule.id).as_consumer, api.consumed_interfaces(capsule.id)
+        return Deployed(capsule, config, report, module, needs, ref, uses)
 
     def named(self, name: str) -> list[Connection]:
         return [it for it in self.connections if name in (it.id, it.display_name)]
@@ -160,6 +161,9 @@ class Live:
             auto_update=capsule.auto_update,
             runner_id=None if config.runner_id == DEFAULT_RUNNER else config.runner_id,
             environment_connections=list(map(name, config.environment_connections or [])),
+            interfaces={
+                use.key: use.chosen.label for use in found.consumed if use.chosen and use.available
+            },
             variables=found.plain,
             secret_variables=dict.fromkeys(sorted(found.hidden), "") | held,
             connections={it.label: name(it.connection_id) for it in config.provider_bindings},

@@ -10,6 +10,7 @@ from takosumi.cli.estate.document import Document, Place
 from takosumi.cli.estate.live import Deployed, Live
 from takosumi.schemas import codec
 from takosumi.schemas.capsules import DEFAULT_RUNNER, CapsuleExtras
+from takosumi.schemas.consumed import named
 from takosumi.schemas.modules import InstallModule
 from takosumi.schemas.workspace_file import CapsuleEntry, DependencyEntry, MappingEntry, Values
 
@@ -60,12 +61,22 @@ class Wanted:
         found = self.producer(entry, number)
         return found if isinstance(found, str) else getattr(self.live.find(found), "id", None)
 
+    def offering(self, entry: CapsuleEntry) -> Iterator[CapsuleEntry]:
+        """The other entries whose Interfaces it names."""
+        others = [it for it in self.document.file.capsules if it is not entry]
+        for owner in (text.rsplit("/", 1)[0] for text in entry.interfaces.values()):
+            own = (owner, f"{owner}@{entry.environment}")
+            if entry.label not in own:
+                exact = [it for it in others if it.label in own]
+                yield from exact or [it for it in others if it.name == owner]
+
     def layers(self) -> list[list[CapsuleEntry]]:
         """Producers first. Of two that read each other's former state, either goes first."""
         entries = self.document.file.capsules
         numbers = {id(entry): number for number, entry in enumerate(entries)}
         needs: dict[int, dict[int, bool]] = {number: {} for number in range(len(entries))}
         for number, entry in enumerate(entries):
+            needs[number] = {numbers[id(other)]: False for other in self.offering(entry)}
             for place, dependency in enumerate(entry.dependencies):
                 if (other := numbers.get(id(self.producer(entry, place)))) is not None:
                     needs[number][other] = (
@@ -178,6 +189,16 @@ def _shown(value: Any) -> str:
     return codec.dumps(value).decode() if value not in (None, [], {}) else "nothing"
 
 
+def new_choices(entry: CapsuleEntry, found: Deployed) -> dict[str, str]:
+    """Those of its `interfaces` that do not name what the Capsule calls already."""
+    held = {use.key: [use.chosen] for use in found.consumed if use.chosen and use.available}
+    return {
+        alias: text
+        for alias, text in entry.interfaces.items()
+        if not named(text, entry.environment, held.get(alias, []))
+    }
+
+
 def configuration_changes(old: CapsuleEntry, new: CapsuleEntry, found: Deployed) -> Iterator[str]:
     if new.ref != found.ref:
         yield f"ref: {found.ref} -> {new.ref}"
@@ -185,6 +206,8 @@ def configuration_changes(old: CapsuleEntry, new: CapsuleEntry, found: Deployed)
         before, after = (getattr(entry, name) or None for entry in (old, new))
         if codec.canonical(before) != codec.canonical(after):
             yield f"{CapsuleEntry.model_fields[name].alias}: {_shown(before)} -> {_shown(after)}"
+    for alias, text in new_choices(new, found).items():
+        yield f"interfaces.{alias}: {old.interfaces.get(alias, 'nothing')} -> {text}"
     kept = {
         k: old.secret_variables.get(k, "(a new secret)")
         for k, v in new.secret_variables.items()

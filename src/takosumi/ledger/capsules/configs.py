@@ -99,7 +99,7 @@ def _view(vault: Vault, config: ConfigRow) -> InstallConfig:
         settings.manifest.consumes = None
     return InstallConfig.of(
         config,
-        **dict(settings) | {"required_interfaces": None},
+        **dict(settings) | {"required_interfaces": None, "interface_ids": None},
         variable_mapping=without_credentials(variables_of(vault, config)) | hidden,
         updated_at=config.created_at,
     )

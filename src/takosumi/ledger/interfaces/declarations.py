@@ -3,7 +3,7 @@
 from takosumi.base.database import Session
 from takosumi.base.errors import Conflict, Invalid
 from takosumi.base.ids import new_id
-from takosumi.ledger import access, activity, interfaces
+from takosumi.ledger import access, activity, consumed, interfaces
 from takosumi.ledger.interfaces import bindings
 from takosumi.ledger.interfaces.conditions import NotReady, with_condition
 from takosumi.ledger.interfaces.validation import check_spec
@@ -11,6 +11,7 @@ from takosumi.ledger.tables.capsules import CapsuleRow
 from takosumi.ledger.tables.interfaces import BindingRow, InterfaceRow
 from takosumi.schemas import codec
 from takosumi.schemas import interfaces as wire
+from takosumi.schemas.blueprints import InterfaceType
 
 
 def _followed_capsules(
@@ -35,9 +36,8 @@ def _require_free_name(db: Session, owner_id: str, name: str) -> None:
         raise Conflict(message, code="already_exists")
 
 
-def is_offered(interface: InterfaceRow) -> bool:
-    """Whether a consumer mapping may match it."""
-    return interface.owner_kind == "Workspace" or interface.spec.access.visibility != "private"
+def _tell_consumers(db: Session, interface: InterfaceRow) -> None:
+    db.changed.update(capsule.id for capsule in consumed.consumers_of(db, interface))
 
 
 def create(
@@ -93,10 +93,11 @@ def update(
         version=spec.version,
         capsule_ids=_followed_capsules(db, before.workspace_id, before.owner_id, spec),
     )
-    if (after.type, after.version) != (before.type, before.version) or not is_offered(after):
+    if not consumed.fits(after, InterfaceType.of(before)):
         matched = BindingRow.interface_id == after.id, BindingRow.consumer_capsule_id.is_not(None)
         for binding in interfaces.live_bindings(db, *matched):
             bindings.revoke(db, binding, "The Interface is no longer what the Capsule asked for.")
+    _tell_consumers(db, after)
     activity.record(db, actor, "interface.updated", after, generation=after.generation)
     return after
 
@@ -118,5 +119,6 @@ def retire(db: Session, before: InterfaceRow, actor: str | None) -> InterfaceRow
         fits_profile=False,
         conditions=with_condition([], ended.condition(generation)),
     )
+    _tell_consumers(db, interface)
     activity.record(db, actor, "interface.retired", interface)
     return interface

@@ -3,7 +3,8 @@
 from takosumi.base.database import Session
 from takosumi.base.errors import Conflict
 from takosumi.base.ids import digest, now
-from takosumi.ledger import activity, runs
+from takosumi.ledger import activity, consumed, runs
+from takosumi.ledger.runs import kinds
 from takosumi.ledger.tables.capsules import CapsuleRow
 from takosumi.ledger.tables.documents import PendingEdit
 from takosumi.ledger.tables.runs import PlanRow, RunRow, Stage
@@ -66,6 +67,7 @@ def save_plan(
     report_id: str | None,
 ) -> RunRow:
     db.add(plan)
+    rebinds = kinds.of(run).deploys and any(use.changed for use in consumed.of_plan(db, run))
     is_refresh = runs.plan_options(run).mode == "refresh"
     return db.update(
         RunRow,
@@ -75,7 +77,7 @@ def save_plan(
         plan_digest=plan.apply_expected.plan_digest,
         summary=diff.summary,
         changes=diff.changes,
-        has_changes=bool(diff.changes.kinds or (is_refresh and diff.drift)),
+        has_changes=bool(diff.changes.kinds or (is_refresh and diff.drift) or rebinds),
         policy_status=status_of(plan.findings),
         review=review,
     )

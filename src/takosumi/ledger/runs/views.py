@@ -6,7 +6,7 @@ import sqlalchemy as sa
 
 from takosumi.base.database import Session
 from takosumi.base.paging import Window, page
-from takosumi.ledger import access, nodes, runs
+from takosumi.ledger import access, consumed, nodes, runs
 from takosumi.ledger.access import Action, Caller
 from takosumi.ledger.runs import kinds, reviews
 from takosumi.ledger.runs.stages import REVIEWABLE, WORKING, stage_of
@@ -114,6 +114,7 @@ def view(db: Session, run: RunRow) -> Run:
         }
         if kinds.of(run).deploys and not runs.is_destroy(run):
             facts["previous_ref"] = _previous_ref(db, run)
+            facts["consumed_interfaces"] = consumed.of_plan(db, run) or None
             client = db.get(ConfigRow, run.install_config_id).settings.oidc_client
             facts["oidc_client"] = client and dict(client)  # only the fields of the wire's model
     if "review" in facts:

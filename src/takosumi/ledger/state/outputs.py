@@ -1,10 +1,13 @@
 """A Capsule's Outputs after each successful apply. Sensitive ones stay in the state alone."""
 
 import re
+from collections.abc import Iterator
 from contextlib import suppress
 from decimal import Decimal
 from typing import Any, Literal
 from urllib.parse import urlsplit
+
+from jsonpointer import JsonPointer
 
 from takosumi.base.database import Session
 from takosumi.base.errors import Failure
@@ -122,6 +125,40 @@ def add(
     )
     db.update(CapsuleRow, version.capsule_id, output_id=output_id)
     return output
+
+
+def _differences(old: Any, new: Any, *path: str | int) -> Iterator[str]:
+    """They hold only keys of `old`, since the new value may be a secret. "-" is any other key."""
+    if isinstance(old, list) and isinstance(new, list):
+        old, new = dict(enumerate(old)), dict(enumerate(new))
+    if isinstance(old, dict) and isinstance(new, dict):
+        for key in old:
+            if key in new:
+                yield from _differences(old[key], new[key], *path, key)
+            else:
+                yield JsonPointer.from_parts([*path, key]).path
+        if new.keys() - old.keys():
+            yield JsonPointer.from_parts([*path, "-"]).path
+    elif codec.canonical(old) != codec.canonical(new):
+        yield JsonPointer.from_parts(path).path
+
+
+def record_unfinished(
+    db: Session, vault: Vault, version: StateVersionRow, values: dict[str, Any]
+) -> None:
+    """A partial state publishes no Outputs, but it shows which of the last ones no longer hold."""
+    if output := db.find(OutputRow, db.get(CapsuleRow, version.capsule_id).output_id):
+        old = view(vault, output).workspace_outputs
+        # A destroy drops the Outputs first. That means nothing until a resource has gone too.
+        had = db.get(StateVersionRow, output.state_version_id).resource_count
+        new = (old if version.resource_count >= had else {}) | values
+        db.update(OutputRow, output.id, outdated=list(_differences(old, new)) or None)
+
+
+def still_holds(output: OutputRow, name: str, pointer: str) -> bool:
+    place = f"{JsonPointer.from_parts([name]).path}{pointer}/"
+    changed = (f"{other}/" for other in output.outdated or [])
+    return not any(place.startswith(other) or other.startswith(place) for other in changed)
 
 
 def view(vault: Vault, output: OutputRow) -> Output:

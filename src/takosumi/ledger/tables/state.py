@@ -68,6 +68,8 @@ class OutputRow(Owned):
     output_digest: Mapped[str] = mapped_column()
     sealed_values: Mapped[bytes] = mapped_column()
     facts: Mapped[dict[str, OutputFacts]] = mapped_column()  # of every root output
+    # JSON Pointers to the values that an unfinished apply has changed since.
+    outdated: Mapped[list[str] | None] = mapped_column()
 
 
 class ResourceRow(Table):

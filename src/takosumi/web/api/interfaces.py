@@ -5,12 +5,14 @@ from fastapi import Header, Path, Query, Request, Response
 from fastapi.exceptions import RequestValidationError
 
 from takosumi.base.errors import Invalid, Unauthenticated
-from takosumi.ledger import access, interfaces
+from takosumi.ledger import access, consumed, interfaces
 from takosumi.ledger.interfaces import intents, tokens
 from takosumi.ledger.tables.interfaces import InterfaceRow, OwnerKind
 from takosumi.schemas import codec
 from takosumi.schemas import interfaces as wire
-from takosumi.schemas.blueprints import FailurePage, Materializations, Retry
+from takosumi.schemas.blueprints import FailurePage, InterfaceType, Materializations, Retry
+from takosumi.schemas.common import Name
+from takosumi.schemas.consumed import ConsumedInterfaces, OfferedInterfaces
 from takosumi.web import errors, routing
 from takosumi.web.api.parameters import CapsuleId, InWorkspace, WorkspaceId
 from takosumi.web.routing import Call, Paged, router
@@ -166,6 +168,21 @@ def grant_host(call: Call, id: InterfaceId) -> wire.HostProof:
 def withdraw_host_grant(call: Call, id: InterfaceId) -> wire.HostProof:
     """An operator stops vouching for the Interface's host."""
     return call.write(proofs.grant, call.s, id, False)
+
+
+@routes.get("/workspaces/{workspaceId}/offered-interfaces")
+def list_offered_interfaces(
+    call: Call, id: WorkspaceId, type: Name, version: Name
+) -> OfferedInterfaces:
+    """Those that can be chosen for a Capsule's alias."""
+    wanted = InterfaceType(type=type, version=version)
+    return OfferedInterfaces(offers=call.read(consumed.list_offers, id, wanted))
+
+
+@routes.get("/capsules/{capsuleId}/consumed-interfaces")
+def list_consumed_interfaces(call: Call, id: CapsuleId) -> ConsumedInterfaces:
+    """The Interface that is chosen for each alias, in the configuration that is in force."""
+    return ConsumedInterfaces(consumed_interfaces=call.read(consumed.of_capsule, id))
 
 
 @routes.get("/capsules/{capsuleId}/interface-materializations")

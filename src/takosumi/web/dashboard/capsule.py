@@ -5,7 +5,7 @@ from typing import Annotated, Any
 from fastapi import Query, Response
 
 from takosumi.base.paging import Window
-from takosumi.ledger import dependencies, interfaces
+from takosumi.ledger import consumed, dependencies, interfaces
 from takosumi.ledger.capsules import configs
 from takosumi.ledger.runs import views
 from takosumi.ledger.state import outputs
@@ -142,9 +142,8 @@ def capsule_difference(
 @routes.get("/capsules/{id}/interfaces")
 def capsule_interfaces(visit: Visit, id: str, cursor: str | None = None) -> Response:
     now, its = visit.read(capsule_overview.read, id), interfaces.Filter(owner_id=id)
-    return _tab(
-        visit, now, "interfaces", **list_context(visit, now.capsule.workspace_id, its, cursor)
-    )
+    offered = list_context(visit, now.capsule.workspace_id, its, cursor)
+    return _tab(visit, now, "interfaces", consumed=visit.read(consumed.of_capsule, id), **offered)
 
 
 @routes.get("/capsules/{id}/dependencies")

@@ -85,6 +85,7 @@ def _interface(
         problems=problems,
         typed=visit.form,
         checked=checked,
+        blocked="blocked" in visit.request.query_params,
         well_known=hosts.WELL_KNOWN,
         **found,
     )
@@ -140,8 +141,8 @@ def revoke_binding(visit: Visit, id: str) -> Response:
 
 @routes.post("/interfaces/{id}/host-proof")
 def check_host(visit: Visit, id: str) -> Response:
-    proofs.check_now(visit.s, visit.caller, id)
-    return redirect(f"/interfaces/{id}?checked=true")
+    proof = proofs.check_now(visit.s, visit.caller, id)
+    return redirect(f"/interfaces/{id}?checked=true{'&blocked=true' if proof.blocked else ''}")
 
 
 @routes.post("/interfaces/{id}/host-grant")

@@ -87,6 +87,8 @@ def _add_version(
         runs.expire_plans(db, version.capsule_id, "state_generation_mismatch", why)
         capsules.adopt_providers(db, run, db.get(PlanRow, run.id).provider_lock)
         resource_index.update(db, s, version.capsule_id, outcome.state)
+        if partial:
+            outputs.record_unfinished(db, s.vault, version, outcome.values)
     return version
 
 
@@ -190,6 +192,7 @@ def _late(
         is_taken = capsule.applying_run_id not in (None, run.id) or capsule.status == "destroyed"
         version = _add_version(db, s, run, outcome, stored, beside=(beside := moved or is_taken))
         results.save_state(db, run, version.id, run.output_id)
+        resolve.follow_capsule(db, s, capsule.id)
         fate = "The state has moved on, so it is kept beside it" if beside else "It is now current"
         note = f"This Run's state arrived late. {fate}, as StateVersion {version.id}."
         activity.record(db, None, "state_version.arrived_late", version, run.id, beside=beside)

@@ -38,6 +38,7 @@ from takosumi.workflows.configuration.manifests.compile import (
     without_manifest_additions,
 )
 from takosumi.workflows.configuration.validation import READOPT
+from takosumi.workflows.interfaces import choices
 from takosumi.workflows.run_requests import configurations, plan
 from takosumi.workflows.services import Services
 from takosumi.workflows.snapshot_reader import read_module
@@ -228,6 +229,8 @@ def create(
             validation.supplied_to(db, capsule.id),
         )
         variables.require_shapes(graph, settings, changed)
+        asked = _replacements(request).get("interfaces")
+        choices.settle(db, capsule.workspace_id, capsule.environment, settings, asked, previous)
         variables.mark_secrets(graph, settings, values)
         successor = configs.create(
             db,

@@ -45,6 +45,7 @@ from takosumi.workflows.configuration import (
 )
 from takosumi.workflows.configuration.manifests import proposals
 from takosumi.workflows.configuration.manifests.compile import Target, compile_proposal
+from takosumi.workflows.interfaces import choices
 from takosumi.workflows.run_requests import ending, plan
 from takosumi.workflows.services import Services
 from takosumi.workflows.snapshot_reader import read_module
@@ -240,6 +241,9 @@ def _create_capsule(s: Services, row: InstallPlanRow) -> Commit:
         settings, values = compile_proposal(proposal, target, own, given)
         validation.require(db, s, row.workspace_id, graph, settings, values, supplied)
         variables.require_shapes(graph, settings, given)
+        choices.settle(
+            db, row.workspace_id, request.capsule.environment, settings, request.options.interfaces
+        )
         if holder := _name_holder(db, row.workspace_id, request):
             ending.end(db, s, holder, row.created_by, "abandoned")
         policy.require_room(db, row.workspace_id)

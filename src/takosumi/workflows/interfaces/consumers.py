@@ -5,50 +5,40 @@ import sqlalchemy as sa
 from takosumi.base.database import Session
 from takosumi.base.errors import Conflict, Forbidden
 from takosumi.base.paging import Window
-from takosumi.ledger import access, interfaces, oidc
+from takosumi.ledger import access, consumed, interfaces, oidc
 from takosumi.ledger.access import Action, Caller
-from takosumi.ledger.interfaces import bindings, declarations
-from takosumi.ledger.tables.capsules import CapsuleRow, ConfigRow
+from takosumi.ledger.interfaces import bindings
+from takosumi.ledger.tables.capsules import CapsuleRow
 from takosumi.ledger.tables.interfaces import BindingRow, InterfaceRow
-from takosumi.ledger.tables.runs import RunRow
 from takosumi.schemas import interfaces as wire
 from takosumi.schemas.blueprints import Materialization, Materializations, RequiredInterface
+from takosumi.schemas.capsules import CapsuleSettings
 from takosumi.schemas.selection import full_name
 from takosumi.workflows.interfaces import declare
 from takosumi.workflows.services import Services
 
 
-def _required(db: Session, capsule: CapsuleRow) -> list[RequiredInterface]:
-    """As last applied: a configuration that nobody has applied grants nothing."""
-    run = db.find(RunRow, capsule.applied_run_id) if capsule.status != "destroyed" else None
-    config = db.find(ConfigRow, run.install_config_id) if run else None
-    return (config.settings.required_interfaces or []) if config else []
+def _leading_to(settings: CapsuleSettings, interface: InterfaceRow) -> list[RequiredInterface]:
+    return [
+        entry
+        for entry in settings.required_interfaces or []
+        if settings.interface_for(entry.key) == interface.id
+        and consumed.fits(interface, entry.interface)
+    ]
 
 
-def _asks_for(required: RequiredInterface, interface: InterfaceRow) -> bool:
-    return (required.interface.type, required.interface.version) == (
-        interface.type,
-        interface.version,
-    )
-
-
-def _match(db: Session, capsule: CapsuleRow, required: RequiredInterface) -> InterfaceRow:
-    wanted = required.interface
-    found = interfaces.live(
-        db,
-        InterfaceRow.workspace_id == capsule.workspace_id,
-        InterfaceRow.phase == "Resolved",
-        InterfaceRow.type == wanted.type,
-        InterfaceRow.version == wanted.version,
-    )
-    offered = list(filter(declarations.is_offered, found))
-    if len(offered) != 1:
-        raise Conflict(
-            f'"{full_name(capsule)}" needs exactly one Resolved Interface '
-            f"{wanted.type} {wanted.version} "
-            f'for "{required.key}", and its Workspace has {len(offered)}.'
-        )
-    return offered[0]
+def _chosen(db: Session, capsule: CapsuleRow, settings: CapsuleSettings) -> list[InterfaceRow]:
+    """One that is gone is never replaced by another that fits."""
+    found = {}
+    for use in consumed.of_settings(db, settings):
+        about = f'"{full_name(capsule)}" calls an Interface as "{use.key}"'
+        if not (use.chosen and use.available):
+            cause = "that one is gone" if use.chosen else "none is chosen"
+            raise Conflict(f"{about}, and {cause}. Ask an admin of its Workspace to choose one.")
+        found[use.chosen.id] = interface = db.get(InterfaceRow, use.chosen.id)
+        if interface.phase != "Resolved":
+            raise Conflict(f"{about}, and {use.chosen.label} is not Resolved. Try again later.")
+    return list(found.values())
 
 
 def _binding_for(entries: list[RequiredInterface], principal_id: str) -> wire.BindingCreate:
@@ -64,16 +54,13 @@ def _binding_for(entries: list[RequiredInterface], principal_id: str) -> wire.Bi
 def grant(db: Session, s: Services, capsule_id: str, principal_id: str, account_id: str) -> None:
     """When a person signs in to a Capsule's app."""
     capsule = db.get(CapsuleRow, capsule_id)
-    if not (required := _required(db, capsule)):
+    settings = consumed.applied_settings(db, capsule)
+    if not settings.required_interfaces:
         return
     access.require(db, Caller(account_id), Action.READ, capsule.workspace_id)
     interfaces.lock(db, capsule.workspace_id)
-    matched = {found.id: found for found in (_match(db, capsule, entry) for entry in required)}
-    earlier = BindingRow.consumer_capsule_id == capsule.id, interfaces.held_by(principal_id)
-    for binding in interfaces.live_bindings(db, *earlier, BindingRow.interface_id.not_in(matched)):
-        bindings.revoke(db, binding, "Another Interface now meets the Capsule's requirement.")
-    for interface in matched.values():
-        entries = [entry for entry in required if _asks_for(entry, interface)]
+    for interface in _chosen(db, capsule, settings):
+        entries = _leading_to(settings, interface)
         origin = wire.MaterializedFrom(source="capsule_required_interface", key=entries[0].key)
         wanted = _binding_for(entries, principal_id)
         declare.reconcile_binding(db, s, interface, wanted, origin, capsule.id)
@@ -81,10 +68,10 @@ def grant(db: Session, s: Services, capsule_id: str, principal_id: str, account_
 
 def withdraw_outdated(db: Session, capsule: CapsuleRow) -> None:
     """After an apply: what the Capsule no longer asks for in exactly this form is over."""
-    required = _required(db, capsule)
+    settings = consumed.applied_settings(db, capsule)
     for binding in interfaces.live_bindings(db, BindingRow.consumer_capsule_id == capsule.id):
         interface = db.get(InterfaceRow, binding.interface_id)
-        entries = [entry for entry in required if _asks_for(entry, interface)]
+        entries = _leading_to(settings, interface)
         wanted = _binding_for(entries, binding.subject_id) if entries else None
         if wanted is None or (wanted.permissions, wanted.delivery.type) != (
             binding.permissions,
@@ -103,8 +90,9 @@ def materializations(db: Session, caller: Caller, capsule_id: str) -> Materializ
     )
     ready = interfaces.live_bindings(db, *mine, BindingRow.phase == "Ready")
     held, found = [(binding, db.get(InterfaceRow, binding.interface_id)) for binding in ready], []
-    for entry in _required(db, capsule):
-        fitting = [
+    settings = consumed.applied_settings(db, capsule)
+    for entry in settings.required_interfaces or []:
+        found += [
             Materialization(
                 key=entry.key,
                 interface_id=interface.id,
@@ -114,9 +102,9 @@ def materializations(db: Session, caller: Caller, capsule_id: str) -> Materializ
                 resolved_inputs=interface.resolved_inputs or {},
             )
             for binding, interface in held
-            if _asks_for(entry, interface) and set(entry.permissions) <= set(binding.permissions)
+            if entry in _leading_to(settings, interface)
+            and set(entry.permissions) <= set(binding.permissions)
         ]
-        found += fitting if len(fitting) == 1 else []
     return Materializations(materializations=found)
 
 

@@ -10,9 +10,9 @@ import httpx2
 from dns.nameserver import Do53Nameserver
 
 from takosumi.base.database import Session
-from takosumi.base.errors import Conflict, Forbidden, Invalid
+from takosumi.base.errors import Conflict, Forbidden
 from takosumi.base.fetch import fetch_text
-from takosumi.base.network import Guard
+from takosumi.base.network import BlockedAddress, Guard
 from takosumi.ledger import access, interfaces
 from takosumi.ledger.access import Caller
 from takosumi.ledger.interfaces import hosts
@@ -47,8 +47,6 @@ def _over_https(s: Services, host: str, challenge: str) -> bool | None:
         status, text = fetch_text(
             guard, f"https://{host}{hosts.WELL_KNOWN}", limit=16384, seconds=_SECONDS
         )
-    except Invalid:
-        return False
     except (OSError, httpx2.InvalidURL):
         return None
     return None if status >= 500 else status == 200 and challenge in text.split()
@@ -64,13 +62,18 @@ def _refresh_interfaces(db: Session, s: Services, proof: HostProofRow) -> HostPr
 
 def _check(s: Services, proof: HostProofRow) -> HostProof:
     challenge, answers = hosts.challenge(s.vault, proof), list[bool | None]()
+    blocked = None
     if not proof.granted:
         answers.append(_in_dns(s, urlsplit(f"//{proof.host}").hostname or "", challenge))
-        answers.append(answers[0] or _over_https(s, proof.host, challenge))
+        try:
+            answers.append(answers[0] or _over_https(s, proof.host, challenge))
+        except BlockedAddress as refusal:
+            blocked = f"The address guard did not let the server look over HTTPS: {refusal.message}"
     found = True if True in answers else None if None in answers else False
     with s.database.write() as db:
         interfaces.lock(db, proof.workspace_id)
-        return _refresh_interfaces(db, s, hosts.record_check(db, proof.id, found))
+        shown = _refresh_interfaces(db, s, hosts.record_check(db, proof.id, found))
+    return shown.model_copy(update={"blocked": blocked})
 
 
 def check_due(s: Services) -> None:

@@ -48,6 +48,9 @@ def _output(db: Session, s: Services, owner_id: str, source: OutputInput) -> tup
         value = _follow(found.workspace_outputs[name], source.pointer or "")
     except (JsonPointerException, ValueError):
         raise NotReady("OutputUnavailable", f"{subject} has nothing at {source.pointer}.") from None
+    if not outputs.still_holds(row, name, source.pointer or ""):
+        message = f"{subject} was changed by an apply that did not finish."
+        raise NotReady("RunFailed", message, "Unknown")
     last_key = [name, *JsonPointer(source.pointer or "").parts][-1]
     if find_credential({last_key: value}, by_name=True):
         raise NotReady("OutputUnavailable", f"{subject} looks like it holds a credential.")
@@ -64,9 +67,9 @@ def _output(db: Session, s: Services, owner_id: str, source: OutputInput) -> tup
 
 def _resolve(db: Session, s: Services, interface: InterfaceRow) -> Resolution:
     spec, owner, found = interface.spec, db.find(CapsuleRow, interface.owner_id), Resolution()
-    if owner and owner.status == "error":
-        raise NotReady("RunFailed", f'The last apply of "{full_name(owner)}" failed.', "Unknown")
-    if owner and owner.status not in ("active", "stale"):
+    if owner and owner.status == "error" and owner.applied_run_id is None:
+        raise NotReady("RunFailed", f'The first apply of "{full_name(owner)}" failed.', "Unknown")
+    if owner and owner.status not in ("active", "stale", "error"):
         raise NotReady("OwnerNotReady", f'"{full_name(owner)}" is {owner.status}. Apply it first.')
     for name, source in (spec.inputs or {}).items():
         if isinstance(source, OutputInput):

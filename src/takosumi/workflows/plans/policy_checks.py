@@ -1,14 +1,16 @@
 """Judging a Run by the Workspace's policy: its code before it runs, and its plan afterwards."""
 
 from takosumi.base.errors import Failure
-from takosumi.ledger import dependencies, runs
+from takosumi.ledger import consumed, dependencies, interfaces, runs
 from takosumi.ledger.runs import kinds
 from takosumi.ledger.tables.capsules import CapsuleRow
 from takosumi.ledger.tables.documents import PolicyFacts
+from takosumi.ledger.tables.interfaces import InterfaceRow
 from takosumi.ledger.tables.runs import RunRow
 from takosumi.ledger.workspaces import policy
 from takosumi.schemas.common import Diagnostic
 from takosumi.schemas.diff import PlanDiff
+from takosumi.schemas.selection import full_name
 from takosumi.workflows.configuration import credentials, validation
 from takosumi.workflows.execution.checkout import Checkout
 from takosumi.workflows.services import Services
@@ -51,7 +53,7 @@ def require_allowed(s: Services, run: RunRow, facts: PolicyFacts) -> None:
 
 def warnings(s: Services, run: RunRow, checkout: Checkout) -> list[Diagnostic]:
     shared = credentials.shared_by_accident(checkout.graph, checkout.resolved.resolutions)
-    return shared + _consumers_left(s, run)
+    return shared + _consumers_left(s, run) + _callers_left(s, run, checkout)
 
 
 def _consumers_left(s: Services, run: RunRow) -> list[Diagnostic]:
@@ -67,3 +69,19 @@ def _consumers_left(s: Services, run: RunRow) -> list[Diagnostic]:
         }
     message = f"Its Outputs are still used by {', '.join(sorted(names))}."
     return [Diagnostic(severity="warning", code="has_consumers", message=message)] if names else []
+
+
+def _callers_left(s: Services, run: RunRow, checkout: Checkout) -> list[Diagnostic]:
+    """For each Interface that applying it retires, and that another Capsule has chosen."""
+    options, found = runs.plan_options(run), []
+    kept = [None, *(blueprint.key for blueprint in checkout.settings.interface_blueprints or [])]
+    is_end = options.mode == "destroy" and not options.target
+    with s.database.read() as db:
+        for row in interfaces.live(db, InterfaceRow.owner_id == run.capsule_id):
+            if not (is_end or (options.mode == "plan" and row.blueprint_key not in kept)):
+                continue
+            callers = [it for it in consumed.consumers_of(db, row) if it.id != run.capsule_id]
+            if names := ", ".join(sorted(map(full_name, callers))):
+                message = f'Its Interface "{row.name}" will be retired, and is called by {names}.'
+                found.append(Diagnostic(severity="warning", code="has_callers", message=message))
+    return found

@@ -60,7 +60,7 @@ def record(db: Session, s: Services, now: Standing, obstacle: CapsuleCondition |
 
 
 def _identity(condition: CapsuleCondition) -> tuple[str | None, ...]:
-    about = condition.producer_capsule_id or condition.connection_id
+    about = condition.producer_capsule_id or condition.connection_id or condition.interface_alias
     return condition.reason, condition.run_id, about
 
 
@@ -89,7 +89,11 @@ def _explain(
         return conditions.unacknowledged(unsettled)
     if unusable := conditions.unusable_connection(now.connections):
         return unusable
-    if now.is_behind and (found := _why_behind(db, now, obstacle)):
+    found = _why_behind(db, now, obstacle) if now.is_behind else None
+    # Nobody can sign in meanwhile, so only a Run that is under way or has failed comes first.
+    if now.applied and not (found and found.run_id) and now.lost_interface:
+        return conditions.lost_interface(now.lost_interface)
+    if found:
         return found
     if failed_sync := db.find(RunRow, capsule.failed_sync_run_id):
         return conditions.sync_failed(failed_sync)
@@ -165,6 +169,8 @@ def _is_urgent(now: Standing, found: CapsuleCondition) -> bool:
     if found.reason == "awaiting_review":
         return any(auto_update.is_automatic(run) for run in now.open)
     if found.reason in _TOLD_BY_RUN or found.reason == "auto_update_paused" or found.connection_id:
+        return True
+    if found.reason == "interface_gone":
         return True
     is_news = "inputs" in now.differs or (_has_new_code(now) and capsule.head_origin == "observed")
     is_unattended = auto_update.is_on(capsule) or capsule.condition is None

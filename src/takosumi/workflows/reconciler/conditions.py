@@ -7,6 +7,7 @@ from takosumi.ledger.connections.users import Use
 from takosumi.ledger.tables.capsules import CapsuleRow
 from takosumi.ledger.tables.runs import RunRow, Stage
 from takosumi.schemas.conditions import CapsuleCondition, NextStep
+from takosumi.schemas.consumed import ConsumedInterface
 from takosumi.schemas.freezes import FreezeMark
 from takosumi.schemas.selection import full_name
 
@@ -114,6 +115,15 @@ def new_inputs() -> CapsuleCondition:
 
 def frozen(mark: FreezeMark) -> CapsuleCondition:
     return _of("frozen", "unfreeze", f"It is {mark}")
+
+
+def lost_interface(use: ConsumedInterface) -> CapsuleCondition:
+    if use.chosen:
+        cause = f'The Interface {use.chosen.label}, which it calls as "{use.key}", is gone'
+        found = _of("interface_gone", "mend", f"{cause} or no longer fits. Choose another.")
+    else:
+        found = _of("interface_not_chosen", "mend", f'No Interface is chosen for "{use.key}".')
+    return found.model_copy(update={"interface_alias": use.key})
 
 
 def unusable_connection(uses: list[Use]) -> CapsuleCondition | None:

@@ -5,7 +5,7 @@ from functools import cached_property
 
 from takosumi.base.database import Session
 from takosumi.base.errors import Conflict
-from takosumi.ledger import dependencies, runs
+from takosumi.ledger import consumed, dependencies, runs
 from takosumi.ledger.capsules import configs
 from takosumi.ledger.connections import users
 from takosumi.ledger.dependencies import pins
@@ -17,6 +17,7 @@ from takosumi.ledger.tables.documents import DependencyPin
 from takosumi.ledger.tables.runs import RunRow, Stage
 from takosumi.ledger.tables.sources import SnapshotRow
 from takosumi.schemas.conditions import Difference
+from takosumi.schemas.consumed import ConsumedInterface
 
 _REMEMBERED_RUNS = 20
 
@@ -86,6 +87,12 @@ class Standing:
             held.get(it.connection_id, {}).get(it.key, 0) > last.rotations.get(it.connection_id, 0)
             for it in configs.settings_of(self.db, self.capsule).secret_variables.values()
         )
+
+    @cached_property
+    def lost_interface(self) -> ConsumedInterface | None:
+        """An alias that leads nowhere, even by the configuration that is in force."""
+        uses = consumed.of_settings(self.db, configs.settings_of(self.db, self.capsule))
+        return next((use for use in uses if not use.available), None)
 
     @property
     def was_targeted(self) -> bool:

@@ -7,6 +7,7 @@ from functools import cached_property
 from pydantic import TypeAdapter
 
 from takosumi.base.ids import digest
+from takosumi.ledger import consumed
 from takosumi.runner.diff.text import visible
 from takosumi.runner.tofu import releases
 from takosumi.schemas import codec
@@ -14,6 +15,7 @@ from takosumi.schemas.builds import SourceBuild
 from takosumi.schemas.capsules import DEFAULT_RUNNER, InstallConfig, ProviderBinding
 from takosumi.schemas.common import RelativePath
 from takosumi.schemas.connections import Connection
+from takosumi.schemas.consumed import ConsumedInterface, OfferedInterface
 from takosumi.schemas.manifest import Feature
 from takosumi.schemas.modules import ProviderRequirement
 from takosumi.schemas.proposals import Proposal, changed_grants
@@ -83,6 +85,26 @@ class ProviderSlot:
         if len(own) == 1 and own[0] in self.suitable:
             return own[0]
         return "" if self.kind.declared and not own else "choose" if self.offered else NEW
+
+
+@dataclass(frozen=True)
+class AliasSlot:
+    """An alias under which the app calls an Interface, and those that it could lead to."""
+
+    key: str
+    offered: list[OfferedInterface]
+    had: ConsumedInterface | None  # None if the alias is new
+
+    @property
+    def field(self) -> str:
+        return f"interface.{self.key}"
+
+    @property
+    def start(self) -> str:
+        """Nothing is suggested in place of one that is gone."""
+        if self.had:
+            return self.had.chosen.id if self.had.chosen and self.had.available else ""
+        return self.offered[0].id if len(self.offered) == 1 else ""
 
 
 @dataclass
@@ -196,6 +218,22 @@ class ModuleForm:
             for need in self.inspected.module.provider_requirements
         ]
 
+    @cached_property
+    def aliases(self) -> list[AliasSlot]:
+        read, workspace_id = self.visit.read, self.inspected.snapshot.workspace_id
+        had, own = read(consumed.of_config, self.config.id) if self.config else ([], [])
+        asked = self.proposal.grants.requires if self.proposal else []
+        types = {it.key: it.interface for it in asked if it.kind == "interface.consume"}
+        types |= {it.key: it.interface for it in own}
+        return [
+            AliasSlot(
+                key,
+                read(consumed.list_offers, workspace_id, wanted),
+                next((use for use in had if (use.key, use.interface) == (key, wanted)), None),
+            )
+            for key, wanted in types.items()
+        ]
+
     @property
     def bindings(self) -> list[ProviderBinding]:
         return self.config.provider_bindings if self.config else []
@@ -258,6 +296,7 @@ class ModuleForm:
         for slot in self.slots:
             kept = slot.bound.connection_id if slot.bound else ""
             found[slot.field] = "choose" if slot.is_lost else kept if old else slot.suggestion
+        found |= {alias.field: alias.start for alias in self.aliases}
         found["var_files"] = self.stored_files
         found["opentofu"] = (old and old.opentofu_version) or ""
         if self.proposal and self.proposal.needs_endpoint:

@@ -50,6 +50,7 @@ def read(module_form: ModuleForm) -> Submission:
     _read_files(module_form, found)
     _read_version(module_form, found)
     _read_manifest(module_form, found)
+    _read_interfaces(module_form, found)
     defaults = {name for slot in module_form.slots for name in _bind(module_form, slot, found)}
     given = {
         q.name for q in module_form.questions if _read_variable(module_form, q, found)
@@ -130,6 +131,17 @@ def _read_version(module_form: ModuleForm, into: Submission) -> None:
             into.options.opentofu_version = chosen.opentofu_version
         except ValidationError:
             module_form.errors["opentofu"] = "version"
+
+
+def _read_interfaces(module_form: ModuleForm, into: Submission) -> None:
+    chosen = {}
+    for alias in module_form.aliases:
+        id = module_form.visit.field(alias.field)
+        if (id or (alias.offered and not alias.had)) and id not in {it.id for it in alias.offered}:
+            module_form.errors[alias.field] = "interface"
+        elif id and not (alias.had and id == alias.start):
+            chosen[alias.key] = id
+    into.options.interfaces = chosen or None
 
 
 def _read_manifest(module_form: ModuleForm, into: Submission) -> None:
