@@ -14,6 +14,7 @@ from tests.dashboard.steps import signed_in
 from tests.signin.visitor import Visitor, link_for
 from tests.support.api import unique
 from tests.support.interfaces import Declared, from_output, literal, spec, surface
+from tests.support.manifests import CONSUME, manifest
 from tests.support.programs import eventually
 from tests.support.repository import echo, output, shell, thing, variable
 
@@ -58,6 +59,10 @@ def awkward_data(server, world, repository):
     assert api.plan(needy).status == "failed"
     own_address = literal(f"https://127.0.0.1:{server.port}/tools")
     Declared.new(api, spec(own_address)).bind(api.workspace.ownerUserId, delivery="oauth2")
+    called, calls = Declared.new(api), manifest({"inputs": [], "requires": [CONSUME]})
+    caller = repository({"main.tf": echo()} | calls)
+    api.deploy(caller, name="caller", interfaces={"search": called.id})
+    called.retire()
 
     blueprint = {"key": "taken", "name": "taken", "spec": spec(own_address)}
     code = repository(variable("a", default=1) + echo("var.a") + output("key", 1, sensitive="true"))

@@ -149,12 +149,21 @@ def test_a_workspace_file_installs_the_offering_app_first(api, cli, repository, 
 
 
 @pytest.mark.slow
-def test_a_lost_interface_needs_attention_and_is_mended_on_the_dashboard(
+def test_the_dashboard_asks_for_an_interface_and_again_when_it_is_lost(
     owner, repository, visit, axe
 ):
     first, _ = (Declared.new(owner, name=name) for name in ("first", "second"))
-    code = repository(app(CONSUME))
-    capsule = owner.deploy(code, endpoint=ENDPOINT, interfaces={"search": first.id})
+    page = visit(owner, f"/new?workspace={owner.workspace.handle}")
+    page.locator("#git").fill(repository(app(CONSUME)).url)
+    page.locator("#git").press("Enter")
+    page.get_by_label("The app's HTTPS address").fill(ENDPOINT)
+    page.get_by_role("button", name="Create the plan").click()
+    expect(page.get_by_text("Choose one of these Interfaces.")).to_be_visible()
+    page.get_by_label("search", exact=True).select_option(label="/first")
+    page.get_by_role("button", name="Create the plan").click()
+    expect(page.get_by_role("link", name="/first")).to_be_visible(timeout=120_000)
+    (capsule,) = owner.get(f"{owner.home}/capsules").capsules
+    owner.apply(owner.runs(capsule)[0])
     first.retire()
 
     page = visit(owner, f"/w/{owner.workspace.handle}")
@@ -176,7 +185,7 @@ def test_a_lost_interface_needs_attention_and_is_mended_on_the_dashboard(
 @pytest.mark.slow
 def test_consumers_from_before_there_were_choices_keep_what_they_use(new_server, repository):
     server, code = new_server().start(), repository(app(CONSUME))
-    api, quiet = (server.sign_up(session=True).new_workspace() for _ in "ab")
+    api, quiet = (server.sign_up(operator=True, session=True).new_workspace() for _ in "ab")
     used, only = Declared.new(api), Declared.new(quiet)
     signed_in, unsure, unvisited = (
         where.apply(where.install(code, name=name, endpoint=ENDPOINT))

@@ -31,7 +31,7 @@ def test_a_binding_is_granted_waits_for_its_host_and_is_revoked(server, owner, v
     expect(row).to_contain_text("It waits for the proof of the host.")
     assert page.locator("pre").first.inner_text() in tools.bindings[1].status.conditions[0].message
     page.get_by_role("button", name="Check now").click()
-    expect(page.get_by_text("The challenge was not found yet.")).to_be_visible()
+    expect(page.get_by_text("the address guard did not let the server look")).to_be_visible()
     axe(page), stays_text(page)
 
     theirs = visit(viewer, tools.route, color_scheme="dark", viewport={"width": 390, "height": 800})
