@@ -23,7 +23,7 @@ pytestmark = pytest.mark.slow
 OUT_OF_REACH = re.compile(r"^/oauth/|^/account/(passkeys|identities)|/pull-request-settings/off$")
 NEEDS_A_FORGE = "POST", "/sources/{id}/pull-requests"
 ENDS_SOMETHING = re.compile(
-    r"/(remove|revoke|retire|decline|discard|cancel|destroy|status|freeze|role|archive)$"
+    r"/(remove|revoke|revocations|retire|decline|discard|cancel|destroy|status|freeze|role|archive)$"
 )
 ENDS_A_VISIT = re.compile(r"/(sign-out|end|end-others|disable|language)$|/members/")
 
