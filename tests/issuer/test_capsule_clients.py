@@ -86,7 +86,7 @@ def test_a_capsules_app_knows_only_members_by_a_subject_of_its_own(server, api, 
     api.apply(run)
     unmet = needy.authorize(api)
     assert refusal(unmet) == (503, "temporarily_unavailable")
-    assert "' needs exactly one" in unmet.json()["error_description"], "RFC 6749 bars double quotes"
+    assert "'tools'" in unmet.json()["error_description"], "RFC 6749 bars double quotes"
 
     first, again = app.api(api), app.sign_in(api, workspace_id=home)
 
