@@ -88,6 +88,8 @@ class World:
             "identityId": "none",
         }
         self.query = home | {
+            "type": "mcp.server",
+            "version": "2025-11-25",
             "generation": 1,
             "path": "a.json",
             "address": "terraform_data.it",
@@ -127,6 +129,7 @@ class World:
             "update_interface": {"labels": {"a": "b"}},
             "report_status": {"conditions": [{"type": "Healthy", "status": "true"}]},
             "create_binding": interfaces.grant(api.workspace.ownerUserId, "other"),
+            "revoke_person": {"accountId": api.workspace.ownerUserId},
             "mint_token": {"permission": "mcp.invoke"},
         }
 

@@ -2,6 +2,7 @@ from collections.abc import Iterator
 
 from takosumi.client.transport import Transport, path
 from takosumi.schemas import blueprints as b
+from takosumi.schemas import consumed as c
 from takosumi.schemas import interfaces as i
 from takosumi.schemas.profiles import Profile
 
@@ -73,6 +74,12 @@ class InterfaceRoutes(Transport):
             path("/interfaces/{}/bindings/{}", interface_id, binding_id),
         )
 
+    def revoke_person(self, interface_id: str, account_id: str) -> list[i.InterfaceBinding]:
+        """Through every app, now and later, until their account id is bound again."""
+        route = path("/interfaces/{}/revocations", interface_id)
+        body = i.RevocationCreate(account_id=account_id)
+        return self._call(i.Revocation, "POST", route, body).bindings
+
     def interface_token(self, interface_id: str, permission: str) -> i.InterfaceToken:
         route, body = (
             path("/interfaces/{}/token", interface_id),
@@ -86,6 +93,18 @@ class InterfaceRoutes(Transport):
     def set_host_grant(self, interface_id: str, *, granted: bool) -> i.HostProof:
         route = path("/interfaces/{}/host-grant", interface_id)
         return self._call(i.HostProof, "PUT" if granted else "DELETE", route)
+
+    def offered_interfaces(
+        self, workspace_id: str, *, type: str, version: str
+    ) -> list[c.OfferedInterface]:
+        """Those that can be chosen for an alias of that type."""
+        route = path("/workspaces/{}/offered-interfaces", workspace_id)
+        return self._call(c.OfferedInterfaces, "GET", route, type=type, version=version).offers
+
+    def consumed_interfaces(self, capsule_id: str) -> list[c.ConsumedInterface]:
+        """The Interface that is chosen for each of the Capsule's aliases."""
+        route = path("/capsules/{}/consumed-interfaces", capsule_id)
+        return self._call(c.ConsumedInterfaces, "GET", route).consumed_interfaces
 
     def materializations(self, capsule_id: str) -> list[b.Materialization]:
         route = path("/capsules/{}/interface-materializations", capsule_id)
