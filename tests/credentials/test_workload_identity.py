@@ -97,6 +97,7 @@ def test_each_phase_gets_a_token_of_its_own_that_opens_nothing_here(
     for phase, token in ("plan", planning), ("apply", applying):
         claims = verified(server, token, AUDIENCE)
         assert (claims.sub, claims.phase, claims.run_id) == (subject + phase, phase, run.id)
+        assert claims.run_type == phase
         assert (claims.workspace_id, claims.capsule_id) == (api.workspace.id, capsule.id)
         assert claims.environment == capsule.environment and claims.exp - claims.iat == 3630
     assert "[REDACTED]" in api.log(run)
@@ -106,6 +107,8 @@ def test_each_phase_gets_a_token_of_its_own_that_opens_nothing_here(
     api.wait(api.post(f"/capsules/{capsule.id}/drift-check").run)
     claims = verified(server, at_plan(), AUDIENCE)
     assert (claims.sub, claims.run_type) == (subject + "plan", "drift_check")
+    api.wait(api.post(f"/capsules/{capsule.id}/destroy-plan").run)
+    assert verified(server, at_plan(), AUDIENCE).run_type == "destroy_plan"
 
     # It is no credential here, and no app's ID token.
     client, bearer = static_client(server), Api(server.url, applying)

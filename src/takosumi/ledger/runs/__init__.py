@@ -23,6 +23,7 @@ log = structlog.get_logger()
 Options = TypeVar("Options", bound=RunOptions)
 SYSTEM = "system"  # the actor of what a schedule or a webhook starts
 SUPERSEDED = "plan_superseded"
+ACTION_FAILED = "capsule_lifecycle_action_failed"
 
 _LAST_NUMBER = sa.select(sa.func.max(RunRow.number)).filter_by(capsule_id=sa.bindparam("capsule"))
 _EVENTS = {
@@ -62,6 +63,13 @@ def phase_of(run: RunRow) -> str:
     """What its audit events and its default error code begin with."""
     kind = kinds.of(run)
     return "apply" if run.applied_by else "plan" if kind.plans else kind.wire_type
+
+
+def type_of(run: RunRow) -> str:
+    """Its `type` on the wire, which follows the phase."""
+    if not kinds.of(run).deploys:
+        return kinds.of(run).wire_type
+    return f"destroy_{phase_of(run)}" if is_destroy(run) else phase_of(run)
 
 
 def plan_removed(run: RunRow) -> Conflict:

@@ -12,11 +12,12 @@ from takosumi.base.database import Session
 from takosumi.base.errors import Failure
 from takosumi.base.ids import new_id, now
 from takosumi.base.settings import RunnerProfile
-from takosumi.ledger import access, connections
+from takosumi.ledger import access, connections, runs
 from takosumi.ledger.access import Action, Caller
 from takosumi.ledger.capsules import configs
 from takosumi.ledger.connections.pre_run import PreRun
 from takosumi.ledger.oidc import keys
+from takosumi.ledger.runs import kinds
 from takosumi.ledger.tables.capsules import CapsuleRow
 from takosumi.ledger.tables.connections import ConnectionRow
 from takosumi.ledger.tables.runs import RunRow
@@ -121,7 +122,8 @@ def issue(
         "environment": names["environment"],
         "phase": phase,
         "run_id": run.id,
-        "run_type": run.kind,
+        # A trial runs code that nobody has merged, so a trust policy must be able to tell it apart.
+        "run_type": run.kind if kinds.of(run).is_trial else runs.type_of(run),
     }
     tokens = []
     for name, due, end in periods:
