@@ -22,18 +22,27 @@ from takosumi.runner.supervisor.folder import JobFolder, Step
 from takosumi.runner.tofu.lockfile import LOCK_FILE
 from takosumi.runner.tree import is_configuration
 from takosumi.schemas.builds import BuildCommand
+from takosumi.schemas.common import Diagnostic
 from takosumi.schemas.runs import LogLine
 from takosumi.workflows.execution import follow
 from takosumi.workflows.execution.checkout import Checkout
 from takosumi.workflows.services import Services
 from takosumi.workflows.snapshot_reader import SnapshotReader
 
-_KEPT_LINES = 2000
+_KEPT_LINES, _QUOTED_LINES, _QUOTED_WIDTH = 2000, 10, 200
 _LARGEST_OUTPUT = 64 * MiB
+_NO_PROGRAM = "Use a program that the runner has, or have an operator add it to the profile."
 
 
 def _failed(message: str, advice: str | None = None) -> Failure:
     return Failure.of("source_build_failed", message, advice)
+
+
+def _where_to_look(run: RunRow, output: list[str]) -> str:
+    """`output` is masked already, so cutting a line leaves no half of a secret."""
+    last = [line[:_QUOTED_WIDTH] for line in output if line.strip()][-_QUOTED_LINES:]
+    pointer = f"The build's output is in the Run's log: `takosumi logs {run.id}`."
+    return "\n".join([f"{pointer} It ends with:", *last]) if last else pointer
 
 
 def _log(s: Services, run: RunRow, texts: list[str]) -> None:
@@ -54,7 +63,8 @@ def _run(
     root: str,
     step: BuildCommand,
     masker: Masker,
-) -> None:
+) -> list[str]:
+    """Returns its output, masked."""
     shown, cwd = shlex.join(step.argv), posixpath.join(root, step.working_directory or ".")
     # An earlier command may have left a link, which only the sandbox may follow.
     if not (files.leads_through_link(work / cwd) or (work / cwd).is_dir()):
@@ -68,15 +78,19 @@ def _run(
     folder.start()
     result, output = follow.await_command(s, run, folder), follow.last_output(folder, masker)
     _log(s, run, output[-_KEPT_LINES:])
+    advice = _where_to_look(run, output)
     if result is None:
-        raise Failure.of("interrupted", "The build was killed. Plan again.")
+        raise Failure.of("interrupted", "The build was killed. Plan again.", advice)
+    if result.stopped == "cancelled":
+        raise Cancelled
     if result.stopped:
-        raise Cancelled if result.stopped == "cancelled" else follow.failure(result, [])
+        where = Diagnostic(message=f"The build command {shown} did not finish.", detail=advice)
+        raise Failure([*follow.failure(result, []).diagnostics, where])
     if result.code:
-        missing = "Use a program that the runner has, or have an operator add it to the profile."
-        is_missing = any(line.startswith(("bwrap: execvp", "Cannot run ")) for line in output[-1:])
-        ending = missing if is_missing else "\n".join(output[-5:])
-        raise _failed(f"The build command {shown} exited with {result.code}.", ending or None)
+        if any(line.startswith(("bwrap: execvp", "Cannot run ")) for line in output[-1:]):
+            advice = f"{_NO_PROGRAM} {advice}"
+        raise _failed(f"The build command {shown} exited with {result.code}.", advice)
+    return output
 
 
 def _refuse_code(graph: ModuleGraph, source: Path, names: list[str]) -> None:
@@ -104,12 +118,12 @@ def _refuse_code(graph: ModuleGraph, source: Path, names: list[str]) -> None:
             raise _failed(message, "Commit it instead.")
 
 
-def _products(source: Path, outputs: list[str]) -> list[str]:
+def _products(source: Path, outputs: list[str], advice: str) -> list[str]:
     names = []
     for output in outputs:
         path = source / output
         if files.leads_through_link(path) or not path.exists():
-            raise _failed(f"The build did not make {output}, or it lies behind a link.")
+            raise _failed(f"The build did not make {output}, or it lies behind a link.", advice)
         names += [
             output,
             *(name for name, _ in (archive.walk(source, output) if path.is_dir() else ())),
@@ -127,12 +141,13 @@ def build(s: Services, run: RunRow, checkout: Checkout, masker: Masker) -> None:
     work, products = builds / "work", builds / "products.tar"
     with SnapshotReader(s, checkout.snapshot, checkout.snapshot.workspace_id) as reader:
         source = reader.unpack(work / workdir.source_name)
+    output: list[str] = []
     for number, step in enumerate(wanted.commands):
         left = {"time_limit_seconds": math.ceil(deadline - time.monotonic())}
         box = replace(workdir.box, profile=workdir.box.profile.model_copy(update=bare | left))
         folder = checkout.folder.part("builds", number)
-        _run(s, run, box, folder, work, workdir.source_name, step, masker)
-    names = _products(source, wanted.outputs)
+        output = _run(s, run, box, folder, work, workdir.source_name, step, masker)
+    names = _products(source, wanted.outputs, _where_to_look(run, output))
     _refuse_code(checkout.graph, source, names)
     archive.pack(source, names, products, s.settings.limits)
     with products.open("rb") as stream:
