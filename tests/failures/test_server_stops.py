@@ -9,6 +9,7 @@ import pytest
 from takosumi.ledger import nodes
 from takosumi.ledger.tables.runs import RunRow
 from takosumi.ledger.tables.state import StateVersionRow
+from tests.configuration.test_builds_and_actions import ALLOWED, action
 from tests.support import kills
 from tests.support.programs import eventually
 from tests.support.repository import echo
@@ -170,6 +171,31 @@ def test_a_lost_nodes_state_is_kept_when_it_turns_up(
     assert moved_on.in_state == ""
     late = api.state_versions(moved_on.capsule_id)[-1]
     assert late.beside and len(api.get(f"/state-versions/{late.id}/state").resources) == 3
+
+
+@pytest.mark.slow
+def test_an_action_that_is_lost_with_its_node_is_named(new_server, repository, postgres, tmp_path):
+    lost, other = two_nodes(new_server, postgres, tmp_path)
+    api, began, gate = lost.api(), lost.world / "began", lost.world / "gate"
+    api.set_policy(lifecycleActions=ALLOWED)
+    script = f"touch {began}; until [ -e {gate} ]; do sleep 0.05; done; exit 1"
+    migrate = action("migrate", "post_apply", script)
+    run = api.install(repository(echo()), lifecycleActions=[migrate])
+    api.start_apply(run)
+    eventually(began.exists)
+    lost.stop(signal.SIGKILL)
+    lost.expire_lease()
+    api.http.base_url = f"{other.start().url}/api/v1"
+
+    eventually(lambda: other.end_patience() or api.run(run.id).status == "failed")
+
+    gate.touch()
+    run = api.run(run.id)
+    assert run.needsAcknowledgement and '"migrate" was not seen to finish' in run.error
+    assert api.capsule(run.capsuleId).status == "error"
+    lost.start()
+    eventually(lambda: "for a time" in api.run(run.id).error)
+    assert '"migrate"' in api.run(run.id).error
 
 
 def given_up(lost, other, apply):

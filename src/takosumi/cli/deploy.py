@@ -19,6 +19,7 @@ from takosumi.cli.configuration import (
     connection_ids,
     read_extras,
 )
+from takosumi.cli.install import fetch
 from takosumi.cli.session import (
     Approve,
     CapsuleName,
@@ -303,9 +304,20 @@ def _warn_consumers(session: Session, producer: Capsule) -> None:
 
 @command(app, panel="Deploy")
 def destroy(
-    session: Session, capsule: CapsuleName, target: Target = None, yes: Yes = False
+    session: Session,
+    capsule: CapsuleName,
+    target: Target = None,
+    newest: Annotated[
+        bool, typer.Option("--newest", help="Use the newest commit, and not the deployed one.")
+    ] = False,
+    ref: Annotated[
+        str | None, typer.Option(help="Use this branch, tag or commit, and not the deployed one.")
+    ] = None,
+    yes: Yes = False,
 ) -> None:
     """Plan the destruction of a Capsule's resources, and carry it out if you agree."""
+    if target and (newest or ref):
+        raise Stop("--target uses the deployed commit. It takes no --newest or --ref.", Exit.USAGE)
     found = session.capsule(capsule)
     if found.status == "pending" and found.current_state_version_id:
         advice = (
@@ -316,6 +328,9 @@ def destroy(
         _warn_consumers(session, found)
     if target:
         run = session.api.plan_destroy(found.id, DestroyRequest(target=target))
+    elif newest or ref:
+        snapshot_id = fetch(session, found.source_id, found.id, ref).source_snapshot_id
+        run = session.api.plan_destroy(found.id, DestroyRequest(source_snapshot_id=snapshot_id))
     elif (deletion := session.api.delete_capsule(found.id)).run:
         run = deletion.run
     else:
@@ -376,6 +391,8 @@ def cancel(session: Session, run: RunName) -> None:
     elif capsule and capsule.condition and "configuration" in capsule.condition.differs:
         back = f"takosumi configure {session.name_of(capsule)} --discard"
         note = f" The new configuration stays. To go back: {back}"
+    if found.applied_by and found.error:
+        note += f" {found.error}"
     session.show({"run": found}, f"Run {found.id} is cancelled.{note}")
 
 

@@ -103,6 +103,8 @@ def require_success(session: Session, run: Run) -> Run:
         f"\nWhat it made so far is kept in {run.state_version_id}." if run.state_version_id else ""
     )
     cause = run.error or f"Run {run.id} was {run.status}."
+    if run.status == "cancelled" and run.applied_by and run.error:
+        cause = f"Run {run.id} was cancelled. {cause}"
     if run.error_code == "variable_missing":
         cause += "\nGive it to `takosumi plan` with --var NAME=VALUE, or with --secret-var NAME."
     raise Stop(cause + kept, reported=True)
@@ -138,6 +140,11 @@ def show_remarks(session: Session, run: Run, capsule: Capsule | None = None) -> 
     if run.previous_ref and not run.applied_by:
         change = f'that {full_name(capsule)} follows, from "{run.previous_ref}" to "{run.ref}"'
         out.print(text(f"\nThis changes the ref {change}.", "bold yellow"))
+    if run.deployed_commit:
+        used, deployed = (run.resolved_commit or "")[:10], run.deployed_commit[:10]
+        news = f"This destroy uses commit {used}, not the deployed commit {deployed}."
+        risk = "Its scripts, provisioners and provider settings may differ from the deployed ones."
+        out.print(text(f"\n{news} {risk}", "bold yellow"))
     if run.release and not run.applied_by:
         out.print(text("\nThis ends the Capsule, and destroys nothing.", "bold yellow"))
     if other := run.counterpart:

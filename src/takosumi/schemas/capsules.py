@@ -123,11 +123,24 @@ class RunnerChoice(Wire):
     runner_id: Id | None = Field(None, validation_alias=AliasChoices("runnerId", "runnerProfileId"))
 
 
-class DestroyRequest(RunnerChoice):
+class Targeted(RunnerChoice):
     target: Annotated[list[Address], Field(max_length=100)] | None = None
 
 
-class PlanRequest(DestroyRequest):
+class DestroyRequest(Targeted):
+    source_snapshot_id: Id | None = Field(
+        None, description="Destroy with this commit, in place of the deployed one."
+    )
+
+    @model_validator(mode="after")
+    def _fit_together(self) -> Self:
+        # What is left would have the Outputs of code that was never deployed.
+        if self.target and self.source_snapshot_id:
+            raise ValueError("target cannot be used with sourceSnapshotId")
+        return self
+
+
+class PlanRequest(Targeted):
     compatibility_report_id: Id | None = None
     operation: Literal["plan", "refresh", "output"] = "plan"
     replace: Annotated[list[Address], Field(max_length=100)] | None = None

@@ -178,6 +178,9 @@ class Run(Wire):
     previous_ref: str | None = Field(
         None, description="Applying it makes the Capsule follow `ref` in place of this."
     )
+    deployed_commit: str | None = Field(
+        None, description="Of a destroy whose `resolvedCommit` is not the deployed one."
+    )
     rollback: Literal[True] | None = Field(None, description="Applying it pauses auto-update.")
     release: Literal[True] | None = Field(None, description="Applying it ends the Capsule.")
     counterpart: Counterpart | None = Field(

@@ -29,7 +29,7 @@ _STATUS = {
 def _derived(run: RunRow) -> dict[str, Any]:
     stage, kind = stage_of(run), kinds.of(run)
     facts: dict[str, Any] = {
-        "type": kind.wire_type,
+        "type": runs.type_of(run),
         "operation": "plan" if kind.plans else None,
         "status": _STATUS.get(stage, stage.value),
         "requires_approval": True if run.review else None,
@@ -43,9 +43,8 @@ def _derived(run: RunRow) -> dict[str, Any]:
         facts["release"] = run.options.releases or None
         facts["counterpart"] = run.options.counterpart
     if kind.deploys:
-        phase, mode = "apply" if run.applied_by else "plan", runs.plan_options(run).mode
-        facts["type"] = f"destroy_{phase}" if mode == "destroy" else phase
-        facts["operation"] = phase if mode == "plan" else mode
+        mode = runs.plan_options(run).mode
+        facts["operation"] = runs.phase_of(run) if mode == "plan" else mode
         facts["plan_run_id"] = run.id
         facts["rollback"] = runs.plan_options(run).rollback or None
         if run.applied_by:
@@ -88,6 +87,16 @@ def _previous_ref(db: Session, run: RunRow) -> str | None:
     return followed.ref if adopts and followed and followed.ref != run.ref else None
 
 
+def _other_deployed_commit(db: Session, run: RunRow) -> str | None:
+    """If no apply has succeeded yet, that of the one which left the state."""
+    base = db.find(StateVersionRow, run.base_state_version_id)
+    deployed = base and (
+        base.adopted_source_revision or db.find(SnapshotRow, base.source_snapshot_id)
+    )
+    commit = deployed.resolved_commit if deployed else None
+    return None if commit == run.resolved_commit else commit
+
+
 def _approvals(db: Session, run: RunRow, review: Review) -> list[Approval]:
     def has_lapsed(row: ApprovalRow) -> bool:
         return reviews.is_undecided(run) and not reviews.counts(db, review, run, row)
@@ -112,7 +121,9 @@ def view(db: Session, run: RunRow) -> Run:
             "injected_env_names": plan.env_names or None,
             "lifecycle_actions": plan.lifecycle_actions or None,
         }
-        if kinds.of(run).deploys and not runs.is_destroy(run):
+        if runs.is_destroy(run):
+            facts["deployed_commit"] = _other_deployed_commit(db, run)
+        elif kinds.of(run).deploys:
             facts["previous_ref"] = _previous_ref(db, run)
             client = db.get(ConfigRow, run.install_config_id).settings.oidc_client
             facts["oidc_client"] = client and dict(client)  # only the fields of the wire's model

@@ -79,7 +79,10 @@ def plan_capsule(call: Call, id: CapsuleId, body: PlanRequest | None = None) -> 
 
 @routes.post("/capsules/{capsuleId}/destroy-plan", status_code=201)
 def plan_destroy(call: Call, id: CapsuleId, body: DestroyRequest | None = None) -> RunEnvelope:
-    """Plans to destroy all its resources. Nothing goes until the plan is applied."""
+    """Plans to destroy all its resources. Nothing goes until the plan is applied.
+
+    It uses the deployed commit, unless you give the snapshot of another.
+    """
     return RunEnvelope(run=call.write(plan.request_destroy, call.s, id, body or DestroyRequest()))
 
 

@@ -31,12 +31,12 @@ def _review(run: Run) -> Response:
     return redirect(f"/runs/{run.id}")
 
 
-def _fetch(visit: Visit, id: str) -> Run:
+def _fetch(visit: Visit, id: str, ref: str | None = None) -> Run:
     if begun := visit.field("sync"):
         return visit.read(views.get, begun)
     capsule, request = (
         visit.read(capsules.get, id),
-        SyncRequest(capsule_id=id, intent="manual_plan"),
+        SyncRequest(capsule_id=id, intent="manual_plan", ref=ref),
     )
     return visit.write(sync.request_sync, visit.s, capsule.source_id, request)
 
@@ -126,11 +126,15 @@ def discard_configuration(visit: Visit, id: str) -> Response:
 
 
 @routes.post("/capsules/{id}/destroy")
-def destroy(visit: Visit, id: str) -> Response:
+async def destroy(visit: Visit, id: str) -> Response:
+    name, snapshot_id = visit.field("name").strip(), None
     with form_errors(visit) as problems:
-        run = visit.write(delete.delete, visit.s, id, visit.field("name").strip()).run
-        return _review(run) if run else redirect(f"/capsules/{id}")
-    return tabs.settings_tab(visit, id, problems)
+        if ref := visit.field("other_ref").strip():
+            fetch = await run_in_threadpool(_fetch, visit, id, ref)
+            snapshot_id = await fetching.snapshot_of(visit, fetch)
+        made = await run_in_threadpool(visit.write, delete.delete, visit.s, id, name, snapshot_id)
+        return _review(made.run) if made.run else redirect(f"/capsules/{id}")
+    return await run_in_threadpool(tabs.settings_tab, visit, id, problems)
 
 
 @routes.post("/capsules/{id}/dependencies")

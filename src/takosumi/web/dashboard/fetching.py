@@ -1,5 +1,6 @@
 """Fetching a ref within a form's request, before its plan is asked for."""
 
+from takosumi.base.errors import Conflict
 from takosumi.ledger.runs import views
 from takosumi.schemas.runs import Run
 from takosumi.web.long_poll import wait_for
@@ -18,3 +19,10 @@ async def ended(visit: Visit, sync: Run) -> Run:
         lambda: visit.read(views.get, sync.id),
         lambda run: not run.in_progress,
     )
+
+
+async def snapshot_of(visit: Visit, sync: Run) -> str:
+    sync = await ended(visit, sync)
+    if sync.status != "succeeded" or sync.source_snapshot_id is None:
+        raise Conflict(sync.error or "The newest commit is still being fetched.")
+    return sync.source_snapshot_id

@@ -4,6 +4,7 @@ They work in a copy of the checkout, because the job's own holds the plan and ev
 """
 
 import posixpath
+import shlex
 import shutil
 from collections.abc import Callable
 from dataclasses import replace
@@ -13,6 +14,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from takosumi.base import files
+from takosumi.base.database import Session
 from takosumi.base.errors import Failure
 from takosumi.base.ids import now
 from takosumi.ledger import runs
@@ -26,13 +28,15 @@ from takosumi.runner.supervisor.folder import Exit, JobFolder, Step
 from takosumi.runner.tofu.workdir import TOKENS
 from takosumi.schemas import codec
 from takosumi.schemas.builds import LifecycleAction
+from takosumi.schemas.common import Diagnostic
 from takosumi.schemas.runs import LogLine
+from takosumi.schemas.selection import full_name
 from takosumi.workflows import run_lifecycle
 from takosumi.workflows.execution import follow
 from takosumi.workflows.execution.checkout import Checkout
 from takosumi.workflows.services import Services
 
-_FAILED = "capsule_lifecycle_action_failed"
+_PARTLY_DONE = "It may have done part of its work."
 _LONGEST_ENV = 120_000  # Linux refuses a longer entry
 
 
@@ -105,6 +109,34 @@ def last_outputs(s: Services, run: RunRow) -> dict[str, Any]:
     return outputs.view(s.vault, output).workspace_outputs if output else {}
 
 
+def _recorded(db: Session, run: RunRow, event: str) -> set[str]:
+    """The ids of the Run's actions that have this event."""
+    query = sa.select(RunEventRow).filter_by(run_id=run.id, type=f"apply.action_{event}")
+    return {(row.data or {}).get("id", "") for row in db.all(query)}
+
+
+def any_started(db: Session, run: RunRow) -> bool:
+    return bool(_recorded(db, run, "started"))
+
+
+def unfinished(db: Session, run: RunRow, *, all_due: bool = False) -> Diagnostic | None:
+    """About the first that started, or was due to, and is not known to have succeeded.
+
+    It reads only the ledger, because the job folder may be lost.
+    """
+    started, completed = _recorded(db, run, "started"), _recorded(db, run, "completed")
+    for action in db.get(PlanRow, run.id).lifecycle_actions:
+        if action.id in completed or not (all_due or action.id in started):
+            continue
+        fate, advice = "did not start", "Plan again to run it."
+        if action.id in started:
+            fate = "was not seen to finish"
+            advice = f"{_PARTLY_DONE} Check that before you apply a plan that runs it again."
+        message = f'The {action.phase} action "{action.id}" {fate}.'
+        return Diagnostic(code=runs.ACTION_FAILED, message=message, detail=advice)
+    return None
+
+
 def _ever_started(s: Services, run: RunRow, action_id: str) -> bool:
     query = (
         sa.select(RunEventRow)
@@ -154,7 +186,22 @@ def _keep_output(
     files.write_durably(kept, b"")
 
 
-def _failure(action: LifecycleAction, result: Exit | None) -> Failure | None:
+def _advice(s: Services, run: RunRow, action: LifecycleAction) -> str:
+    look = f"{_PARTLY_DONE} See the log: `takosumi logs {run.id}`."
+    if action.phase == "post_apply":
+        return f"{look} The state is kept. Mend the cause and plan again."
+    with s.database.read() as db:
+        name = full_name(db.get(CapsuleRow, run.capsule_id))
+    return (
+        f"{look} Nothing was destroyed. Mend the cause and plan again. A destroy uses the deployed "
+        f"commit, so to take a fix that you push, plan it with the newest commit: "
+        f"`takosumi destroy {shlex.quote(name)} --newest`."
+    )
+
+
+def _failure(
+    s: Services, run: RunRow, action: LifecycleAction, result: Exit | None
+) -> Failure | None:
     if result and result.stopped == "cancelled":
         return Failure.of("cancelled", "The Run was cancelled.")
     if result is None or result.stopped:
@@ -163,9 +210,8 @@ def _failure(action: LifecycleAction, result: Exit | None) -> Failure | None:
         cause = f"exited with {result.code}"
     else:
         return None
-    kept = "Nothing was destroyed." if action.phase == "pre_destroy" else "The state is kept."
     message = f'The {action.phase} action "{action.id}" {cause.replace("_", " ")}.'
-    return Failure.of(_FAILED, message, f"{kept} See the log, mend the cause and plan again.")
+    return Failure.of(runs.ACTION_FAILED, message, _advice(s, run, action))
 
 
 def run_phase(
@@ -190,6 +236,9 @@ def run_phase(
             _start(s, run, action, folder, values)
         result = follow.await_command(s, run, folder, meanwhile)
         _keep_output(s, run, action, folder, masker)
-        if failure := _failure(action, result):
+        if failure := _failure(s, run, action, result):
             return failure
+        with s.database.write() as db:
+            if action.id not in _recorded(db, run, "completed"):
+                runs.audit(db, run, "action_completed", id=action.id)
     return None

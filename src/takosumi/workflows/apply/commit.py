@@ -21,6 +21,7 @@ from takosumi.schemas.common import Diagnostic
 from takosumi.schemas.runs import UnsettledResource
 from takosumi.schemas.state import StateOrigin
 from takosumi.workflows import resource_index
+from takosumi.workflows.apply import actions
 from takosumi.workflows.apply.outcome import Outcome, find_unsettled
 from takosumi.workflows.interfaces import blueprints, consumers, resolve
 from takosumi.workflows.notifications import events
@@ -146,15 +147,24 @@ def _failed(
     stored: StoredState | None,
 ) -> None:
     base = db.find(StateVersionRow, run.base_state_version_id)
-    if stored and (base is None or base.digest != stored.digest):
+    only_actions_left = outcome.outputs is not None
+    # What actions have done, or left undone, shows in no state: an unchanged one is partial too.
+    has_acted = only_actions_left or actions.any_started(db, run)
+    if stored and (has_acted or base is None or base.digest != stored.digest):
         run = results.save_state(db, run, _add_version(db, s, run, outcome, stored).id)
     if outcome.unsettled is not None:
         results.mark_interrupted(db, run, outcome.unsettled)
-    if run.state_version_id or outcome.unsettled is not None or failure.code != "cancelled":
+    is_touched = has_acted or run.state_version_id or outcome.unsettled is not None
+    if is_touched or failure.code != "cancelled":
         capsule = status.apply_event(db, run.capsule_id or "", "apply_failed")
         resolve.follow_capsule(db, s, capsule.id)
+    cut_short = actions.unfinished(db, run, all_due=only_actions_left)
+    if cut_short and failure.code != runs.ACTION_FAILED:
+        failure = Failure([*failure.diagnostics, cut_short])
     logs.add_diagnostics(db, s.vault, run, failure.diagnostics)
-    if failure.code == "cancelled":
+    if failure.code == "cancelled" and cut_short:
+        runs.end(db, run, Stage.CANCELLED, runs.ACTION_FAILED, str(cut_short))
+    elif failure.code == "cancelled":
         runs.move(db, run, Stage.CANCELLED)
     else:
         events.run_failed(db, s, runs.fail(db, run, failure.code or "apply_failed", str(failure)))
@@ -202,7 +212,8 @@ def _late(
     running = "" if outcome.collected else " OpenTofu may still be running there."
     error = f"Node {run.node_id} stopped answering for a time.{running} {note} {advice}"
     is_news = beside and not run.needs_acknowledgement
-    run = results.revise_interruption(db, run, unsettled, error, acknowledge_again=beside)
+    whole = f"{error}\n{cut_short}" if (cut_short := actions.unfinished(db, run)) else error
+    run = results.revise_interruption(db, run, unsettled, whole, acknowledge_again=beside)
     logs.replace_diagnostic(db, s.vault, run, Diagnostic(code="interrupted", message=error))
     if is_news:
         events.run_failed(db, s, run)

@@ -16,7 +16,12 @@ def needs_destroying(db: Session, capsule: CapsuleRow) -> bool:
 
 
 def delete(
-    db: Session, caller: Caller, s: Services, capsule_id: str, typed_name: str | None = None
+    db: Session,
+    caller: Caller,
+    s: Services,
+    capsule_id: str,
+    typed_name: str | None = None,
+    snapshot_id: str | None = None,
 ) -> Deletion:
     capsule = capsules.lock(db, caller, capsule_id)
     if typed_name not in (None, capsule.name):
@@ -25,6 +30,7 @@ def delete(
         return Deletion(capsule=capsules.view(capsule), already_deleted=True)
     capsules.require_idle(capsule)
     if needs_destroying(db, capsule):
-        return Deletion(run=plan.request_destroy(db, caller, s, capsule_id, DestroyRequest()))
+        request = DestroyRequest(source_snapshot_id=snapshot_id)
+        return Deletion(run=plan.request_destroy(db, caller, s, capsule_id, request))
     capsule = ending.end(db, s, capsule, caller.account_id, "abandoned")
     return Deletion(capsule=capsules.view(capsule), abandoned=True)

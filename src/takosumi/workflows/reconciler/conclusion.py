@@ -24,6 +24,7 @@ _TOLD_BY_RUN: dict[str, EventType] = {
     "awaiting_review": "plan.needs_review",
     "acknowledgement_required": "run.failed",
     "apply_failed": "run.failed",
+    "action_unfinished": "run.failed",
     "plan_failed": "run.failed",
     "sync_failed": "run.failed",
 }
@@ -172,7 +173,10 @@ def _is_urgent(now: Standing, found: CapsuleCondition) -> bool:
 
 
 def _announce(db: Session, s: Services, now: Standing, found: CapsuleCondition) -> None:
-    events.capsule_waiting(db, s, now.capsule, found, _TOLD_BY_RUN.get(found.reason))
+    run = db.find(RunRow, found.run_id)
+    is_untold = run is not None and run.stage == Stage.CANCELLED  # which sends no `run.failed`
+    told_by = None if is_untold else _TOLD_BY_RUN.get(found.reason)
+    events.capsule_waiting(db, s, now.capsule, found, told_by)
     has_stopped = found.next_step != "review" or found.reason == "plan_open"
     if _is_updating(now) and has_stopped and found.reason not in _OWN_DOING:
         facts = {"reason": found.reason, "message": found.message}

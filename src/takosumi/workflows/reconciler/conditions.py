@@ -2,7 +2,7 @@
 
 from takosumi.base.database import Session
 from takosumi.base.errors import Refusal
-from takosumi.ledger import connections, nodes
+from takosumi.ledger import connections, nodes, runs
 from takosumi.ledger.connections.users import Use
 from takosumi.ledger.tables.capsules import CapsuleRow
 from takosumi.ledger.tables.runs import RunRow, Stage
@@ -46,6 +46,9 @@ def unacknowledged(run: RunRow) -> CapsuleCondition:
 def failed(run: RunRow | None) -> CapsuleCondition:
     if run is None:
         return _of("marked_failed", "plan", "Someone marked it as failed.")
+    if run.error_code == runs.ACTION_FAILED:
+        message = "A lifecycle action did not finish, and may have done part of its work."
+        return _of("action_unfinished", "plan", message, run)
     if run.apply_started_at:
         return _of("apply_failed", "plan", "The last apply did not finish.", run)
     if run.stage == Stage.CANCELLED:

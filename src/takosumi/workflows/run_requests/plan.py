@@ -3,7 +3,7 @@
 from contextlib import suppress
 
 from takosumi.base.database import Session
-from takosumi.base.errors import Conflict
+from takosumi.base.errors import Conflict, Invalid
 from takosumi.ledger import access, activity, capsules, connections, runs, state
 from takosumi.ledger.access import Action, Caller
 from takosumi.ledger.capsules import configs
@@ -14,7 +14,7 @@ from takosumi.ledger.sources import snapshots
 from takosumi.ledger.tables.capsules import CapsuleRow, ConfigRow
 from takosumi.ledger.tables.documents import PlanOptions
 from takosumi.ledger.tables.runs import Kind, RunRow
-from takosumi.ledger.tables.sources import ReportRow, SnapshotRow
+from takosumi.ledger.tables.sources import ReportRow, SnapshotRow, SourceRow
 from takosumi.schemas.capsules import DestroyRequest, PlanRequest
 from takosumi.schemas.runs import PullRequestRef, Run
 from takosumi.schemas.selection import full_name
@@ -186,11 +186,22 @@ def request_plan(
     return views.view(db, run)
 
 
+def _chosen_snapshot(db: Session, capsule: CapsuleRow, snapshot_id: str) -> SnapshotRow:
+    snapshot = snapshots.of_source(db, db.get(SourceRow, capsule.source_id), snapshot_id)
+    if snapshot.path != capsule.lane_path:
+        raise Invalid(
+            f"SourceSnapshot {snapshot.id} is of another folder than the Capsule's. "
+            "Sync the Source with its capsuleId."
+        )
+    return snapshot
+
+
 def request_destroy(
     db: Session, caller: Caller, s: Services, capsule_id: str, request: DestroyRequest
 ) -> Run:
     capsule = capsules.lock(db, caller, capsule_id)
-    snapshot = deployed_snapshot(db, capsule)
+    chosen = request.source_snapshot_id
+    snapshot = _chosen_snapshot(db, capsule, chosen) if chosen else deployed_snapshot(db, capsule)
     runner_id = request.runner_id or runner_of(db, capsule)
     options = PlanOptions(mode="destroy", runner_id=runner_id, target=request.target)
     return views.view(db, start(db, s, capsule, caller.account_id, snapshot, options))

@@ -35,9 +35,14 @@ def wants_newest(db: Session, run: RunRow) -> bool:
     return not (is_deployed and is_called_off)
 
 
-def takes_newest(db: Session, caller: Caller, run_id: str) -> bool:
+def offers_newest(run: RunRow) -> bool:
+    """A whole destroy takes the newest commit only when someone asks for that."""
+    return runs.is_destroy(run) and not runs.plan_options(run).target
+
+
+def takes_newest(db: Session, caller: Caller, run_id: str, is_asked: bool) -> bool:
     run = access.load(db, caller, Action.WRITE, RunRow, run_id)
-    return kinds.of(run).deploys and wants_newest(db, run)
+    return kinds.of(run).deploys and (wants_newest(db, run) or (is_asked and offers_newest(run)))
 
 
 def same_snapshot(db: Session, run: RunRow) -> SnapshotRow:
@@ -63,7 +68,8 @@ def plan_again(db: Session, caller: Caller, s: Services, run_id: str, newest: bo
     capsule = _readopt_again(db, caller, db.get(CapsuleRow, run.capsule_id), run)
     options, snapshot = runs.plan_options(run), same_snapshot(db, run)
     if newest:
-        snapshot = snapshots.latest(db, snapshot.source_id, snapshot.ref, snapshot.path) or snapshot
+        own = db.get(SnapshotRow, run.source_snapshot_id)
+        snapshot = snapshots.latest(db, own.source_id, own.ref, own.path) or own
     is_chosen = options.runner_id != configs.settings_of(db, run).runner_id
     runner_id = options.runner_id if is_chosen else plan.runner_of(db, capsule)
     options = options.model_copy(update={"runner_id": runner_id, "automatic": False})

@@ -5,7 +5,6 @@ from collections.abc import Callable
 from fastapi import Response
 from fastapi.concurrency import run_in_threadpool
 
-from takosumi.base.errors import Conflict
 from takosumi.ledger import runs
 from takosumi.ledger.runs import views
 from takosumi.schemas.runs import ApplyRequest, ApproveRequest, Remark, Run
@@ -66,7 +65,7 @@ def acknowledge(visit: Visit, id: str) -> Response:
 
 def _fetch_newest(visit: Visit, id: str) -> Run | None:
     run = visit.read(views.get, id)
-    if visit.field("same") or not visit.read(replan.takes_newest, id):
+    if visit.field("same") or not visit.read(replan.takes_newest, id, bool(visit.field("newest"))):
         return None
     request = SyncRequest(intent="manual_plan", capsule_id=run.capsule_id, ref=run.ref)
     return visit.write(sync.request_sync, visit.s, run.source_id or "", request)
@@ -76,9 +75,7 @@ def _fetch_newest(visit: Visit, id: str) -> Run | None:
 async def again(visit: Visit, id: str) -> Response:
     with form_errors(visit) as problems:
         if fetch := await run_in_threadpool(_fetch_newest, visit, id):
-            fetch = await fetching.ended(visit, fetch)
-            if fetch.status != "succeeded":
-                raise Conflict(fetch.error or "The newest commit is still being fetched.")
+            await fetching.snapshot_of(visit, fetch)
         run = await run_in_threadpool(visit.write, replan.plan_again, visit.s, id, bool(fetch))
         return redirect(f"/runs/{run.id}")
     return await run_in_threadpool(run_page, visit, id, problems)

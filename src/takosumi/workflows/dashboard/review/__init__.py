@@ -32,6 +32,7 @@ from takosumi.workflows.services import Services
 class Again:
     same_commit: str
     wants_newest: bool
+    offers_newest: bool
 
 
 @dataclass(frozen=True)
@@ -84,7 +85,8 @@ def _newer(db: Session, run: RunRow) -> Run | None:
 
 
 def _again(db: Session, run: RunRow) -> Again:
-    return Again(replan.same_snapshot(db, run).resolved_commit, replan.wants_newest(db, run))
+    same = replan.same_snapshot(db, run).resolved_commit
+    return Again(same, replan.wants_newest(db, run), replan.offers_newest(run))
 
 
 def read(db: Session, caller: Caller, s: Services, run_id: str) -> Review:
