@@ -54,7 +54,7 @@ class Page(HTMLParser):
         it = {name: value or "" for name, value in attributes}
         if tag not in _VOID:
             self._open.append("data-verbatim" in it or tag in ("script", "textarea"))
-        for name in ("href", "data-follow"):
+        for name in ("href", "data-follow", "data-preview"):
             if name in it and tag != "link":
                 self.links.append(urljoin(self.url, it[name]).partition("#")[0])
         if tag == "form":

@@ -16,7 +16,7 @@ from tests.support.api import unique
 from tests.support.interfaces import Declared, from_output, literal, spec, surface
 from tests.support.manifests import CONSUME, manifest
 from tests.support.programs import eventually
-from tests.support.repository import echo, output, shell, thing, variable
+from tests.support.repository import echo, module, output, shell, thing, variable
 
 pytestmark = pytest.mark.slow
 # They need a passkey, an upstream provider, an app or a forge, and are tested with those.
@@ -85,6 +85,7 @@ def awkward_data(server, world, repository):
         f"/capsules/{capsule_id}/dependencies", need | shared | {"visibility": "cross_workspace"}
     )
     giver.post(f"/output-shares/{taken.id}/revoke")
+    api.post(f"/admin/accounts/{giver.workspace.ownerUserId}/disable", status=200)
 
 
 def filler(server, git):
@@ -120,8 +121,9 @@ def limits(pages):
     return most
 
 
-def draft_of(visitor, handle, git):
-    begun = visitor.post("/new", data={"workspace": handle, "git": git, "key": unique()})
+def draft_of(visitor, handle, git, path="."):
+    typed = {"workspace": handle, "git": git, "path": path, "key": unique()}
+    begun = visitor.post("/new", data=typed)
     form = f"{begun.headers['location']}/configure"
     eventually(lambda: visitor.get(form).status_code == 200)
     return form
@@ -144,6 +146,8 @@ def test_no_page_fails_shows_a_bare_id_or_sends_anyone_to_the_command_line(new_s
     stranger.browse("/", invitation, link_for(server, newcomer.email))
     handle = owner.workspace.handle
     own.browse(f"/w/{handle}/connections/new?kind=generic-env", draft_of(own.visitor, handle, git))
+    shared = repository({"dev/main.tf": module("app", "../app"), "app/main.tf": echo()})
+    own.browse(draft_of(own.visitor, handle, shared.url, "dev"))
     own.browse(f"/runs/{world.ids['runId']}/live")  # only a Run that is at work leads there
     for crawler in (*others, own):
         crawler.browse("/", "/install", "/sign-in?prompt=login", "/oauth/device")

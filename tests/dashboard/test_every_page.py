@@ -99,7 +99,8 @@ class Site:
 
     def post(self, visitor, path):
         own = self.channel if "/notifications" in path else {}
-        return visitor.post(self.url(path), data=self.form | own)
+        own |= {"to": "disabled"} if path.endswith("/status") else {}
+        return visitor.post(self.url(path), params=self.query, data=self.form | own)
 
 
 @pytest.fixture(scope="module")
@@ -134,7 +135,9 @@ def test_outsiders_see_nothing_and_readers_change_nothing(server, site):
     assert others_than((403, 404), site.post, viewer, FORMS) == {}
     assert others_than((403, 404), site.post, member, FORMS) == {}
     but_drafts = [
-        path for path in PAGES if not path.startswith("/new/") and "/none" not in site.url(path)
+        path
+        for path in PAGES
+        if not path.startswith(("/new/", "/admin/")) and "/none" not in site.url(path)
     ]
     assert others_than((200,), site.get, viewer, but_drafts) == {}
     assert site.owner.get(f"{site.owner.home}/activity") == before
@@ -146,7 +149,7 @@ def test_every_page_passes_axe_on_a_phone_in_japanese_and_starts_with_a_skip_lin
     page = visit(site.owner, "/", locale="ja", **PHONE)
     waits = ("/new/{id}", "/capsules/{id}/ref/{plan_id}")  # they lead on by themselves
     for path in PAGES:
-        if path not in (*waits, "/runs/{id}/live"):
+        if path not in waits and not path.endswith(("/live", "/preview", "/export")):  # no pages
             page.goto(str(site.get(site.mine, path).url))
             check(page)
 

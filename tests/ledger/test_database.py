@@ -50,18 +50,22 @@ def test_a_state_edit_that_format_1_stored_as_a_restore_gets_its_own_kind(new_da
     database = new_database()
     with changing_schema(database) as connection:
         command.upgrade(alembic_config(connection), "0001")
-    team, old = (
-        Team(database),
-        sa.table(
-            "runs", *map(sa.column, [*FORMAT_1_RUN, "id", "workspace_id", "plan_digest", "options"])
-        ),
-    )
+    made = {"created_at": FORMAT_1_RUN["created_at"]}
+    account = {"id": "a", "email": "a@example.test", "email_verified": True, "is_operator": False}
+    workspace = {"id": "ws", "handle": "ws", "display_name": "", "type": "organization"}
+    workspace |= {"owner_user_id": "a", "updated_at": made["created_at"]}
+
+    def store(db, table, row):
+        db.execute(sa.table(table, *map(sa.column, row)).insert().values(row))
+
     stored = {"blobRef": "b", "digest": "d", "sizeBytes": 1, "lineage": "l", "serial": 1}
     edit = {"stored": stored | {"resourceCount": 0}, "origin": "push", "diffRef": "r"}
     with database.write() as db:
+        store(db, "accounts", account | made)
+        store(db, "workspaces", workspace | made)
         for id, digest, options in (("run_at_once", None, {}), ("run_held", "sha256:a", edit)):
             facts = {"id": id, "plan_digest": digest, "options": json.dumps(options)}
-            db.execute(old.insert().values(FORMAT_1_RUN | facts | {"workspace_id": team.id}))
+            store(db, "runs", FORMAT_1_RUN | facts | {"workspace_id": "ws"})
 
     migrate(database)
 

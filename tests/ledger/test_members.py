@@ -7,9 +7,10 @@ import pytest
 from takosumi.base.errors import Conflict, Forbidden, Unauthenticated
 from takosumi.base.ids import now
 from takosumi.base.paging import Window
-from takosumi.ledger import access, accounts, activity, workspaces
+from takosumi.ledger import access, accounts, workspaces
 from takosumi.ledger.access import Action
-from takosumi.ledger.workspaces import members
+from takosumi.ledger.workspaces import members, trail
+from takosumi.schemas.activity import ActivityFilter
 from takosumi.schemas.workspaces import MemberCreate, MemberPatch, WorkspaceCreate, WorkspacePatch
 from tests.support.api import unique
 from tests.support.ledger import Team, race
@@ -58,7 +59,7 @@ def test_the_trail_has_one_true_event_for_each_change_of_a_membership(team):
     for _twice in range(2):
         team.do(members.add, *where, MemberCreate(account_id=person, role="viewer"))
 
-    events = team.do(activity.list_events, *where, Window()).events
+    events = team.do(trail.list_events, *where, Window(), ActivityFilter()).events
     changes = [event.action.removeprefix("member.") for event in reversed(events[:-1])]
     assert changes == ["added", "removed", "updated", "added"]
 
@@ -95,7 +96,7 @@ def test_a_handle_goes_to_one_of_those_who_ask_at_once(team):
 
 def test_first_requests_that_arrive_together_make_one_personal_workspace(team):
     person = team.stranger()
-    race(*[partial(team.do, workspaces.ensure_personal, person)] * 4)
+    race(*[partial(team.do, workspaces.ensure_personal, person, ["*"])] * 4)
     assert team.do(workspaces.list_workspaces, person, Window()).returned == 1
 
 

@@ -8,10 +8,10 @@ from hypothesis import strategies as st
 from takosumi.base.errors import Refusal
 from takosumi.base.ids import new_id
 from takosumi.base.paging import Window, decode_cursor, encode_cursor, page
-from takosumi.ledger import activity
 from takosumi.ledger.tables.workspaces import ProjectRow
-from takosumi.ledger.workspaces import projects
+from takosumi.ledger.workspaces import projects, trail
 from takosumi.schemas import codec
+from takosumi.schemas.activity import ActivityFilter
 from takosumi.schemas.workspaces import ProjectCreate
 from tests.support.ledger import Team
 
@@ -50,10 +50,13 @@ def test_new_events_do_not_shift_the_next_page(team):
     def add(slug):
         return team.do(projects.create, team.owner, team.id, ProjectCreate(name=slug, slug=slug)).id
 
+    def page(window):
+        return team.do(trail.list_events, team.owner, team.id, window, ActivityFilter())
+
     older, newer = add("a"), add("b")
-    first = team.do(activity.list_events, team.owner, team.id, Window(1))
+    first = page(Window(1))
     add("c")
-    second = team.do(activity.list_events, team.owner, team.id, Window(1, first.next_cursor))
+    second = page(Window(1, first.next_cursor))
 
     assert [event.target_id for event in first.events + second.events] == [newer, older]
 

@@ -81,7 +81,7 @@ def _lay_out_state(s: Services, version: StateVersionRow | None, folder: JobFold
 def misfit_advice(run: RunRow, to_deploy: str = READOPT) -> str:
     """For a configuration that does not fit the code. A pull request's is to be deployed."""
     if kinds.of(run).is_trial and not run.pull_request:
-        return "A trial has the Capsule's configuration, and any --var or --var-file of its own."
+        return "A trial has the Capsule's configuration, and any variables that it was given."
     return to_deploy
 
 
