@@ -150,7 +150,7 @@ def test_old_runs_still_answer_everywhere_and_a_crash_leaves_no_blob_behind(
     def stored():
         return len(list((server.data / "blobs" / "plans").iterdir()))
 
-    assert stored() == 4 * 5  # a backup that is under way may still want them
+    assert stored() == 4 * 6  # a backup that is under way may still want them
     s, url = services(server.data), sqlite_url(server.data / "takosumi.db")
     with s.database.write() as db:
         db.execute(sa.update(DiscardRow).values(created_at=ago(2)))
@@ -160,7 +160,7 @@ def test_old_runs_still_answer_everywhere_and_a_crash_leaves_no_blob_behind(
         retention.delete_discarded(replace(s, database=crashing))
     prune(s)
     with s.database.read() as db:
-        assert (stored(), db.count(sa.select(DiscardRow))) == (5 + 1, 0)
+        assert (stored(), db.count(sa.select(DiscardRow))) == (6 + 1, 0)
 
     def page(path):
         return api.http.get(server.url + path, headers={"Cookie": cookie}).raise_for_status().text

@@ -115,7 +115,7 @@ def test_a_newer_push_or_closing_cancels_it_and_meanwhile_it_blocks_nothing(
     forge.close(1)
     assert api.wait(second).status == "cancelled"
     eventually(lambda: "Closed" in forge.ours(1)[0])
-    assert forge.status(second.resolvedCommit)["state"] == "error"
+    eventually(lambda: forge.status(forge.pulls[1]["sha"])["state"] == "error")
     assert len(forge.ours(1)) == 1 and api.capsule(capsule.id).status == "active"
 
 

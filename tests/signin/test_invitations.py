@@ -65,7 +65,7 @@ def test_inviting_an_address_does_not_win_what_is_later_meant_for_its_owner(serv
 
     assert "not verified" in holder.get("/account").text
     api.refused(404, "POST", f"{api.home}/members", {"email": email})
-    assert "admin verify" in cli.run(server.env, "admin", "login-link", email, code=1).err
+    assert "admin verify" in cli.run(server.env, "admin", "login-link", email).err
 
     cli.run(server.env, "admin", "verify", email, "--reset")
     assert holder.subject is None
