@@ -51,7 +51,9 @@ def test_a_script_takes_a_capsule_from_install_to_destroy_by_its_name(cli, api, 
     assert [run.id for run in cli("runs", "web-shop", "-n1", "--json").json] == [planned.run.id]
     assert api.workspace.id in cli("workspaces").out
     assert cli("workspaces", "--json").json == [api.workspace]
-    assert re.search(rf"{api.email} +run.approved +web-shop@production +{planned.run.id}", cli("activity").out)
+    assert re.search(
+        rf"{api.email} +run.approved +web-shop@production +{planned.run.id}", cli("activity").out
+    )
     lines = cli("logs", "web-shop", "--json").json_lines
     assert [line["message"] for line in lines] == api.log(planned.run).splitlines()
     assert cli("logs", "web-shop", "--follow").out == cli("logs", planned.run.id).out != ""

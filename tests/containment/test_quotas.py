@@ -72,7 +72,7 @@ def test_the_run_that_fills_the_disk_is_stopped_and_no_other(small_disk, reposit
         ):
             plan = api.new_workspace().install(repository(after_one_resource(script)))
             run = api.apply(plan, "failed")
-            assert run.errorCode == "disk_limit", script
+            assert run.errorCode == "disk_limit", (script, run.error)
             assert "terraform_data.first" in api.addresses(run.capsuleId)
             eventually(lambda: not server.job(run).exists())  # noqa: B023
     finally:

@@ -124,7 +124,7 @@ def test_a_credential_file_cannot_be_kept_to_one_alias(api, repository):
         code, providerBindings=[binding(keys, "aws"), binding(identity, "aws", "east")]
     )
 
-    assert f"{identity.id} only through the environment" in refusal
+    assert "aws.east have different" in refusal and "only through the environment" in refusal
 
 
 @pytest.mark.timeout(600)

@@ -103,7 +103,7 @@ def test_a_connection_serves_only_while_it_is_tested_and_in_date(api, server, re
     code = repository(variable("key") + echo("var.key"))
     options = {"secretVariables": {"key": {"connectionId": made.id, "key": "KEY"}}}
 
-    assert "takosumi connection test" in api.refusal_to_install(code, **options)
+    assert "is pending. Test it" in api.refusal_to_install(code, **options)
     api.post(f"/connections/{made.id}/test")
     run = api.install(code, **options)
     with server.database.write() as db:
@@ -158,5 +158,6 @@ def test_connections_from_the_command_line(api, server, repository, tmp_path, ca
     code, said = cli(*install, "--no-apply", TF_VAR_pin=SECRET)
     assert code == 0, said
     assert '["eu","[REDACTED]"]' in said.replace(" ", "")
-    assert cli("connection", "revoke", "db")[0] == 0
+    assert cli("connection", "revoke", "db")[0] == 1  # it is in use
+    assert cli("connection", "revoke", "db", "--force")[0] == 0
     assert [item.envNames for item in listed(api)] == [["VAR_PIN"]]

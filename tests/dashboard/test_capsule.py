@@ -142,7 +142,7 @@ def test_a_dependency_is_added_and_removed(owner, repository, visit):
         page.get_by_label(label).fill(text)
     press(page, "Add Dependency")
     expect(page.locator("#producer-note")).to_contain_text("no single Capsule")
-    page.get_by_label("From Capsule").fill("network/production")
+    page.get_by_label("From Capsule").fill("network@production")
     press(page, "Add Dependency")
 
     expect(page.get_by_text("var.net")).to_be_visible()

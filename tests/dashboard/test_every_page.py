@@ -81,6 +81,8 @@ class Site:
         self.form |= {"to": "viewer", "role": "viewer", "on": "true", "state": "on", "index": "0"}
         self.form |= {"ref": "main", "defaultRef": "main", "defaultPath": ".", "remove": "yes"}
         self.form |= {"name": "x", "displayName": "x", "output": "it", "outputs": "it"}
+        self.form |= {"new_name": "y", "destination": "terraform_data.moved", "reason": "x"}
+        self.form |= {"capsules": capsule.id, "variable": "x", "value": "x"}
         self.channel = world.bodies["create_channel"] | {"events": "run.failed"}
         self.mine = signed_in(server, self.owner)
         draft = self.mine.post("/new", data=self.form).headers["location"]
@@ -99,7 +101,8 @@ class Site:
 
     def post(self, visitor, path):
         own = self.channel if "/notifications" in path else {}
-        own |= {"to": "disabled"} if path.endswith("/status") else {}
+        apart = {"status": {"to": "disabled"}, "resource": {"to": ""}, "rotate": {"remove": "A"}}
+        own = own | apart.get(path.rpartition("/")[2], {})
         return visitor.post(self.url(path), params=self.query, data=self.form | own)
 
 
