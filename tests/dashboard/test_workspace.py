@@ -240,7 +240,7 @@ def test_a_token_is_shown_once_and_works_until_it_is_revoked(owner, visit, check
 def test_a_stranger_searches_the_api_reference(server, new_page, check):
     page = new_page(base_url=server.url)
     page.goto("/reference")
-    page.get_by_role("searchbox").fill("post output-shares approve")
+    page.get_by_role("searchbox").fill("post output-shares /approve")
     found = page.locator("[data-words]:visible")
     expect(found).to_have_count(1)
     check(page)
