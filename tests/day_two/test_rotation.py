@@ -7,6 +7,7 @@ import pytest
 from takosumi.ledger.tables.connections import ConnectionRow
 from takosumi.schemas.env_file import read_env
 from takosumi.workflows.connections import expiry
+from tests.support.api import unique
 from tests.support.programs import eventually
 from tests.support.receivers import http_receiver
 from tests.support.repository import echo, shell, thing, variable
@@ -63,15 +64,16 @@ def test_a_rotation_expires_old_plans_at_every_stage_and_the_next_has_the_new_va
 
 def test_an_apply_that_has_begun_ends_with_the_values_that_it_began_with(api, repository, server):
     cloud = api.connect({"TOKEN": OLD})
-    script = "echo begun; until [ -e go ]; do sleep 0.05; done; "
+    gate = server.world / unique()
+    script = f"touch {gate}.begun; until [ -e {gate} ]; do sleep 0.05; done; "
     script += 'test "$(printf %s "$TOKEN" | cut -c1-3)" = old'
     run = api.install(
         repository(thing("a", '"x"', shell(script))), environmentConnections=[cloud.id]
     )
     api.start_apply(run)
-    eventually(lambda: "(local-exec): begun" in api.log(run))
+    eventually(gate.with_suffix(".begun").exists)
     api.post(f"/connections/{cloud.id}/rotate", {"values": {"TOKEN": NEW}})
-    next(server.job(run).glob("work/source/*")).joinpath("go").touch()
+    gate.touch()
     assert api.wait(run).status == "succeeded"
 
 

@@ -118,7 +118,7 @@ def test_a_sensitive_output_crosses_only_when_asked_for_and_stays_hidden(server,
     as_number = takes(producer, "db", mapping={"to": "more", "type": "number"}, **across)
     misfit = other.post(needs(consumer), as_number, 201).dependency
     refusal = other.refused(409, "POST", f"/capsules/{consumer.id}/plan").message
-    assert producer.id in refusal and "shared-db" not in refusal
+    assert "shared-db@production" in refusal  # the receiver of a share is told its giver
     other.call("DELETE", f"/dependencies/{misfit.id}", status=204)
 
     other.refused(403, "POST", f"/output-shares/{share.id}/revoke")
