@@ -7,12 +7,23 @@ import sys
 from pathlib import Path
 
 import pytest
+import typer
+from typer.testing import CliRunner
 
+from takosumi.cli.main import app
+from tests.promises.surface import commands
 from tests.support.api import Api
 from tests.support.cli import on_terminal, plain, run
 from tests.support.programs import free_port
 from tests.support.repository import echo
 from tests.support.server import clean_env
+
+
+def test_every_command_shows_its_help():
+    names = [name for name, _ in commands("takosumi", typer.main.get_command(app))]
+    shown = {name: CliRunner().invoke(app, [*name.split()[1:], "--help"]) for name in names}
+
+    assert len(shown) > 100 and [name for name, it in shown.items() if it.exit_code] == []
 
 
 def test_help_loads_no_server_code(tmp_path):

@@ -81,6 +81,20 @@ def test_a_disabled_capsule_has_no_runs_and_comes_back_as_it_was(cli, api, repos
     assert "and stale" in cli("enable", "app").out and "and pending" in cli("enable", "new").out
 
 
+def test_a_capsule_that_was_let_out_of_a_freeze_stays_out_under_a_new_name(cli, api, repository):
+    code = repository(echo())
+    for name in ("cache", "db"):
+        api.install(code, name=name)
+    cli("freeze", "*", "--reason", "audit")
+    cli("freeze", "db*", "--reason", "migration")
+    cli("unfreeze", "cache")
+
+    cli("rename", "cache", "redis")
+    cli("rename", "redis", "db2")
+
+    assert "migration" in cli("rename", "db2", "other", code=1).err
+
+
 def test_a_renamed_producer_still_feeds_a_remote_state_block(cli, api, server, repository):
     producer = api.deploy(repository(echo()), name="net")
     read = block(

@@ -64,7 +64,7 @@ def test_a_day_with_thirty_capsules(cli, api, repository, visit, check):
     assert {it.status for it in cli("capsules", "--json").json} == {"active"}
 
     planned = cli("plan", "db@*", "--json").json
-    assert "3 open plan(s)" in cli("connection", "rotate", "cloud", "--env", f"TOKEN={NEW}").out
+    assert "have expired: 3" in cli("connection", "rotate", "cloud", "--env", f"TOKEN={NEW}").out
     assert api.run(planned.runs[0].id).status == "expired"
     assert cli("drift", "db", "-e", "dev", "-e", "staging").out.count("drift_check") == 2
     assert cli("update", "db@*", "--upgrade", "--yes").out.count(" applied ") == 3
@@ -93,6 +93,8 @@ def test_a_day_with_thirty_capsules(cli, api, repository, visit, check):
     says(page, "frozen by")
     group_url = page.url
     page.goto(f"/w/{api.workspace.handle}/capsules")
+    assert page.get_by_role("button", name="Turn on").count() == 0  # nothing is selected yet
+    press(page, "Select")
     press(page, "Lift this freeze")
     page.goto(group_url)
     press(page, "Approve 1 plan")

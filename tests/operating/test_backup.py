@@ -3,6 +3,7 @@ import os
 import shutil
 import signal
 import tarfile
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -229,7 +230,8 @@ def test_a_backup_that_is_killed_leaves_nothing_beside_its_target(small, new_ser
 
     def is_writing():
         held = Path(f"/proc/{server.process.pid}/fd").iterdir()
-        return any(os.path.realpath(path).startswith(str(target)) for path in held)
+        with suppress(FileNotFoundError):  # it closed one meanwhile
+            return any(os.path.realpath(path).startswith(str(target)) for path in held)
 
     eventually(is_writing)
     server.stop(signal.SIGKILL)

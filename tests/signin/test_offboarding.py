@@ -83,6 +83,19 @@ def test_a_removed_members_bound_token_stays_dead_when_they_return(server, owner
     free.get(owner.home)
 
 
+def test_an_approval_does_not_return_with_an_account_that_was_disabled(server, owner, repository):
+    admin = server.member(owner, "admin")
+    owner.set_policy(approvalRules=[{"alwaysRequire": True, "notByRequester": True}])
+    run = owner.install(repository(echo()))
+    admin.post(f"/runs/{run.id}/approve")
+    for verb in ("disable", "enable"):
+        owner.post(f"/admin/accounts/{admin.member.accountId}/{verb}")
+    owner.post(f"{owner.home}/members", {"email": admin.email, "role": "admin"})
+
+    assert owner.run(run.id).status == "waiting_approval"
+    owner.refused(409, "POST", f"/runs/{run.id}/apply")
+
+
 def test_an_admin_cannot_supply_their_own_second_approver(server, owner):
     admin, friend = server.member(owner, "admin"), server.sign_up()
     early = admin.post(f"{owner.home}/invitations", {"email": address(), "role": "admin"})

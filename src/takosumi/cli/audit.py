@@ -21,6 +21,8 @@ Lines = Annotated[
 ]
 _PLAIN = (
     "name",
+    "names",
+    "variables",
     "role",
     "method",
     "address",
@@ -53,6 +55,10 @@ def when(event: AuditEntry) -> str:
     return f"{event.created_at.astimezone():%Y-%m-%d %H:%M:%S %z}"
 
 
+def _plain(fact: object) -> object:
+    return " ".join(map(str, fact)) if isinstance(fact, list) else fact
+
+
 def details(event: AuditEntry) -> str:
-    facts = (f"{name}: {event.metadata[name]}" for name in _PLAIN if name in event.metadata)
+    facts = (f"{name}: {_plain(event.metadata[name])}" for name in _PLAIN if name in event.metadata)
     return "\n".join([*map(str, event.changed), *filter(None, [", ".join(facts)])])

@@ -121,6 +121,7 @@ def _readopt(
         return api.run(run_id)
     if chosen.secrets:
         say(f"Kept as secrets, in place of any earlier values: {', '.join(chosen.secrets)}", "dim")
+        say("A replaced secret does not come back, even if this plan is cancelled.", "dim")
     if not isinstance(request, ReadoptionRequest):
         say("The new configuration is saved. Later plans use it too.", "dim")
     else:

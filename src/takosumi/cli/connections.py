@@ -181,10 +181,12 @@ def rotate(
     )
     done = session.api.rotate_connection(connection.id, request)
     lines = [f'Connection "{connection.name}" is rotated. {done.test.detail}']
+    if added := sorted(given.keys() - set(connection.env_names)):
+        lines.append(f"It did not hold {', '.join(added)} before. Its other values stay in use.")
     if done.connection.user_count:
         lines.append(f"It is used by {done.connection.users(10)}.")
     if count := len(done.expired_run_ids):
-        lines.append(f"{count} open plan(s) had the old values, and have expired.")
+        lines.append(f"Open plans with the old values have expired: {count}.")
     if connection.expires_at and not expires:
         lines.append("It no longer expires. --expires gives the new values a date.")
     session.show(done, "\n".join(lines))

@@ -395,6 +395,8 @@ def cancel(session: Session, run: RunName) -> None:
     note = ""
     if capsule and found.install_config_id not in (None, capsule.install_config_id):
         note = " Its configuration is no longer in force."
+        if capsule.condition and "configuration" in capsule.condition.differs:
+            note += " A replaced secret, or an earlier change, stays and waits to be applied."
     elif capsule and capsule.condition and "configuration" in capsule.condition.differs:
         back = f"takosumi configure {session.name_of(capsule)} --discard"
         note = f" The new configuration stays. To go back: {back}"

@@ -46,13 +46,17 @@ def _problems(conditions: list[wire.Condition] | None) -> str:
 @command(app, "list")
 def list_interfaces(session: Session) -> None:
     """List Interfaces, and warn of blueprints that could not become one."""
+    names = {
+        id: it for home in session.workspaces for id, it in session.full_names(home.id).items()
+    }
+    names |= {home.id: home.handle for home in session.workspaces}
     session.table(
         (item for home in session.workspaces for item in session.api.interfaces(home.id)),
         {
             "NAME": lambda i: i.metadata.name,
             "TYPE": lambda i: f"{i.spec.type} {i.spec.version}",
             "PHASE": lambda i: i.status.phase,
-            "OWNER": lambda i: i.metadata.owner_ref.id,
+            "OWNER": lambda i: names.get(i.metadata.owner_ref.id, i.metadata.owner_ref.id),
             "ID": lambda i: i.metadata.id,
         },
         "There are no Interfaces yet.",

@@ -43,7 +43,7 @@ Interfaces = Annotated[
     typer.Option(
         "--interface",
         metavar="ALIAS=CAPSULE",
-        help="Whose Interface the app calls: NAME[@ENVIRONMENT][/INTERFACE].",
+        help="Whose Interface the app calls: a Capsule, or CAPSULE/INTERFACE.",
     ),
 ]
 

@@ -122,7 +122,8 @@ def rename(db: Session, capsule: CapsuleRow, name: str) -> CapsuleRow:
             capsuleId=other.id,
         )
     db.changed.add(capsule.id)
-    return freezes.inherit(db, db.update(CapsuleRow, capsule.id, name=name))
+    let_out_of = freezes.covering(db, capsule)  # or it could not be renamed
+    return freezes.inherit(db, db.update(CapsuleRow, capsule.id, name=name), let_out_of)
 
 
 def holder_of(db: Session, workspace_id: str, place: str | None) -> CapsuleRow | None:

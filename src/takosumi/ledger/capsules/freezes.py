@@ -1,5 +1,6 @@
 """Freezes. Each Capsule carries the marks of those that cover it, under its own lock."""
 
+from collections.abc import Sequence
 from datetime import UTC, datetime
 
 import sqlalchemy as sa
@@ -51,12 +52,16 @@ def _has(capsule: CapsuleRow, freeze_id: str) -> bool:
     return any(mark.id == freeze_id for mark in capsule.freezes)
 
 
-def inherit(db: Session, capsule: CapsuleRow) -> CapsuleRow:
-    """For a Capsule that is new, or has a new name."""
+def covering(db: Session, capsule: CapsuleRow) -> list[FreezeMark]:
+    """The freezes whose selection has its name and environment."""
     db.get(WorkspaceRow, capsule.workspace_id, lock=True)
-    marks = [
-        row.mark for row in _in_force(db, capsule.workspace_id) if row.selection.covers(capsule)
-    ]
+    rows = _in_force(db, capsule.workspace_id)
+    return [row.mark for row in rows if row.selection.covers(capsule)]
+
+
+def inherit(db: Session, capsule: CapsuleRow, let_out_of: Sequence[FreezeMark] = ()) -> CapsuleRow:
+    """For a Capsule that is new, or has a new name."""
+    marks = [mark for mark in covering(db, capsule) if mark not in let_out_of]
     return _set(db, capsule, marks) if marks else capsule
 
 

@@ -70,6 +70,12 @@ def counts(db: Session, review: Review | None, run: RunRow, approval: ApprovalRo
     return access.role_of(db, approval.account_id, run.workspace_id) in Action.WRITE.roles
 
 
+def void_approvals(db: Session, account_id: str) -> None:
+    """For good, since a disabled account may have been stolen. An applied Run keeps its own."""
+    unapplied = sa.select(RunRow.id).where(RunRow.apply_started_at.is_(None))
+    db.delete(ApprovalRow, ApprovalRow.account_id == account_id, ApprovalRow.run_id.in_(unapplied))
+
+
 def lacks_approvals(review: Review | None) -> bool:
     return review is not None and review.given < review.required
 

@@ -5,6 +5,7 @@ from takosumi.base.paging import Window
 from takosumi.ledger import access
 from takosumi.ledger.access import Caller
 from takosumi.ledger.accounts import directory
+from takosumi.ledger.runs import reviews
 from takosumi.ledger.tables.accounts import AccountRow
 from takosumi.ledger.workspaces import members
 from takosumi.schemas.activity import AccountEventPage, ActivityFilter
@@ -43,6 +44,7 @@ def disable(db: Session, caller: Caller | None, name: str) -> Disabled:
     was_in = directory.view(db, account).workspaces
     directory.disable(db, actor, account)
     members.remove_everywhere(db, actor, account.id)
+    reviews.void_approvals(db, account.id)
     return Disabled(
         account=directory.view(db, db.get(AccountRow, account.id)),
         ownerless_workspaces=[row.handle for row in members.ownerless(db) if row.handle in was_in],

@@ -50,11 +50,12 @@ def advance(db: Session, s: Services, now: Standing) -> CapsuleCondition | None:
                 return None
         if any(run in now.working for run in left) or not _deserves_a_try(now, ended):
             return None
+        sponsor = _sponsor(db, now.capsule)
         if not _is_observed(now):
             return conditions.awaiting_sync()
         options = PlanOptions(runner_id=plan.runner_of(db, now.capsule), automatic=True)
         snapshot = plan.next_snapshot(db, now.capsule)
-        plan.start(db, s, now.capsule, _sponsor(db, now.capsule), snapshot, options)
+        plan.start(db, s, now.capsule, sponsor, snapshot, options)
     except Refusal as refusal:
         return conditions.refused(refusal)
     return None

@@ -51,7 +51,8 @@ def _page(
 ) -> Response:
     id, found = place.workspace.id, list[CapsuleRow]()
     with form_errors(visit) as unmatched:
-        found = visit.read(selecting.read, id, _asked(visit))
+        if visit.request.query_params:  # or a pattern that was only typed would mean all of them
+            found = visit.read(selecting.read, id, _asked(visit))
     return page(
         visit,
         place,
