@@ -55,6 +55,16 @@ def small_disk(new_server):
     return server, Api(server.url, token)
 
 
+def test_a_run_is_still_found_out_once_the_disk_is_quite_full(tmp_path):
+    folder = JobFolder(tmp_path)
+    folder.started_file.write_text("boot")
+    os.utime(folder.started_file, (1, 1))
+
+    folder.distrust_log()
+
+    assert folder.started_file.stat().st_mtime == 1 and not folder.log_whole
+
+
 def test_the_run_that_fills_the_disk_is_stopped_and_no_other(small_disk, repository):
     server, api = small_disk
     gate = server.world / "go"

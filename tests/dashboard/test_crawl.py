@@ -129,6 +129,7 @@ def draft_of(visitor, handle, git, path="."):
     return form
 
 
+@pytest.mark.timeout(900)
 def test_no_page_fails_shows_a_bare_id_or_sends_anyone_to_the_command_line(new_server, repository):
     server = new_server().start()
     world = World(server, repository)

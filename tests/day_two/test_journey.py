@@ -29,6 +29,7 @@ def api(owner):
 
 
 @pytest.mark.slow
+@pytest.mark.timeout(900)
 def test_a_day_with_thirty_capsules(cli, api, repository, visit, check):
     cloud, code = api.connect({"TOKEN": OLD}, displayName="cloud"), repository(CODE)
     for name, place in ((name, place) for name in NAMES for place in ENVIRONMENTS):

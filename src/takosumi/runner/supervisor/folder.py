@@ -207,7 +207,10 @@ class JobFolder:
 
     def distrust_log(self) -> None:
         """Lines may be lost from now on. Emptying a file needs no room on the disk."""
+        began = self.started_file.stat()
         os.truncate(self.started_file, 0)
+        # The quota counts what the Run has written since this time.
+        os.utime(self.started_file, ns=(began.st_atime_ns, began.st_mtime_ns))
 
     @property
     def log_whole(self) -> bool:
