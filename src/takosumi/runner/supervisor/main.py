@@ -132,6 +132,7 @@ class Supervisor:
             self.stopped = self.stopped or self.meter.look(now=True)
         if self.stopped == "disk_limit" and self.meter:
             self.meter.free_large_files()
+            self._notice_full_disk()
         if code or self.job.writes_state:
             for name in {name for step in self.job.steps for name in step.command.folders}:
                 with suppress(OSError):
@@ -147,12 +148,18 @@ class Supervisor:
         process.send(self.folder.process_file, signal.SIGINT)
         return self.job.stop_grace
 
+    def _notice_full_disk(self) -> None:
+        if self.disk_filled:
+            return
+        free = shutil.disk_usage(self.folder.path).free
+        if min(free, self.meter.least_free if self.meter else free) < _NEARLY_FULL:
+            self.disk_filled = True
+            self.folder.distrust_log()
+
     def _check(self) -> None:
         folder = self.folder
         folder.tokens.release()
-        if not self.disk_filled and shutil.disk_usage(folder.path).free < _NEARLY_FULL:
-            self.disk_filled = True
-            folder.distrust_log()
+        self._notice_full_disk()
         if self.stopped:
             return
         if reason := folder.stop_requested:

@@ -1,5 +1,6 @@
 """What a job may take of the worker's memory, processes and disk."""
 
+import math
 import os
 import resource
 import shutil
@@ -52,6 +53,7 @@ class Meter:
     def __init__(self, quota: Quota, process_file: Path) -> None:
         self._quota, self._process_file = quota, process_file
         self._began, self._next_look = time.time() - 0.02, 0.0  # files' times are coarse
+        self.least_free = math.inf  # before files were removed, which hides how full it was
 
     @property
     def _free(self) -> int:
@@ -105,6 +107,7 @@ class Meter:
 
     def free_large_files(self) -> None:
         """And the small ones too, if that leaves no room."""
+        self.least_free = min(self.least_free, self._free)
         for least in (_LARGE_FILE, -1):
             for parent, name, size in _written(Path(self._quota.work), self._began):
                 if size > least and name != process.ERRORED_STATE:
