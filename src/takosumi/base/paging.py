@@ -37,14 +37,24 @@ def bad_cursor() -> Refusal:
     return Refusal("cursor: not a cursor from this list. Start again without one.", field="cursor")
 
 
-def encode_cursor(order: str, key: datetime | int, id: str) -> str:
-    text = codec.dumps([order, key if isinstance(key, int) else codec.timestamp(key), id])
+def pack_cursor(text: bytes) -> str:
     return base64.urlsafe_b64encode(text).decode().rstrip("=")
+
+
+def unpack_cursor(cursor: str) -> bytes:
+    """Raises ValueError."""
+    return base64.urlsafe_b64decode(cursor + "==")
+
+
+def encode_cursor(order: str, key: datetime | int, id: str) -> str:
+    return pack_cursor(
+        codec.dumps([order, key if isinstance(key, int) else codec.timestamp(key), id])
+    )
 
 
 def decode_cursor(order: str, cursor: str, *, counted: bool = False) -> tuple[datetime | int, str]:
     try:
-        _, given, id = codec.loads(base64.urlsafe_b64decode(cursor + "=="))
+        _, given, id = codec.loads(unpack_cursor(cursor))
         key = int(given) % 2**63 if counted else datetime.fromisoformat(given)
         if id.isprintable() and encode_cursor(order, key, id) == cursor:
             return key, id

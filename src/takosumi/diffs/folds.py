@@ -4,12 +4,11 @@ from collections.abc import Iterator, Mapping
 from typing import Literal
 
 from takosumi.schemas import codec
-from takosumi.schemas.diff import PlanDiff, ResourceChange, ValueChange, first_step
+from takosumi.schemas.diff import DESTRUCTIVE, PlanDiff, ResourceChange, ValueChange, first_step
 from takosumi.schemas.groups import Fold, FoldPlace
 
 Of = Literal["resource", "drift", "output"]
 _VARIOUS = "(differs from place to place)"
-_DESTRUCTIVE = ("delete", "replace", "forget")
 
 
 def _changes(plan: PlanDiff) -> Iterator[tuple[Of, ResourceChange]]:
@@ -77,7 +76,7 @@ def fold(plans: Mapping[str, PlanDiff]) -> list[Fold]:
         )
 
     def order(it: Fold) -> tuple[bool, bool, bool, int]:
-        is_harmless = it.kind != "resource" or it.change.action not in _DESTRUCTIVE
+        is_harmless = it.kind != "resource" or it.change.action not in DESTRUCTIVE
         return is_harmless, not it.is_odd, it.kind == "output", it.capsule_count
 
     return sorted(folds, key=order)

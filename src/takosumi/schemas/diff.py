@@ -9,6 +9,7 @@ from takosumi.schemas.common import Wire
 from takosumi.schemas.runs import ChangeCounts, Summary
 
 Action = Literal["delete", "replace", "forget", "update", "create", "import", "move", "read"]
+DESTRUCTIVE = ("delete", "replace", "forget")
 KNOWN_AFTER_APPLY = "(known after apply)"  # for a part of a value that is shown whole
 
 

@@ -1,13 +1,12 @@
 """Searching what is deployed, and the Runs that have changed one resource."""
 
-import base64
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 import sqlalchemy as sa
 
 from takosumi.base.database import Session
-from takosumi.base.paging import Window, bad_cursor
+from takosumi.base.paging import Window, bad_cursor, pack_cursor, unpack_cursor
 from takosumi.ledger import access, runs, state
 from takosumi.ledger.access import Action, Caller
 from takosumi.ledger.runs import reviews
@@ -50,12 +49,12 @@ class _Place:
     @property
     def cursor(self) -> str:
         text = f"{self.capsule_id} {self.generation} {self.address}"
-        return base64.urlsafe_b64encode(text.encode()).decode().rstrip("=")
+        return pack_cursor(text.encode())
 
     @classmethod
     def of(cls, cursor: str) -> "_Place":
         try:
-            id, generation, address = base64.urlsafe_b64decode(cursor + "==").decode().split(" ", 2)
+            id, generation, address = unpack_cursor(cursor).decode().split(" ", 2)
             return cls(id.replace("\0", ""), int(generation) % 2**31, address)
         except ValueError:
             raise bad_cursor() from None

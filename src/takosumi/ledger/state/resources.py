@@ -1,6 +1,5 @@
 """The index of what a Workspace has deployed. A search reads only the Capsules that can match."""
 
-import base64
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -12,7 +11,7 @@ import sqlalchemy as sa
 
 from takosumi.base.database import Session
 from takosumi.base.ids import digest
-from takosumi.base.paging import Window, bad_cursor
+from takosumi.base.paging import Window, bad_cursor, pack_cursor, unpack_cursor
 from takosumi.ledger import access
 from takosumi.ledger.access import Action, Caller
 from takosumi.ledger.tables.capsules import LIVE, NEEDS_INDEX, CapsuleRow
@@ -138,7 +137,7 @@ def _holders(db: Session, workspace_id: str, wanted: ResourceQuery) -> set[str] 
 
 def _after(cursor: str) -> tuple[str, str]:
     try:
-        capsule_id, key = base64.urlsafe_b64decode(cursor + "==").decode().split(" ", 1)
+        capsule_id, key = unpack_cursor(cursor).decode().split(" ", 1)
     except ValueError:
         raise bad_cursor() from None
     if "\0" in capsule_id + key:
@@ -158,7 +157,7 @@ def search(db: Session, workspace_id: str, wanted: ResourceQuery, window: Window
     shown, cursor = rows[: window.limit], None
     if rows[window.limit :]:
         last = f"{shown[-1].capsule_id} {shown[-1].key}"
-        cursor = base64.urlsafe_b64encode(last.encode()).decode().rstrip("=")
+        cursor = pack_cursor(last.encode())
     columns = CapsuleRow.id, CapsuleRow.name, CapsuleRow.environment, CapsuleRow.provider_lock
     named = sa.select(*columns).where(CapsuleRow.id.in_({row.capsule_id for row in shown}))
     capsules = {capsule.id: capsule for capsule in db.execute(named)}

@@ -12,7 +12,6 @@ from takosumi.schemas.profiles import PROFILES
 Problems = Iterator[Diagnostic]
 _TARGET = "requirement_target_invalid"
 _UNKNOWN_URL = "https://output.invalid/:id"  # stands for an Output, and suits every profile
-_SAMPLES = {"url": _UNKNOWN_URL, "string": _UNKNOWN_URL, "hostname": "output.invalid"}
 
 
 def problems(module: ManifestModule, graph: ModuleGraph, at: Place) -> Problems:

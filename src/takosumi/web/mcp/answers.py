@@ -4,14 +4,13 @@ from typing import Any
 
 from takosumi.schemas import codec
 from takosumi.schemas.capsules import Capsule, CapsulePage, InstallConfig
-from takosumi.schemas.diff import PlanDiff
+from takosumi.schemas.diff import DESTRUCTIVE, PlanDiff
 from takosumi.schemas.installs import InstallPlanEnvelope
 from takosumi.schemas.runs import LogLine, Run
 from takosumi.schemas.state import Output
 from takosumi.web.mcp import pages
 from takosumi.web.mcp.advice import for_an_assistant, next_step
 
-_DESTRUCTIVE = ("delete", "replace", "forget")
 # A Run's lists that have no small bound. The others stay whole on every page.
 _LONG = ("unsettledResources", "policyFindings", "lifecycleActions", "providerResolutions")
 _LONGEST_MESSAGE = 4000  # as for a Run's error
@@ -61,13 +60,13 @@ def run(run: Run, diff: PlanDiff | None, cursor: str | None) -> dict[str, Any]:
         lists["destructive"] = [
             {"action": item.action, "address": item.address}
             for item in diff.resources
-            if item.action in _DESTRUCTIVE
+            if item.action in DESTRUCTIVE
         ]
         parts = {"destructive": [], **parts}
         parts["plan"] = {"summary": diff.summary, "changes": diff.changes}
     lists |= {f"run.{key}": whole[key] for key in _LONG if key in whole}
     if diff:
-        ordered = sorted(diff.resources, key=lambda item: item.action not in _DESTRUCTIVE)
+        ordered = sorted(diff.resources, key=lambda item: item.action not in DESTRUCTIVE)
         lists |= {"plan.resources": ordered, "plan.outputs": diff.outputs, "plan.drift": diff.drift}
     elif run.plan_resources:
         lists["run.planResources"] = sorted(

@@ -69,9 +69,9 @@ def type_mismatch(value: Any, kind: BasicType) -> str | None:
 def misfits_of(
     graph: ModuleGraph, settings: CapsuleSettings, values: dict[str, Any]
 ) -> Iterator[Misfit]:
-    secret = {item.name for item in settings.variable_presentation or [] if item.secret}
+    secret = declared_secret(graph, settings) | settings.secret_names
     for item in graph.root.variables:
-        is_secret = item.is_marked or item.name in secret or item.name in settings.secret_names
+        is_secret = item.name in secret
         yield from misfits(values.get(item.name), item.full_type, item.name, is_secret=is_secret)
 
 

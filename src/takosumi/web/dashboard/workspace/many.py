@@ -91,8 +91,7 @@ async def plan_many(visit: Visit, handle: str) -> Response:
     place = await run_in_threadpool(context_named, visit, handle)
     with form_errors(visit) as problems:
         for begun in await run_in_threadpool(_begin_fetching, visit, place):
-            if (fetch := await fetching.ended(visit, begun)).status != "succeeded":
-                raise Conflict(fetch.error or "The newest commit is still being fetched.")
+            await fetching.snapshot_of(visit, begun)
         request = UpdateRequest(**dict(_seen(visit)) | _UPDATES.get(visit.field("what"), {}))
         made = await run_in_threadpool(
             visit.write, groups.plan_update, visit.s, place.workspace.id, request
