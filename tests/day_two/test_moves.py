@@ -66,6 +66,22 @@ def test_a_move_that_is_cut_off_at_any_statement_leaves_the_resource_in_one_plac
     assert (api.addresses(giver.id), api.addresses(receiver.id)) == (set(), {A, "terraform_data.b"})
 
 
+def test_auto_update_does_not_make_again_what_has_moved_to_another_capsule(api, repository):
+    code = repository(thing("a"))
+    giver = api.deploy(code, name="giver")
+    receiver = api.deploy(repository(thing("b")), name="receiver")
+    for capsule in (giver, receiver):
+        api.call("PATCH", f"/capsules/{capsule.id}", {"autoUpdate": True})
+
+    api.post(f"/capsules/{giver.id}/state-edits", move(api, giver, receiver))
+    code.commit({"more.tf": thing("c")})
+    api.sync(giver.sourceId, intent="observe")
+
+    assert [api.capsule(it.id).autoUpdatePaused for it in (giver, receiver)] == [True, True]
+    assert api.capsule(giver.id).condition.reason == "auto_update_paused"
+    assert api.addresses(giver.id) == set()
+
+
 def test_a_move_obeys_the_rules_of_both_and_its_history_follows_it(api, server, repository, cli):
     held = api.connect({"KEY": OLD})
     code = repository(variable("key") + thing("a", "{ size = 1, key = var.key }") + thing("c"))

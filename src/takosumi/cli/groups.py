@@ -139,7 +139,7 @@ def update(
     found, planned = session.select(selection), set[str | None]()
     for it in (it for it in found if it.auto_update_paused):
         advice = f"To resume: takosumi auto-update {session.name_of(it)}"
-        say(f'"{full_name(it)}" is left out after a rollback. {advice}')
+        say(f'"{full_name(it)}" is left out after a rollback, a move or a release. {advice}')
     request = UpdateRequest(**dict(selection), upgrade_providers=upgrade)
     if not (upgrade or any(it.has_update for it in found)):
         session.show({"runs": []}, "No Capsule is stale.")

@@ -148,7 +148,7 @@ def _mend_connection(condition: CapsuleCondition, name: str, source_id: str) -> 
 
 def _auto_update(capsule: Capsule, name: str) -> str | None:
     if capsule.auto_update_paused:
-        return f"paused by a rollback. To resume: takosumi auto-update {name}"
+        return f"paused by a rollback, a move or a release. To resume: takosumi auto-update {name}"
     return "on" if capsule.auto_update else None
 
 

@@ -97,7 +97,7 @@ def paused() -> CapsuleCondition:
     return _of(
         "auto_update_paused",
         "resume",
-        "A rollback, or a producer's release, has paused auto-update.",
+        "A rollback, a move of resources or a producer's release has paused auto-update.",
     )
 
 

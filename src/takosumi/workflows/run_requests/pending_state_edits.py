@@ -6,7 +6,7 @@ from takosumi.base.database import Session
 from takosumi.base.errors import Conflict
 from takosumi.ledger import access, activity, capsules, runs, state
 from takosumi.ledger.access import Action, Caller
-from takosumi.ledger.capsules import configs, freezes
+from takosumi.ledger.capsules import configs, following, freezes
 from takosumi.ledger.runs import results, reviews
 from takosumi.ledger.runs.stages import REVIEWABLE, stage_of
 from takosumi.ledger.state import secrets
@@ -120,6 +120,8 @@ def carry_out(db: Session, s: Services, run: RunRow, actor: str) -> None:
         ending.end(db, s, capsule, actor, "released")
         return
     make_current(db, s, run, actor, edit.stored, edit.origin)
+    if edit.counterpart:  # until the code has moved too, a plan would make the resources again
+        following.pause(db, capsule.id)
     if edit.command:
         facts = {"addresses": edit.command[1:], "counterpart": edit.counterpart}
         activity.record(db, actor, f"capsule.state_{edit.command[0]}", capsule, run.id, **facts)
