@@ -63,6 +63,7 @@ def read(db: Session, caller: Caller, s: Services, group_id: str, page: int) -> 
         obstacle = applies.why_not_applicable(db, s, run) if stage in REVIEWABLE else None
         whole = views.view(db, run) if stage in REVIEWABLE else entry.run
         remarks = bool(whole.policy_findings or whole.lifecycle_actions or whole.previous_ref)
+        remarks |= any(use.changed for use in whole.consumed_interfaces or [])
         is_mine = reviews.awaits_approval_by(db, run, caller)
         members.append(Member(layer, entry, stage, obstacle, is_mine, remarks))
     return GroupReview(group, listing.status_counts(db, group), members)
