@@ -6,7 +6,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-NAMES = ("small", "aws", "reads", "scale", "search", "logs", "memory", "masking", "workers")
+NAMES = ("small", "aws", "large", "reads", "scale", "search", "memory", "masking", "workers")
 
 chosen, missed = sys.argv[1:] or NAMES, False
 if unknown := [name for name in chosen if name not in NAMES]:

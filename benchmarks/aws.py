@@ -2,6 +2,7 @@
 
 import json
 import sys
+from contextlib import contextmanager
 
 from benchmarks.measuring import mirror_in, serving
 from benchmarks.side_by_side import compare, ratio
@@ -18,6 +19,7 @@ _TRUST = {
         }
     ],
 }
+TRUST = f"jsonencode({json.dumps(_TRUST)})"
 _NAME, _VPC = '"${var.side}-${count.index}"', {"vpc_id": "aws_vpc.it[0].id"}
 _RESOURCES = {
     "aws_vpc": {"count": 1, "cidr_block": '"10.0.0.0/16"'},
@@ -28,19 +30,19 @@ _RESOURCES = {
     "aws_iam_role": {
         "count": 6,
         "name": _NAME,
-        "assume_role_policy": f"jsonencode({json.dumps(_TRUST)})",
+        "assume_role_policy": TRUST,
     },
     "aws_cloudwatch_log_group": {"count": 6, "name": _NAME},
     "aws_sns_topic": {"count": 6, "name": _NAME},
 }
 
 
-def _module(moto, release):
+def provider(moto, *body):
     url = f'"{moto}"'
-    provider = block(
+    return block(
         'provider "aws"',
         block("endpoints", **dict.fromkeys(("ec2", "iam", "logs", "sns", "sts"), url)),
-        block("default_tags", tags=f"{{ release = {release} }}"),
+        *body,
         region='"eu-west-1"',
         access_key='"bench"',
         secret_key='"bench"',
@@ -48,20 +50,27 @@ def _module(moto, release):
         http_proxy=url,  # so that a call to any other host ends at moto too
         https_proxy=url,
     )
+
+
+def _module(moto, release):
+    tagging = provider(moto, block("default_tags", tags=f"{{ release = {release} }}"))
     resources = (block(f'resource "{kind}" "it"', **body) for kind, body in _RESOURCES.items())
     released = output("release", "tonumber(aws_vpc.it[0].tags_all.release)")
-    return provider + variable("side") + "".join(resources) + released
+    return tagging + variable("side") + "".join(resources) + released
+
+
+@contextmanager
+def moto(folder, mirror, seconds_a_call):
+    programs.add_to_mirror(mirror, "aws", "6.46.0")
+    port = programs.free_port()
+    argv = [sys.executable, "-m", "benchmarks.slow_moto", str(port), str(seconds_a_call)]
+    with programs.service(argv, port, folder / "moto.log"):
+        yield f"http://127.0.0.1:{port}"
 
 
 def measure(folder):
-    mirror, port = mirror_in(folder), programs.free_port()
-    programs.add_to_mirror(mirror, "aws", "6.46.0")
-    moto = [sys.executable, "-m", "moto.server", "-H", "127.0.0.1", "-p", str(port)]
-    with (
-        programs.service(moto, port, folder / "moto.log"),
-        serving(folder / "server", mirror) as server,
-    ):
-        url = f"http://127.0.0.1:{port}"
+    mirror = mirror_in(folder)
+    with moto(folder, mirror, 0) as url, serving(folder / "server", mirror) as server:
         seconds = compare(folder, mirror, server.api(), lambda n: _module(url, n), 3)
     yield ratio("Commit to plan, 40 AWS resources", seconds, "plan", 0.8)
     yield ratio("Apply to Outputs, 40 AWS resources", seconds, "apply", 1.1)

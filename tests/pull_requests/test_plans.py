@@ -8,6 +8,7 @@ from tests.support.api import key
 from tests.support.markup import MARKUP
 from tests.support.programs import eventually
 from tests.support.repository import echo, module, thing, variable
+from tests.support.slow_refresh import HIDDEN, SlowRefresh
 
 pytestmark = pytest.mark.slow
 
@@ -163,3 +164,20 @@ def test_an_admin_sets_it_up_and_gives_the_go_ahead_in_the_dashboard(
     check(page)
     page.goto(f"{home}/activity")
     says(page, "gave the go-ahead for a pull request of code")
+
+
+def test_the_comment_has_a_preview_until_a_slow_refresh_ends(server, api, repository, new_forge):
+    stack = SlowRefresh(server, api, repository)
+    forge = new_forge(stack.code)
+    forge.turn_on(api, stack.capsule.sourceId, details=True)
+    stack.other.unlink()
+
+    with stack.held():
+        id = forge.push(1, {"main.tf": stack.module(1)})
+        comment = eventually(lambda: next((c for c in forge.ours(1) if "Preview" in c), None))
+        assert "**Preview, without refreshing:** 2 to update, 1 Output to change" in comment
+        assert "<summary>Preview, without refreshing" in comment and HIDDEN not in comment
+        forge.until(id, "planning")
+    forge.until(id, "planned", "1 to create, 2 to update")
+    (comment,) = forge.ours(1)
+    assert "Refreshing changed the plan" in comment and "Preview" not in comment

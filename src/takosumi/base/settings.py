@@ -75,6 +75,8 @@ class RunnerProfile(Section):
     """The same, as a binary."""
     capabilities: list[str] = [COMMAND_CAPABILITY]
     """What [lifecycle actions](builds.md#lifecycle-actions) may ask for."""
+    parallelism: Annotated[int, Field(ge=1, le=1000)] | None = None
+    """How many resources OpenTofu works on at once. A Capsule's own number wins. Default: 10."""
     time_limit_seconds: PositiveInt = 6 * 3600
     """OpenTofu is interrupted after this long."""
     stop_grace_seconds: PositiveInt = 120

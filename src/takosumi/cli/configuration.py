@@ -47,6 +47,15 @@ OpenTofu = Annotated[
     str | None,
     typer.Option(metavar="VERSION", help='The OpenTofu to run, such as 1.11.5, or "default".'),
 ]
+Parallelism = Annotated[
+    int | None,
+    typer.Option(
+        metavar="N",
+        min=0,
+        max=1000,
+        help="How many resources OpenTofu works on at once. 0 for the runner profile's number.",
+    ),
+]
 TofuWorkspace = Annotated[
     str | None, typer.Option(metavar="NAME", help="What terraform.workspace is.")
 ]

@@ -14,6 +14,7 @@ from takosumi.cli.configuration import (
     Extras,
     FormerState,
     OpenTofu,
+    Parallelism,
     TofuWorkspace,
     TrackedVarFiles,
     connection_ids,
@@ -179,6 +180,7 @@ def configure(
     connection: Connections = None,
     tracked_var_file: TrackedVarFiles = None,
     runner: Annotated[str | None, typer.Option(help="A runner profile.")] = None,
+    parallelism: Parallelism = None,
     tofu_workspace: TofuWorkspace = None,
     former_state: FormerState = None,
     env_connection: EnvConnections = None,
@@ -198,6 +200,7 @@ def configure(
     found = session.capsule(one) if one else None
     workspace_id = found.workspace_id if found else session.workspace.id
     options = InstallOptions(
+        parallelism=parallelism,
         tofu_workspace=tofu_workspace,
         former_state=former_state,
         environment_connections=connection_ids(session, workspace_id, env_connection),

@@ -2,7 +2,7 @@
 
 import shlex
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import NoReturn
 
 from rich.status import Status
@@ -70,18 +70,23 @@ def wait(session: Session, run: Run, *, gives_up: bool = False) -> Run:
 
 
 def follow(session: Session, run: Run, doing: str) -> Run:
-    phase, told = "apply" if run.applied_by else "plan", None
+    phase, told, has_previewed = "apply" if run.applied_by else "plan", None, False
     try:
         with working(doing, announce=run.in_progress) as spinner:
             for event in session.api.stream(run.id):
                 if (pool := event.run.waiting_for_pool) and pool != told:
                     say(no_worker(pool), "yellow")
                 run, told = event.run, pool
+                if not (has_previewed or session.as_json) and run.preview:
+                    has_previewed = True
+                    show_preview(session, run)
+                if run.refresh_progress:
+                    spinner.update(text(doing) + text(f"  Refreshed {run.refresh_progress}", "dim"))
                 for line in (line for line in event.lines or [] if line.phase == phase):
                     if _is_shown(line):
                         prefix = "Warning: " if line.level == "warning" else "  "
                         err.print(text(prefix + line.message, LEVEL_STYLES.get(line.level, "")))
-                    elif line.event != "diagnostic":
+                    elif line.event != "diagnostic" and not run.refresh_progress:
                         latest = line.message.partition("\n")[0][:80]
                         spinner.update(text(doing) + text(f"  {latest}", "dim"))
     except KeyboardInterrupt:
@@ -120,6 +125,17 @@ def print_unsettled(run: Run) -> None:
             for r in run.unsettled_resources
         )
         terminal.print_table([], rows)
+
+
+def show_preview(session: Session, run: Run) -> None:
+    """On stderr, so that what is saved or piped holds only the plan."""
+    if run.preview and run.preview.differences is None:
+        with suppress(ApiError):  # the Run has just ended
+            if diff := session.api.preview(run.id):
+                say("\nPreview, without refreshing. It is not the plan.\n", "bold yellow")
+                for line in listing.lines(diff):
+                    err.print(text("| ", "yellow") + line)
+                say("\nEnd of the preview. The plan may differ.", "bold yellow")
 
 
 def show_plan(session: Session, run: Run) -> None:
@@ -166,6 +182,10 @@ def show_remarks(session: Session, run: Run, capsule: Capsule | None = None) -> 
     for use in run.consumed_interfaces or []:
         out.print(text(_about_alias(use), "yellow" if use.changed or not use.available else ""))
     print_findings(run.policy_findings or [])
+    if run.preview and (differences := run.preview.differences):
+        out.print(text(f"It differs from its preview in: {', '.join(differences)}.", "bold yellow"))
+    elif run.preview:
+        out.print(text("Refreshing changed nothing: it is the same as its preview."))
     if earlier := run.earlier_review:
         out.print(text(_about_earlier(earlier), "yellow" if earlier.differences else ""))
     if run.pull_request:

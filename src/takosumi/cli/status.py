@@ -52,7 +52,7 @@ def _run_status(session: Session, run: Run) -> None:
     providers = ", ".join(
         f"{k.partition('/')[2]} {v}" for k, v in (run.provider_versions or {}).items()
     )
-    emails = session.emails(run.workspace_id)
+    emails, took = session.emails(run.workspace_id), run.timings
     facts = {
         "Run": f"{run.id} ({run_type(run)})",
         "Status": terminal.status(run.status),
@@ -66,6 +66,10 @@ def _run_status(session: Session, run: Run) -> None:
         "OpenTofu": run.opentofu_version,
         "Providers": providers,
         "State": run.state_version_id,
+        "Refreshed": run.refresh_progress and str(run.refresh_progress),
+        "Time": took and ", ".join(f"{name} {it:.1f} s" for name, it in took.steps.items()),
+        "Slowest": took
+        and "\n".join(f"{it.seconds:.1f} s {it.address}" for it in took.slowest or []),
         _error_label(run): run.error,
     }
     print_table([], ((text(label, "dim"), value) for label, value in facts.items() if value))
@@ -75,7 +79,7 @@ def _run_status(session: Session, run: Run) -> None:
     review.print_unsettled(run)
     if run.diff_removed:
         terminal.say("Its changes are no longer kept: the plan is old, and was never applied.")
-    return review.show_plan(session, run) if run.has_diff else None
+    return (review.show_plan if run.has_diff else review.show_preview)(session, run)
 
 
 def _capsule_status(session: Session, capsule: Capsule) -> None:
@@ -103,6 +107,7 @@ def _capsule_status(session: Session, capsule: Capsule) -> None:
         "Connections": "\n".join(_connections(session, capsule, config)),
         "Module": config.module_path != "." and config.module_path,
         "OpenTofu": config.opentofu_version,
+        "Parallelism": config.parallelism and str(config.parallelism),
         "CLI workspace": config.tofu_workspace,
         "Former state": config.former_state,
         "Deployed": revision(capsule) or "nothing yet",

@@ -11,4 +11,5 @@ class Diff(PlanDiff):
 
 
 class DiffEnvelope(Wire):
+    preview: bool = False
     plan: Diff

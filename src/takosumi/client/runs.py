@@ -32,6 +32,11 @@ class RunRoutes(Transport):
         """What the plan changes, with sensitive values taken out. `print` shows it readably."""
         return self._call(DiffEnvelope, "GET", path("/runs/{}/plan", run_id)).plan
 
+    def preview(self, run_id: str) -> Diff | None:
+        """The diff without refreshing, while `Run.preview` is set. None once the plan is made."""
+        found = self._call(DiffEnvelope, "GET", path("/runs/{}/plan", run_id), preview="true")
+        return found.plan if found.preview else None
+
     def plan_json(self, run_id: str) -> bytes:
         """`tofu show -json`, without sensitive values."""
         with self._open("GET", path("/runs/{}/plan", run_id), format="opentofu") as response:

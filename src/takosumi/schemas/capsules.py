@@ -196,6 +196,7 @@ VarFiles = Annotated[list[Annotated[str, Field(max_length=1024), Printable]], Fi
 
 
 TofuWorkspace = Annotated[str, Field(pattern=r"^[\w.~$&+=:@-]{1,128}$")]
+Parallelism = Annotated[int, Field(ge=0, le=1000, strict=True)]
 FormerState = Annotated[
     str, Field(pattern=r"^$|^(s3|gcs|azurerm|https?|local|pg|remote)://\S", max_length=2048)
 ]
@@ -222,6 +223,7 @@ class CapsuleSettings(Wire):
     module_path: str = "."
     runner_id: str = DEFAULT_RUNNER
     opentofu_version: str | None = None
+    parallelism: int | None = None
     tofu_workspace: str | None = None
     former_state: str | None = None
     environment_connections: list[str] | None = None
@@ -244,7 +246,11 @@ class CapsuleSettings(Wire):
     masked_variables: list[str] | None = None  # secret when given, whatever later code says
 
     @field_validator(
-        "opentofu_version", "tofu_workspace", "former_state", "environment_connections"
+        "opentofu_version",
+        "parallelism",
+        "tofu_workspace",
+        "former_state",
+        "environment_connections",
     )
     @classmethod
     def _default_is_no_choice(cls, chosen: Any) -> Any:

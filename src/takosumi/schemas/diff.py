@@ -96,7 +96,8 @@ class PlanDiff(Wire):
 
 class PlanDiffEnvelope(Wire):
     run_id: str
-    plan_digest: str
+    plan_digest: str = Field(description='Of a preview it is "preview", which approves nothing.')
+    preview: Literal[True] | None = Field(None, description="Then it is not the plan.")
     plan: PlanDiff
 
 

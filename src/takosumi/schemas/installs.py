@@ -7,6 +7,7 @@ from takosumi.schemas.capsules import (
     CapsuleExtras,
     EnvironmentConnections,
     FormerState,
+    Parallelism,
     ProviderBindings,
     SecretVariables,
     TofuWorkspace,
@@ -52,6 +53,10 @@ class InstallOptions(Closed):
     runner_id: Id | None = None
     opentofu_version: VersionChoice | None = Field(
         None, description='Such as 1.11.5, or "default" for the runner profile\'s.'
+    )
+    parallelism: Parallelism | None = Field(
+        None,
+        description="How many resources OpenTofu works on at once. 0 for the runner profile's.",
     )
     tofu_workspace: TofuWorkspace | None = Field(None, description="What terraform.workspace is.")
     former_state: FormerState | None = Field(

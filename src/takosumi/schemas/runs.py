@@ -152,6 +152,46 @@ class EarlierReview(Wire):
         return [*self.inputs, *self.changes]
 
 
+class Preview(Wire):
+    """A plan without refreshing, to read while the real one is made. It can never be applied."""
+
+    changes: ChangeCounts
+    differences: list[str] | None = Field(
+        None, description="Once the plan is made: the first 100 addresses that it shows otherwise."
+    )
+
+
+class RefreshProgress(Wire):
+    done: int
+    total: int
+
+    def __str__(self) -> str:
+        return f"{self.done:,} of {self.total:,}"
+
+
+class SlowResource(Wire):
+    address: str
+    seconds: float
+
+
+class Timings(Wire):
+    """Seconds, in the order in which they were spent."""
+
+    fetch: float | None = Field(None, description="From Git, if that was done just before.")
+    queue: float
+    scan: float
+    prepare: float = Field(description="Files, state, builds and providers.")
+    refresh: float | None = None
+    plan: float = Field(description="OpenTofu, apart from refreshing.")
+    checks: float | None = Field(None, description="Masking, policy rules and checks.")
+    apply: float | None = None
+    slowest: list[SlowResource] | None = Field(None, description="To refresh or read.")
+
+    @property
+    def steps(self) -> dict[str, float]:
+        return {name: it for name, it in vars(self).items() if isinstance(it, float)}
+
+
 class Counterpart(Wire):
     run_id: str
     capsule_id: str
@@ -197,6 +237,9 @@ class Run(Wire):
     summary: Summary | None = None
     changes: ChangeCounts | None = None
     has_changes: bool | None = None
+    preview: Preview | None = None
+    refresh_progress: RefreshProgress | None = None
+    timings: Timings | None = None
     plan_resources: list[PlanResource] | None = None
     policy_status: PolicyStatus | None = None
     policy_findings: list[Finding] | None = None

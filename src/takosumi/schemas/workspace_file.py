@@ -5,7 +5,13 @@ from typing import Annotated, Any
 from pydantic import Field
 
 from takosumi.schemas.builds import OutputType
-from takosumi.schemas.capsules import CapsuleExtras, FormerState, TofuWorkspace, VarFiles
+from takosumi.schemas.capsules import (
+    CapsuleExtras,
+    FormerState,
+    Parallelism,
+    TofuWorkspace,
+    VarFiles,
+)
 from takosumi.schemas.common import Closed, Flag, Id, Name, RelativePath, Slug
 from takosumi.schemas.consumed import InterfaceChoices
 from takosumi.schemas.dependencies import DependencyMode
@@ -79,6 +85,7 @@ class _Identity(Closed):
     former_state: FormerState | None = Field(None, description="Default: As it is.")
     var_files: VarFiles = Field(default_factory=list)
     opentofu_version: VersionChoice | None = None
+    parallelism: Parallelism | None = None
     runner_id: Id | None = None
     endpoint: Endpoint | None = None
     interfaces: InterfaceChoices = Field(

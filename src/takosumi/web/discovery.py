@@ -28,6 +28,7 @@ def _features(s: Services) -> dict[str, bool]:
         "approval_rules": True,
         "policy_rules": True,
         "opentofu_versions": True,
+        "plan_previews": True,
         "scheduled_drift_checks": True,
         "notifications": True,
         "pull_request_plans": s.sandbox_problem is None,

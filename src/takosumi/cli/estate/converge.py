@@ -266,6 +266,7 @@ class Estate:
             secret_variables=chosen.secret_variables,
             runner_id=new.runner_id or DEFAULT_RUNNER,
             opentofu_version=new.opentofu_version or "default",
+            parallelism=new.parallelism or 0,
             tofu_workspace=new.tofu_workspace or "default",
             former_state=new.former_state,
             environment_connections=[self.live.named(n)[0].id for n in new.environment_connections],

@@ -148,6 +148,7 @@ class Live:
             "former_state",
             "var_files",
             "opentofu_version",
+            "parallelism",
             "endpoint",
             "manifest_use",
         )

@@ -15,7 +15,7 @@ from takosumi.schemas.modules import InstallModule
 from takosumi.schemas.workspace_file import CapsuleEntry, DependencyEntry, MappingEntry, Values
 
 _SETTINGS = (
-    *("module", "tofu_workspace", "var_files", "opentofu_version", "runner_id"),
+    *("module", "tofu_workspace", "var_files", "opentofu_version", "parallelism", "runner_id"),
     *("environment_connections", *CapsuleExtras.model_fields),
 )
 _IF_GIVEN = ("former_state", "endpoint", "manifest_use")
@@ -154,6 +154,7 @@ class Wanted:
             "opentofu_version": None
             if entry.opentofu_version == "default"
             else entry.opentofu_version,
+            "parallelism": entry.parallelism or None,
             "runner_id": None if entry.runner_id == DEFAULT_RUNNER else entry.runner_id,
             "ref": entry.ref or self.document.file.sources[entry.source].ref,
             "dependencies": [self._dependency(entry, n) for n in range(len(entry.dependencies))],

@@ -13,6 +13,7 @@ from takosumi.ledger.access import Action, Caller
 from takosumi.ledger.runs import alerts, kinds, reviews
 from takosumi.ledger.runs.stages import REVIEWABLE, TRANSITIONS, WORKING, stage_of
 from takosumi.ledger.tables.capsules import CapsuleRow
+from takosumi.ledger.tables.discards import DiscardRow
 from takosumi.ledger.tables.documents import Empty, PendingEdit, PlanOptions, RunOptions
 from takosumi.ledger.tables.runs import AT_WORK, ApprovalRow, Kind, RunEventRow, RunRow, Stage
 from takosumi.ledger.tables.sources import SnapshotRow
@@ -164,12 +165,22 @@ def lock_for(db: Session, caller: Caller, run_id: str, action: Action = Action.W
     return lock(db, run_id)
 
 
+def _drop_unfinished(db: Session, run: RunRow) -> None:
+    """What stands in for a plan while it is made. Only how the two compare is kept."""
+    if run.preview_ref:
+        db.insert_new(DiscardRow, id=run.preview_ref)
+    if run.preview_ref or run.refresh_progress:
+        compared = run.preview if run.preview and run.preview.differences is not None else None
+        db.update(RunRow, run.id, preview=compared, preview_ref=None, refresh_progress=None)
+
+
 def move(
     db: Session, run: RunRow, stage: Stage, actor: str | None = None, event: str | None = None
 ) -> RunRow:
     run = db.get(RunRow, run.id, lock=True)
     if stage not in TRANSITIONS.get(run.stage, ()):
         raise RuntimeError(f"Run {run.id} cannot move from {run.stage} to {stage}")
+    _drop_unfinished(db, run)
     moved = db.update(
         RunRow,
         run.id,
@@ -189,6 +200,7 @@ def assign(db: Session, run: RunRow, node_id: str) -> RunRow:
 
 def begin_attempt(db: Session, run: RunRow, process_id: str) -> RunRow:
     """An attempt that another process has not ended in order counts as a crash."""
+    _drop_unfinished(db, run)
     crashes = run.crashes + (run.process_id not in (None, process_id))
     return db.update(RunRow, run.id, process_id=process_id, crashes=crashes)
 

@@ -16,7 +16,7 @@ from takosumi.ledger.access import Action, Caller
 from takosumi.ledger.runs import logs
 from takosumi.ledger.runs.stages import WORKING, stage_of
 from takosumi.ledger.tables.runs import LogChunkRow, PlanRow, RunRow, Stage
-from takosumi.schemas.runs import LogLine
+from takosumi.schemas.runs import LogLine, RefreshProgress
 
 State = Literal["failed", "unknown", "running", "done", "waiting", "skipped"]
 _CALLS = {"create", "update", "delete", "read"}
@@ -45,6 +45,13 @@ class Progress:
     steps: list[Step]
     tail: list[LogLine]
     lines_before: int
+    refresh: RefreshProgress | None
+    has_preview: bool
+
+    @property
+    def mark(self) -> str:
+        """A page is loaded again when this changes."""
+        return self.stage + " preview" * self.has_preview
 
     @property
     def counts(self) -> Counter[State]:
@@ -98,4 +105,4 @@ def read(db: Session, caller: Caller, vault: Vault, run_id: str) -> Progress:
     before = max(last.end_line - _TAIL, 0) if last else 0
     tail, _, _ = logs.read_lines(db, vault, run.id, str(before))
     steps = _steps(db, vault, run) if run.applied_by and not run.log_pruned else []
-    return Progress(stage_of(run), steps, tail, before)
+    return Progress(stage_of(run), steps, tail, before, run.refresh_progress, bool(run.preview_ref))

@@ -11,7 +11,14 @@ from takosumi.ledger.tables.runs import PlanRow, RunRow, Stage
 from takosumi.ledger.tables.sources import SnapshotRow
 from takosumi.schemas.diff import PlanDiff
 from takosumi.schemas.rules import Review, status_of
-from takosumi.schemas.runs import Counterpart, UnsettledResource
+from takosumi.schemas.runs import (
+    ChangeCounts,
+    Counterpart,
+    Preview,
+    RefreshProgress,
+    Timings,
+    UnsettledResource,
+)
 
 
 def pin_state(db: Session, run: RunRow, capsule: CapsuleRow) -> RunRow:
@@ -45,6 +52,21 @@ def pin_dependencies(db: Session, run: RunRow, snapshot_id: str | None) -> RunRo
 
 def save_generated_config(db: Session, run: RunRow, ref: str) -> None:
     db.update(RunRow, run.id, generated_config_ref=ref)
+
+
+def save_preview(db: Session, run: RunRow, changes: ChangeCounts, ref: str) -> None:
+    db.update(RunRow, run.id, preview=Preview(changes=changes), preview_ref=ref)
+    db.publish(run.workspace_id)
+
+
+def save_progress(db: Session, run: RunRow, progress: RefreshProgress) -> None:
+    db.update(RunRow, run.id, refresh_progress=progress)
+    db.publish(run.id)
+
+
+def save_course(db: Session, run: RunRow, timings: Timings, preview: Preview | None) -> None:
+    """Of a plan that has ended. `preview` says how the two compare."""
+    db.update(RunRow, run.id, timings=timings, preview=preview)
 
 
 def pin_code(db: Session, run: RunRow, snapshot: SnapshotRow) -> RunRow:

@@ -37,6 +37,9 @@ def _derived(run: RunRow) -> dict[str, Any]:
         "trial": kind.is_trial or None,
         "diff_removed": runs.has_lost_diff(run) or None,
     }
+    if run.timings and run.apply_started_at and run.finished_at:
+        took = round((run.finished_at - run.apply_started_at).total_seconds(), 3)
+        facts["timings"] = run.timings.model_copy(update={"apply": took})
     if stage is Stage.EXPIRED:
         facts["error_code"], facts["error"] = runs.why_expired(run)
     if isinstance(run.options, PendingEdit):

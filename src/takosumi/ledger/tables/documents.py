@@ -41,6 +41,7 @@ class PlanOptions(Wire):
     rollback: bool = False  # of code that the Capsule has left behind
     overrides_ref: str | None = None  # a trial's own values
     generate_config: bool = False
+    of_many: bool = False  # asked for with its whole RunGroup
 
 
 class SyncOptions(Wire):

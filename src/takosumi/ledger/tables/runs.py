@@ -24,9 +24,12 @@ from takosumi.schemas.runs import (
     EarlierReview,
     Phase,
     PlanResource,
+    Preview,
     ProviderResolution,
     PullRequestRef,
+    RefreshProgress,
     Summary,
+    Timings,
     UnsettledResource,
 )
 
@@ -139,6 +142,10 @@ class RunRow(Owned, Changing):
     policy_status: Mapped[PolicyStatus | None] = mapped_column()
     review: Mapped[Review | None] = mapped_column()  # the approvals that it needs, if any
     generated_config_ref: Mapped[str | None] = mapped_column()  # even if the plan failed
+    preview: Mapped[Preview | None] = mapped_column()
+    preview_ref: Mapped[str | None] = mapped_column()  # its diff, while the Run plans
+    refresh_progress: Mapped[RefreshProgress | None] = mapped_column()
+    timings: Mapped[Timings | None] = mapped_column()
 
     applied_by: Mapped[str | None] = mapped_column()
     apply_started_at: Mapped[datetime | None] = mapped_column()

@@ -33,6 +33,8 @@ class Step:
     output: str | None = None  # a file in the folder for stdout, instead of the event log
     # For a program that may open /dev/stderr anew, which would empty a file and not a pipe.
     through_pipe: bool = False
+    # A file that may appear, with an environment to try first. It only saves time.
+    shortcut: str | None = None
 
 
 @dataclass(frozen=True)
@@ -84,7 +86,9 @@ class JobFolder:
         self.exit_file = path / "exit.json"
         self.resolver_file = path / "resolv.conf"
 
-    def part(self, kind: Literal["actions", "builds", "checks"], number: int) -> "JobFolder":
+    def part(
+        self, kind: Literal["actions", "builds", "checks", "previews"], number: int
+    ) -> "JobFolder":
         """For a command of the Run that has a supervisor of its own."""
         return JobFolder(self.path / kind / str(number))
 
@@ -194,8 +198,9 @@ class JobFolder:
 
     def abort(self) -> None:
         """End at once whatever still runs. Only for a job that writes no state."""
-        for part in (*self.path.glob("builds/[0-9]*"), *self.path.glob("checks/[0-9]*")):
-            JobFolder(part).abort()
+        for kind in ("builds", "checks", "previews"):
+            for part in self.path.glob(f"{kind}/[0-9]*"):
+                JobFolder(part).abort()
         while self.supervised and not self.exit_file.exists():
             self.request_stop("cancelled")
             self.end_sandbox(grace=0)

@@ -44,7 +44,7 @@ class Supervisor:
         code = 0
         for step in self.job.steps:
             self._check()
-            code = 1 if self.stopped else self._run(step)
+            code = 1 if self.stopped else self._run_quickest(step)
             if code:
                 break
         self._free_room(code)
@@ -72,6 +72,16 @@ class Supervisor:
     def _say(self, line: str) -> None:
         with suppress(OSError), self.folder.events_file.open("a") as events:
             events.write(f"{line}\n")
+
+    def _run_quickest(self, step: Step) -> int:
+        if step.shortcut and (path := Path(step.shortcut)).exists():
+            env = step.command.env | json.loads(path.read_bytes())
+            code = self._run(replace(step, command=replace(step.command, env=env)))
+            if code == 0 or self.stopped:
+                return code
+            if step.output:
+                (self.folder.path / step.output).unlink(missing_ok=True)
+        return self._run(step)
 
     def _run(self, step: Step) -> int:
         folder, network, command = self.folder, self.network, step.command

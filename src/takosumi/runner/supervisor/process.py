@@ -29,6 +29,12 @@ class Command:
     folders: list[str] = field(default_factory=list)  # for scratch files, made when it starts
 
 
+def expendable(command: Command) -> Command:
+    """If memory runs out, the kernel takes it before any command that a Run needs."""
+    script = '{ echo 1000 >/proc/self/oom_score_adj; } 2>/dev/null; exec "$@"'
+    return replace(command, argv=["/bin/sh", "-c", script, "sh", *command.argv])
+
+
 def _make_folder(path: Path) -> None:
     """An earlier command may have left a link here, and bubblewrap would mount where it leads."""
     if path.is_symlink() or not path.is_dir():

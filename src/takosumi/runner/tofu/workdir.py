@@ -2,6 +2,7 @@
 
 import os
 import posixpath
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -61,6 +62,7 @@ class Inputs:
 class Workdir:
     def __init__(self, box: Sandbox, work: Path, repository: str, tree: Tree, module: str) -> None:
         self.box, self.work, self.tree, self.module_path = box, work.resolve(), tree, module
+        self._repository = repository
         # Folders are named as in a clone, for modules that read `basename(path.cwd)`.
         self.source_name = posixpath.normpath(f"source/{repository}/{tree.root}")
         self.module_name = posixpath.normpath(f"{self.source_name}/{module}")
@@ -82,8 +84,28 @@ class Workdir:
         """Go's own default for GOGC: with a large state, the sandbox's would cost gigabytes."""
         self._env["GOGC"] = self.box.profile.env.get("GOGC", "100")
 
+    @property
+    def environment(self) -> dict[str, str]:
+        return self.box.profile.env | self._env
+
+    def copy_to(self, work: Path) -> "Workdir":
+        """For a second plan, whose files must not reach the first one's apply."""
+        other = Workdir(self.box, work, self._repository, self.tree, self.module_path)
+        shutil.copytree(self.work, other.work, symlinks=True, dirs_exist_ok=True)
+        other.var_options, other._env, other._mounts = self.var_options, self._env, self._mounts
+        other._record_backend()
+        return other
+
+    def _record_backend(self) -> None:
+        name = f"{self.module_name}/{DATA}/terraform.tfstate"
+        self.write(name, backend_config.record(self.backend))
+
     def tofu(
-        self, *arguments: str, env: dict[str, str] | None = None, network: bool = True
+        self,
+        *arguments: str,
+        env: dict[str, str] | None = None,
+        network: bool = True,
+        read_only: dict[str, Path] | None = None,
     ) -> Command:
         return self.box.command(
             self.work,
@@ -91,7 +113,7 @@ class Workdir:
             cwd=self.module_name,
             env=self._env | (env or {}),
             network=network,
-            read_only=self._mounts,
+            read_only=self._mounts | (read_only or {}),
         )
 
     def read(self, path: str, limit: int = 16 << 20) -> bytes | None:
@@ -187,7 +209,7 @@ class Workdir:
 
     def link(self, providers: Providers) -> None:
         data = f"{self.module_name}/{DATA}"
-        self.write(f"{data}/terraform.tfstate", backend_config.record(self.backend))
+        self._record_backend()
         self.clear(f"{data}/providers")
         # Without checksums, which OpenTofu would work out again for every command.
         if providers.lock or os.path.lexists(self.module / LOCK_FILE):

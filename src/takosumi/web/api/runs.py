@@ -71,10 +71,14 @@ def get_plan(
     format: Annotated[
         Literal["diff", "opentofu"], Query(description="`opentofu` is `tofu show -json`.")
     ] = "diff",
+    preview: Annotated[
+        bool, Query(description="Until the plan is made, take the diff without refreshing.")
+    ] = False,
 ) -> PlanDiffEnvelope | Response:
     """The attribute diff, with sensitive values taken out."""
     if format == "diff":
-        return saved_plan.read_diff(call.s, call.caller, id)
+        read = saved_plan.read_first_diff if preview else saved_plan.read_diff
+        return read(call.s, call.caller, id)
     document = plan_json.read(call.s, call.caller, id)
     return Response(document, headers=NO_STORE, media_type="application/json")
 

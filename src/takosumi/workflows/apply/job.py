@@ -102,7 +102,7 @@ def _prepare(s: Services, run: RunRow) -> None:
     again = workdir.var_options if workdir.box.tofu.has_ephemeral_variables else []
     if runs.is_destroy(run) and workdir.box.tofu.numbers >= (1, 12):
         again = [*again, "-suppress-forget-errors"]  # the reviewed plan has said what it forgets
-    argv = ["apply", "-json", *again, workdir.inside(PLAN_FILE)]
+    argv = ["apply", "-json", *checkout.parallelism, *again, workdir.inside(PLAN_FILE)]
     steps = [Step(workdir.tofu(*argv, env=env))]
     job = follow.describe(
         s, run, workdir.box, folder.work, steps, backend=workdir.backend, writes_state=True

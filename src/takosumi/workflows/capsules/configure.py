@@ -44,7 +44,14 @@ from takosumi.workflows.services import Services
 from takosumi.workflows.snapshot_reader import read_module
 
 # Those that can hold no value of a variable.
-_AUDITED = ("module_path", "runner_id", "opentofu_version", "tofu_workspace", "var_files")
+_AUDITED = (
+    "module_path",
+    "runner_id",
+    "opentofu_version",
+    "parallelism",
+    "tofu_workspace",
+    "var_files",
+)
 
 
 def _answer(row: InstallPlanRow, *, replayed: bool) -> ConfigurationPlan:

@@ -1,5 +1,6 @@
 """Laying out a job folder. A plan and its apply start from the same one."""
 
+import time
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -42,6 +43,7 @@ class BaseState:
 
     resource_count: int
     providers: set[str]
+    types: set[str]
     identifiers: set[str]
     secrets: list[Secret]
 
@@ -60,6 +62,13 @@ class Checkout:
     restored: list[str]  # the files that earlier applies left
     injected: dependency_inputs.Injected = field(repr=False)
     warnings: list[Diagnostic]
+    scan_seconds: float
+
+    @property
+    def parallelism(self) -> list[str]:
+        """The option, if anyone has chosen. Otherwise TF_CLI_ARGS may."""
+        chosen = self.settings.parallelism or self.workdir.box.profile.parallelism
+        return [f"-parallelism={chosen}"] if chosen else []
 
     @property
     def given(self) -> list[Any]:
@@ -75,7 +84,8 @@ def _lay_out_state(s: Services, version: StateVersionRow | None, folder: JobFold
     parsed = read_state(document)
     identifiers = marked.identifiers_in(parsed)
     found = marked.in_state(parsed, identifiers)
-    return BaseState(parsed.resource_count, parsed.providers, identifiers, found)
+    types = {resource.type for resource in parsed.resources or []}
+    return BaseState(parsed.resource_count, parsed.providers, types, identifiers, found)
 
 
 def misfit_advice(run: RunRow, to_deploy: str = READOPT) -> str:
@@ -107,7 +117,9 @@ def check_out(s: Services, run: RunRow, applying: PlanRow | None = None) -> Chec
         module = reader.tree.resolve(settings.module_path) or settings.module_path
         workdir = Workdir(box, folder.work, repository_name(snapshot.url), reader.tree, module)
         reader.unpack(workdir.source)
+        began = time.monotonic()
         graph = reader.graph(settings.module_path)
+        scan_seconds = time.monotonic() - began
     if not graph.complete:
         raise Failure(graph.diagnostics)
     workdir.box = box = replace(box, tofu=tofu_version.for_module(s, runner_id, version, graph))
@@ -162,4 +174,5 @@ def check_out(s: Services, run: RunRow, applying: PlanRow | None = None) -> Chec
         restored,
         injected,
         given.warnings,
+        scan_seconds,
     )

@@ -16,13 +16,13 @@ from takosumi.runner import archive
 from takosumi.runner.diff.plans import build_diff
 from takosumi.runner.masking import Masker, marked
 from takosumi.runner.scan.graph import first_plan_notes
-from takosumi.runner.supervisor.folder import Step
+from takosumi.runner.supervisor.folder import Exit
 from takosumi.runner.tofu import remote_state, tofu_workspace
 from takosumi.runner.tofu.lockfile import on_our_registry
 from takosumi.runner.tofu.plan import ShownPlan, read_plan
 from takosumi.runner.tofu.providers import Providers
 from takosumi.runner.tofu.unsettled import planned_steps
-from takosumi.runner.tofu.workdir import GIVEN, PLAN_FILE
+from takosumi.runner.tofu.workdir import GIVEN
 from takosumi.schemas.common import Diagnostic
 from takosumi.secrecy import net
 from takosumi.secrecy.net import Secret
@@ -31,21 +31,24 @@ from takosumi.workflows.configuration import tofu_version, variables, workload_i
 from takosumi.workflows.execution import dependency_inputs, follow, registries
 from takosumi.workflows.execution.checkout import Checkout, check_out, lacking
 from takosumi.workflows.plans import (
+    commands,
     plan_json,
     planned_outputs,
     policy_checks,
+    preview,
     review_once,
     rules,
     saved_plan,
     source_build,
     state_reads,
 )
+from takosumi.workflows.plans.stopwatch import Stopwatch
 from takosumi.workflows.run_requests.plan import pin_base
 from takosumi.workflows.services import Services
 
 _MOST_CRASHES = 2
 _after_a_crash = threading.Lock()
-_SHOWN, _GENERATED = "plan.json", f"{GIVEN}/generated.tf"
+_GENERATED = f"{GIVEN}/generated.tf"
 _MODE_FLAGS = {"destroy": ["-destroy"], "refresh": ["-refresh-only"], "output": ["-refresh=false"]}
 
 
@@ -115,20 +118,12 @@ def _plan(
     workdir.link(providers)
     workdir.resolve_modules(graph, s.settings.scratch_dir)
 
-    flags = [*_MODE_FLAGS.get(options.mode, []), *workdir.var_options]
-    flags += [f"-target={address}" for address in options.target or []]
-    flags += [f"-replace={address}" for address in options.replace or []]
-    flags += [f"-generate-config-out={workdir.inside(_GENERATED)}"] * options.generate_config
-    plan_file = workdir.inside(PLAN_FILE)
-    steps = [
-        Step(workdir.tofu("plan", "-json", "-input=false", f"-out={plan_file}", *flags)),
-        Step(workdir.tofu("show", "-json", "-no-color", *workdir.var_options, plan_file), _SHOWN),
-    ]
-    folder.describe(
-        follow.describe(s, run, workdir.box, folder.work, steps, backend=workdir.backend)
-    )
-    folder.start()
-    result = follow.follow(s, run, folder, follow.LogSecrets(masker))
+    def masker_of(plan: ShownPlan) -> Masker:
+        in_plan = marked.in_plan(plan, checkout.state.identifiers)
+        return first.plus([*_committed_secrets(checkout, plan), *in_plan])
+
+    first, previewer = masker, preview.Previewer(s, run, checkout, masker_of)
+    result, watch = _run_opentofu(s, run, checkout, providers, masker, previewer)
     if result is None:
         raise Failure.of("interrupted", "OpenTofu was killed while planning. Plan again.")
     if result.stopped == "cancelled":
@@ -138,14 +133,15 @@ def _plan(
         return reads
     if result.code or result.stopped:
         _keep_generated(s, run, checkout, masker)  # it often needs mending before it is valid
+        with s.database.write() as db:
+            claimed = run_lifecycle.require_claimed(s, db, run.id)
+            results.save_course(db, claimed, watch.timings(db, None), None)
         raise follow.failure(result, found)
 
-    workload_identity.require_absent(checkout.tokens, folder.path / _SHOWN)
-    shown = read_plan(document := (folder.path / _SHOWN).read_bytes())
+    workload_identity.require_absent(checkout.tokens, folder.path / commands.SHOWN)
+    shown = read_plan(document := (folder.path / commands.SHOWN).read_bytes())
     run = state_reads.drop_unused(s, run, checkout, shown, document)
-    first, in_plan = masker, marked.in_plan(shown, checkout.state.identifiers)
-    masker = masker.plus([*_committed_secrets(checkout, shown), *in_plan])
-    if masker is not first:
+    if (masker := masker_of(shown)) is not first:
         follow.mask_again(s, run, masker)
     _keep_generated(s, run, checkout, masker)
     diff = build_diff(shown, masker)
@@ -164,12 +160,15 @@ def _plan(
         + ([] if run.base_state_version_id else first_plan_notes(graph))
     )
     found = list(map(masker.diagnostic, [*notes, *found]))
-    verdict = rules.evaluate_plan(s, run, checkout, shown, folder.path / _SHOWN, diff, masker)
+    verdict = rules.evaluate_plan(
+        s, run, checkout, shown, folder.path / commands.SHOWN, diff, masker
+    )
     planned = planned_steps(shown, masker)
     learned = masker.secrets[len(first.secrets) :]
-    kept = saved_plan.ForOthers(plan_json.store(s, document, masker))
+    json_ref = plan_json.store(s, document, masker)
     with s.database.read() as db:
-        approved = review_once.approved_before(db, run)
+        timings, approved = watch.timings(db, masker), review_once.approved_before(db, run)
+    kept = saved_plan.ForOthers(json_ref, timings, previewer.compared_with(diff))
     if run.pull_request or approved:
         own = review_once.fingerprints(s, run, checkout, providers, shown, verdict.findings, masker)
         if approved:
@@ -181,6 +180,43 @@ def _plan(
         s, run, checkout, untouched, providers, planned, learned, diff, found, facts, verdict, kept
     )
     return None
+
+
+def _run_opentofu(
+    s: Services,
+    run: RunRow,
+    checkout: Checkout,
+    providers: Providers,
+    masker: Masker,
+    previewer: preview.Previewer,
+) -> tuple[Exit | None, Stopwatch]:
+    folder, workdir, options = checkout.folder, checkout.workdir, runs.plan_options(run)
+    flags = [*_MODE_FLAGS.get(options.mode, []), *checkout.parallelism]
+    flags += [f"-target={address}" for address in options.target or []]
+    flags += [f"-replace={address}" for address in options.replace or []]
+    flags += [f"-generate-config-out={workdir.inside(_GENERATED)}"] * options.generate_config
+    with s.database.read() as db:
+        wants_preview = preview.is_wanted(db, run)
+    with commands.replay_for(checkout, providers) as replay:
+        try:
+            steps = commands.steps(workdir, flags, replay)
+            folder.describe(
+                follow.describe(s, run, workdir.box, folder.work, steps, backend=workdir.backend)
+            )
+            if wants_preview:
+                previewer.start(flags, replay)
+            watch = Stopwatch(s, run, checkout)
+            folder.start()
+
+            def meanwhile() -> None:
+                previewer.look()
+                watch.tell_progress()
+
+            result = follow.follow(s, run, folder, follow.LogSecrets(masker), meanwhile)
+            watch.stop()
+        finally:
+            folder.abort()  # the preview too, if it is not ready by now
+    return result, watch
 
 
 def _keep_generated(s: Services, run: RunRow, checkout: Checkout, masker: Masker) -> None:

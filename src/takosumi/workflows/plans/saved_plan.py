@@ -25,7 +25,7 @@ from takosumi.schemas import codec
 from takosumi.schemas.common import Diagnostic
 from takosumi.schemas.diff import PlanDiff, PlanDiffEnvelope
 from takosumi.schemas.rules import Finding, status_of
-from takosumi.schemas.runs import ApplyExpected, EarlierReview, PlanResource
+from takosumi.schemas.runs import ApplyExpected, EarlierReview, PlanResource, Preview, Timings
 from takosumi.secrecy.net import Secret
 from takosumi.workflows import reconciler, run_lifecycle
 from takosumi.workflows.configuration import compatibility, workload_identity
@@ -41,9 +41,11 @@ _HARMLESS = {"create", "update", "read", "no-op"}
 
 @dataclass
 class ForOthers:
-    """What a plan keeps for checks elsewhere, for consumers, and about its pull request."""
+    """What a plan keeps for checks elsewhere and for consumers, and about its own course."""
 
     json_ref: str
+    timings: Timings
+    preview: Preview | None
     planned_outputs: PlannedOutputs | None = None
     fingerprints: Fingerprints | None = None
     earlier_review: EarlierReview | None = None
@@ -132,6 +134,7 @@ def save(
     with s.database.write() as db:
         run, kind = run_lifecycle.require_claimed(s, db, run.id), kinds.of(run)
         logs.add_diagnostics(db, s.vault, run, found)
+        results.save_course(db, run, kept.timings, kept.preview)
         report_id, review = run.compatibility_report_id, None
         if kind.deploys:  # any other may be a pull request's, whose report no plan may name
             report_id = (
@@ -198,3 +201,16 @@ def stored_diff(s: Services, caller: Caller, run_id: str) -> tuple[RunRow, dict[
 def read_diff(s: Services, caller: Caller, run_id: str) -> PlanDiffEnvelope:
     run, diff = stored_diff(s, caller, run_id)
     return PlanDiffEnvelope(run_id=run.id, plan_digest=run.plan_digest, plan=diff)
+
+
+def stored_preview(s: Services, caller: Caller, run_id: str) -> dict[str, Any] | None:
+    with s.database.read() as db:
+        run = access.load(db, caller, Action.READ, RunRow, run_id)
+    return s.blobs.read_json(run.preview_ref) if run.preview_ref else None
+
+
+def read_first_diff(s: Services, caller: Caller, run_id: str) -> PlanDiffEnvelope:
+    """The preview, until the plan takes over."""
+    if diff := stored_preview(s, caller, run_id):
+        return PlanDiffEnvelope(run_id=run_id, plan_digest="preview", preview=True, plan=diff)
+    return read_diff(s, caller, run_id)

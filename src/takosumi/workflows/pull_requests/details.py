@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from takosumi.base.database import Session
 from takosumi.diffs import listing
 from takosumi.ledger.runs import logs
-from takosumi.ledger.tables.runs import PlanRow
+from takosumi.ledger.tables.runs import PlanRow, RunRow
 from takosumi.schemas.common import Diagnostic
 from takosumi.schemas.diff import PlanDiff
 from takosumi.schemas.runs import Run
@@ -20,11 +20,15 @@ def errors_of(found: Iterable[Diagnostic]) -> list[str]:
 def lines_of(db: Session, s: Services, run: Run) -> tuple[str, list[str]]:
     """A title, and the lines."""
     lines = errors_of(it for it in logs.diagnostics(db, s.vault, run.id) if it.severity != "info")
-    if not (run.has_diff and run.has_changes):
+    if ref := run.preview and db.get(RunRow, run.id).preview_ref:
+        title = "Preview, without refreshing"
+    elif run.has_diff and run.has_changes:
+        title, ref = "Changes", db.get(PlanRow, run.id).diff_ref
+    else:
         return "Errors" if run.status == "failed" else "Warnings", lines
-    diff = PlanDiff.model_validate(s.blobs.read_json(db.get(PlanRow, run.id).diff_ref))
+    diff = PlanDiff.model_validate(s.blobs.read_json(ref))
     shown = [part for line in listing.lines(diff) for part in line.plain.split("\n")]
-    return "Changes", [*shown, *lines]
+    return title, [*shown, *lines]
 
 
 def folded(title: str, lines: list[str], room: int) -> str:

@@ -83,6 +83,9 @@ def _headline(pull: PullRequest) -> str:
 
 
 def _result(run: Run) -> str:
+    if run.in_progress and run.preview and not run.cancel_requested_at:
+        counts = run.preview.changes.in_words() or "no changes"
+        return f"Planning. **Preview, without refreshing:** {counts}. The plan may differ"
     if run.in_progress:
         return "Cancelled" if run.cancel_requested_at else "Planning"
     if run.error_code == KNOWN_AFTER_APPLY:
@@ -100,6 +103,10 @@ def _result(run: Run) -> str:
 
 def _remarks(plan: PlannedCapsule, most: int, *, details: bool) -> Iterator[str]:
     run = plan.run
+    if run.preview and run.preview.differences:
+        yield "- **Refreshing changed the plan**, so it differs from its preview"
+    elif run.preview and not run.in_progress:
+        yield "- Refreshing changed nothing: the plan is the same as its preview"
     if plan.on_planned_outputs:
         yield "- Planned on its producers' planned Outputs"
     for name in plan.unknown_inputs[:most]:

@@ -33,7 +33,9 @@ def _start_member(db: Session, s: Services, group: RunGroupRow, capsule: Capsule
 def plan_member(db: Session, s: Services, group: RunGroupRow, capsule: CapsuleRow) -> None:
     snapshot = plan.next_snapshot(db, capsule)
     runner_id = plan.runner_of(db, capsule)
-    options = PlanOptions(runner_id=runner_id, upgrade_providers=group.upgrade_providers)
+    options = PlanOptions(
+        runner_id=runner_id, upgrade_providers=group.upgrade_providers, of_many=True
+    )
     plan.enqueue(db, s, capsule, group.created_by, snapshot, options, group_id=group.id)
 
 

@@ -299,6 +299,7 @@ class ModuleForm:
         found |= {alias.field: alias.start for alias in self.aliases}
         found["var_files"] = self.stored_files
         found["opentofu"] = (old and old.opentofu_version) or ""
+        found["parallelism"] = str((old and old.parallelism) or "")
         if self.proposal and self.proposal.needs_endpoint:
             found["endpoint"] = (old and old.endpoint) or ""
         if self.build:

@@ -49,6 +49,7 @@ def read(module_form: ModuleForm) -> Submission:
     found = Submission(removed={*module_form.dropped_variables})
     _read_files(module_form, found)
     _read_version(module_form, found)
+    _read_parallelism(module_form, found)
     _read_manifest(module_form, found)
     _read_interfaces(module_form, found)
     defaults = {name for slot in module_form.slots for name in _bind(module_form, slot, found)}
@@ -131,6 +132,15 @@ def _read_version(module_form: ModuleForm, into: Submission) -> None:
             into.options.opentofu_version = chosen.opentofu_version
         except ValidationError:
             module_form.errors["opentofu"] = "version"
+
+
+def _read_parallelism(module_form: ModuleForm, into: Submission) -> None:
+    text = module_form.visit.field("parallelism").strip()
+    if text != module_form.initial["parallelism"]:
+        try:
+            into.options.parallelism = InstallOptions(parallelism=int(text or 0)).parallelism
+        except ValueError:
+            module_form.errors["parallelism"] = "parallelism"
 
 
 def _read_interfaces(module_form: ModuleForm, into: Submission) -> None:

@@ -25,9 +25,12 @@ def _progress(visit: Visit, run_id: str) -> dict[str, Any]:
 def run_page(
     visit: Visit, id: str, problems: FormErrors, action: str = "", q: str = "", page: int = 1
 ) -> Response:
+    # First, so that a page with a part that is out of date is loaded again.
+    live, preview = _progress(visit, id), saved_plan.stored_preview(visit.s, visit.caller, id)
     found, diff = visit.read(review.read, visit.s, id), None
     if found.run.has_diff:
         diff = changes.select(saved_plan.stored_diff(visit.s, visit.caller, id)[1], action, q, page)
+    is_planning = found.run.in_progress and not found.run.has_diff
     has_effects = found.is_open and found.options is not None
     return show(
         visit,
@@ -39,9 +42,10 @@ def run_page(
         review=found,
         run=found.run,
         changes=diff,
+        preview=changes.select(preview, action, q, page) if preview and is_planning else None,
         is_only_unapplied=bool(diff and not diff.counts["drift"] and found.checks_unapplied),
         effects=visit.read(effects.read, id, diff.outputs) if diff and has_effects else [],
-        **_progress(visit, id),
+        **live,
         command=shlex.join,
     )
 
