@@ -7,6 +7,7 @@ import pytest
 from mcp import Client
 from mcp.client.streamable_http import streamable_http_client
 
+from takosumi.schemas import codec
 from tests.support.api import parse
 from tests.support.interfaces import Declared, literal, spec
 from tests.support.oauth import static_client
@@ -268,3 +269,21 @@ def test_a_plan_of_600_resources_comes_in_pages_with_what_it_destroys_first(new_
 def test_it_is_off_unless_enabled(api):
     assert api.http.post(api.url + PATH, json={}).status_code == 404
     assert api.get("/capabilities").features.mcp is False
+
+
+def test_a_variable_keeps_every_digit(new_server, repository):
+    api, long = new_server(mcp=True).start().api(), Decimal("0.12345678901234567890123")
+    capsule = api.deploy(repository(variable("n") + echo("var.n")), variables={"n": 1})
+    arguments = {"capsuleId": capsule.id, "authorityGuard": capsule.authorityGuard}
+    arguments |= {"variablePatch": {"set": {"n": long}}, "idempotencyKey": "k"}
+    params = {"name": "takosumi_capsule_configure", "arguments": arguments}
+    headers = {"Authorization": f"Bearer {api.token}", "Content-Type": "application/json"}
+    answer = httpx2.post(
+        api.url + PATH,
+        content=codec.dumps({"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params}),
+        headers=headers | {"Accept": "application/json, text/event-stream"},
+        trust_env=False,
+        timeout=120,
+    )
+    api.apply(api.wait(parse(parse(answer.text).result.content[0].text).run))
+    assert api.outputs(capsule) == {"it": long}

@@ -44,6 +44,7 @@ AWS = "registry.opentofu.org/hashicorp/aws"
             {"connection_ids": ["a"]},
             {"connection_ids": ["b"]},
         ),
+        ({"providerCredentials": {"forbiddenConnectionIds": ["*"]}}, {}, {"connection_ids": ["b"]}),
         ({"quota": {"resources": 0}}, {}, {"grows_to": 1}),
     ],
 )

@@ -30,7 +30,7 @@ def show(tmp_path, mirror):
     programs.by_hand(work, mirror, "init")
     programs.by_hand(work, mirror, "plan", "-out=plan")
     package = programs.provider_package("local", "2.9.0")
-    (link,) = work.glob(".terraform/providers/*/*/local/*/*_*")
+    link = work / ".terraform/providers" / SOURCE / "2.9.0" / box.tofu.platform
 
     def run(words, *, provider, program=None):
         program = program or next(package.iterdir())

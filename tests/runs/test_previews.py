@@ -30,7 +30,7 @@ def test_a_preview_comes_first_decides_nothing_and_gives_way_to_the_plan(
     assert stack.first.timings.slowest[0].address == "local_file.slow"
     stack.push(1)
     stack.other.write_text("edited by hand")
-    state = api.get(f"/capsules/{stack.capsule.id}/state")
+    state = api.state(stack.capsule.id)
 
     with stack.held():
         run = stack.previewed(stack.start())

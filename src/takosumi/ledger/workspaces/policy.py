@@ -104,7 +104,9 @@ def _providers(policy: Policy, facts: PolicyFacts) -> Iterator[str]:
                 yield f"requires a Connection for {provider}"
         forbidden = rules.forbidden_connection_ids or []
         for connection in facts.connection_ids:
-            if connection in forbidden or not allows(rules.allowed_connection_ids, connection):
+            if allows(forbidden, connection) or not allows(
+                rules.allowed_connection_ids, connection
+            ):
                 yield f"does not allow Connection {connection}"
 
 

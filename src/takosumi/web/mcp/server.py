@@ -10,6 +10,7 @@ from pydantic import ValidationError
 
 from takosumi.base.errors import Failure, Refusal
 from takosumi.base.retry import TRANSIENT
+from takosumi.schemas import codec
 from takosumi.web.errors import refusal_of
 from takosumi.web.mcp.answers import message
 from takosumi.web.mcp.tools import add_tools
@@ -38,6 +39,9 @@ def _wording(cause: BaseException | None) -> str | None:
 class _Server(MCPServer):
     async def call_tool(self, name: str, arguments: dict[str, Any], context: Any = None) -> Any:
         try:
+            if arguments:  # the SDK has read them with floats, which round a variable's value
+                sent = codec.loads(await context.request_context.request.body())
+                arguments = sent["params"]["arguments"]
             return await super().call_tool(name, arguments, context)
         except ToolError as error:
             if text := _wording(error.__cause__):

@@ -52,7 +52,7 @@ def _result(value: Any) -> CallToolResult:
 
 
 def _exact(model: BaseModel) -> Any:
-    """As the API would read it: checked, and with decimals in place of floats."""
+    """As the API would read it, and checked as there."""
     document = codec.loads(codec.dumps(model))
     bodies.check(document)
     return document
