@@ -41,7 +41,6 @@ def provider(moto, *body):
     url = f'"{moto}"'
     return block(
         'provider "aws"',
-        block("endpoints", **dict.fromkeys(("ec2", "iam", "logs", "sns", "sts"), url)),
         *body,
         region='"eu-west-1"',
         access_key='"bench"',
@@ -53,7 +52,10 @@ def provider(moto, *body):
 
 
 def _module(moto, release):
-    tagging = provider(moto, block("default_tags", tags=f"{{ release = {release} }}"))
+    endpoints = block(
+        "endpoints", **dict.fromkeys(("ec2", "iam", "logs", "sns", "sts"), f'"{moto}"')
+    )
+    tagging = provider(moto, endpoints, block("default_tags", tags=f"{{ release = {release} }}"))
     resources = (block(f'resource "{kind}" "it"', **body) for kind, body in _RESOURCES.items())
     released = output("release", "tonumber(aws_vpc.it[0].tags_all.release)")
     return tagging + variable("side") + "".join(resources) + released
