@@ -53,10 +53,11 @@ def test_a_token_is_short_narrow_and_only_for_a_proved_host(scene, server):
     assert (minted.resource, minted.scope) == (scene.uri, "mcp.invoke") and minted.expires_in <= 60
     claims = scene.client.user_info(minted.access_token).json()
     assert (claims["sub"], claims["aud"], claims["token_use"]) == (
-        scene.me,
+        claims["takosumi"]["person_id"],
         scene.uri,
         "interface_oauth",
     )
+    assert scene.me not in str(claims)
     assert claims["takosumi"]["interface_binding_id"] == scene.binding.metadata.id
     assert not scene.client.introspect(minted.access_token, resource=address()).active
     Api(server.url, minted.access_token).refused(401, "GET", scene.api.home)

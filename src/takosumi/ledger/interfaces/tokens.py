@@ -100,8 +100,10 @@ def claims(db: Session, secret: str, pairwise: Callable[[str, str], str]) -> dic
     owner = {"capsule_id": interface.owner_id} if interface.owner_kind == "Capsule" else {}
     app = db.find(CapsuleRow, db.get(ClientRow, token.client_id).capsule_id)
     caller = {"caller_capsule_id": app.id, "caller_capsule_name": full_name(app)} if app else {}
+    # Not the Binding's subject, by which all the apps that one caller calls could match people.
+    person = pairwise(owner.get("capsule_id", interface.id), token.account_id)
     return {
-        "sub": binding.subject_id,
+        "sub": person,
         "aud": interface.resource_uri,
         "scope": token.permission,
         "token_use": "interface_oauth",
@@ -110,7 +112,7 @@ def claims(db: Session, secret: str, pairwise: Callable[[str, str], str]) -> dic
         "takosumi": owner
         | caller
         | {
-            "person_id": pairwise(owner.get("capsule_id", interface.id), token.account_id),
+            "person_id": person,
             "role": access.role_of(db, token.account_id, interface.workspace_id),
             "workspace_id": interface.workspace_id,
             "interface_id": interface.id,
