@@ -14,10 +14,10 @@ from takosumi.secrecy.credentials import leaves
 Json = dict[str, Any]
 
 
-def _resources(module: Json) -> Iterator[Json]:
+def resources_in(module: Json) -> Iterator[Json]:
     yield from module.get("resources", [])
     for inner in module.get("child_modules", []):
-        yield from _resources(inner)
+        yield from resources_in(inner)
 
 
 def _texts(value: Any) -> set[str]:
@@ -49,7 +49,7 @@ class _Remover:
     def old_values(self, plan: Json, shown: ShownPlan) -> None:
         """Those that only a new value's marks show to be secret."""
         state = plan.get("prior_state", {}).get("values", {}).get("root_module", {})
-        prior = {(it["address"], it.get("deposed_key")): it for it in _resources(state)}
+        prior = {(it["address"], it.get("deposed_key")): it for it in resources_in(state)}
         written = (*plan.get("resource_changes", []), *plan.get("resource_drift", []))
         for raw, item in zip(written, shown.resources, strict=True):
             if item.change.is_marked:
@@ -79,7 +79,7 @@ class _Remover:
             plan.get("planned_values", {}),
             plan.get("prior_state", {}).get("values", {}),
         ):
-            for item in _resources(state.get("root_module", {})):
+            for item in resources_in(state.get("root_module", {})):
                 places[item["address"]].append((item, "values"))
                 marks[item["address"]].append(item.get("sensitive_values"))
                 mirrors |= {item["address"]} if item["type"] == "terraform_data" else set()

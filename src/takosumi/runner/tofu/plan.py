@@ -1,17 +1,26 @@
 """Reading `tofu show -json PLAN`, which holds every secret in clear."""
 
+from collections.abc import Iterator
 from decimal import Decimal
 from typing import Any, get_args
 
 import msgspec
 
+from takosumi.base.errors import Failure
 from takosumi.diffs.marks import Value, has_mark, with_marks
 from takosumi.runner.diff.carried import with_marks_of
-from takosumi.runner.tofu.state import Index
+from takosumi.runner.tofu.state import DEEPEST, Index, is_too_deep
 from takosumi.schemas import codec
 from takosumi.schemas.diff import Action
 
 _NULL = msgspec.Raw(b"null")
+# The attributes in which a resource spells one random value. Its provider marks none of them.
+SPELLINGS = {
+    "random_id": ("id", "hex", "dec", "b64_url", "b64_std"),
+    **dict.fromkeys(
+        ("random_string", "random_uuid", "random_uuid4", "random_uuid7"), ("id", "result")
+    ),
+}
 
 
 class Change(msgspec.Struct):
@@ -73,22 +82,57 @@ class PlannedResource(msgspec.Struct):
         return known[0] if known else "replace"  # one we do not know is shown as destructive
 
 
+class PriorResource(msgspec.Struct):
+    mode: str
+    type: str
+    name: str
+    values: msgspec.Raw = _NULL
+    sensitive_values: msgspec.Raw = _NULL
+
+
+class _Module(msgspec.Struct):
+    resources: list[PriorResource] = []
+    child_modules: "list[_Module]" = []
+
+
+class _Values(msgspec.Struct):
+    root_module: _Module = msgspec.field(default_factory=_Module)
+
+
+class _PriorState(msgspec.Struct):
+    values: _Values = msgspec.field(default_factory=_Values)
+
+
 class ShownPlan(msgspec.Struct):
     variables: dict[str, dict[str, Any]] = {}
     resource_changes: list[PlannedResource] = []
     resource_drift: list[PlannedResource] = []
     output_changes: dict[str, Change] = {}
+    prior_state: _PriorState | None = None  # `read_plan` keeps only the next of it
+    # The data sources that were read while planning. They are no changes.
+    marked_data: list[PriorResource] = []
 
     @property
     def resources(self) -> list[PlannedResource]:
         return [*self.resource_changes, *self.resource_drift]
 
 
+def _marked_data(module: _Module) -> Iterator[PriorResource]:
+    for item in module.resources:
+        if item.mode == "data" and b"true" in bytes(item.sensitive_values):
+            item.values, item.sensitive_values = item.values.copy(), item.sensitive_values.copy()
+            yield item
+    for inner in module.child_modules:
+        yield from _marked_data(inner)
+
+
 def read_plan(document: bytes) -> ShownPlan:
     """The result does not hold on to the document, which has the state in it four times."""
     plan = msgspec.json.Decoder(ShownPlan, float_hook=Decimal).decode(document)
+    prior, plan.prior_state = plan.prior_state or _PriorState(), None
+    plan.marked_data = list(_marked_data(prior.values.root_module))
     for item in plan.resource_changes:
-        if not (item.action or item.change.is_marked):
+        if not (item.action or item.change.is_marked or item.type in SPELLINGS):
             item.change.before = item.change.after = _NULL
     planned = {(item.address, item.deposed): item.change for item in plan.resource_changes}
     for item in plan.resource_drift:
@@ -102,3 +146,20 @@ def read_plan(document: bytes) -> ShownPlan:
     for change in (*(item.change for item in plan.resources), *plan.output_changes.values()):
         change.before, change.after = change.before.copy(), change.after.copy()
     return plan
+
+
+def too_deep(what: str = "A value of the plan or the state") -> Failure:
+    message = f"{what} is nested {DEEPEST} or more levels deep, which Takosumi cannot handle."
+    return Failure.of("value_too_deep", message, "Flatten it, or pass it as text with jsonencode.")
+
+
+def require_shallow(plan: ShownPlan) -> None:
+    """Now, and not after the apply, whose state could not be read with such an Output."""
+    changes = [(f"A value of {it.type}.{it.name}", it.change) for it in plan.resource_changes]
+    changes += [(f'The Output "{name}"', change) for name, change in plan.output_changes.items()]
+    for what, change in changes:
+        raw = bytes(change.after)
+        if raw.count(b"[") + raw.count(b"{") >= DEEPEST:
+            value = codec.loads(raw)
+            if is_too_deep(list(value.values()) if change.resource_type else [value]):
+                raise too_deep(what)

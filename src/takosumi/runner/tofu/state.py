@@ -14,7 +14,7 @@ from takosumi.schemas import codec
 
 Index = str | int | None
 InstanceKey = tuple[str, str, str, Index]  # module, type, name, index
-_DEEPEST_OUTPUT = 200
+DEEPEST = 200
 
 
 class Instance(msgspec.Struct):
@@ -129,12 +129,16 @@ def _require_recordable(state: State) -> None:
     """Module code can write a state too. One that failed later would never end its Run."""
     if not 0 <= state.serial < 2**63 or "\0" in state.lineage:
         raise ValueError("its serial or lineage is not one that OpenTofu writes")
-    level = [output.value for output in (state.outputs or {}).values()]
-    for _ in range(_DEEPEST_OUTPUT):
+    if is_too_deep([output.value for output in (state.outputs or {}).values()]):
+        raise ValueError("an Output is nested too deeply")
+
+
+def is_too_deep(level: list[Any]) -> bool:
+    """Whether any of these values is nested DEEPEST deep."""
+    for _ in range(DEEPEST):
         nested = (value for value in level if isinstance(value, dict | list))
         level = [item for v in nested for item in (v.values() if isinstance(v, dict) else v)]
-    if level:
-        raise ValueError("an Output is nested too deeply")
+    return bool(level)
 
 
 def empty_state() -> bytes:

@@ -19,7 +19,7 @@ from takosumi.runner.scan.graph import first_plan_notes
 from takosumi.runner.supervisor.folder import Step
 from takosumi.runner.tofu import remote_state, tofu_workspace
 from takosumi.runner.tofu.lockfile import on_our_registry
-from takosumi.runner.tofu.plan import ShownPlan, read_plan
+from takosumi.runner.tofu.plan import ShownPlan, read_plan, require_shallow, too_deep
 from takosumi.runner.tofu.providers import Providers
 from takosumi.runner.tofu.unsettled import planned_steps
 from takosumi.runner.tofu.workdir import GIVEN, PLAN_FILE
@@ -31,6 +31,8 @@ from takosumi.workflows.configuration import tofu_version, variables, workload_i
 from takosumi.workflows.execution import dependency_inputs, follow, registries
 from takosumi.workflows.execution.checkout import Checkout, check_out, lacking
 from takosumi.workflows.plans import (
+    errored_plan,
+    missing_marks,
     plan_json,
     planned_outputs,
     policy_checks,
@@ -91,6 +93,8 @@ def _attempt(s: Services, run_id: str, reads: Reads) -> Reads | None:
             )
             run_lifecycle.fail_or_cancel(s, run_id, Failure(found), masker, planning=True)
             return None
+    except RecursionError:
+        raise too_deep() from None
     finally:
         folder.abort()
         folder.remove()
@@ -137,16 +141,18 @@ def _plan(
     if result.code and not result.stopped and (reads := state_reads.unknown(checkout)):
         return reads
     if result.code or result.stopped:
+        if errored := errored_plan.read(s, run, checkout):
+            masker = _with_secrets_of(s, run, checkout, errored, masker)
         _keep_generated(s, run, checkout, masker)  # it often needs mending before it is valid
-        raise follow.failure(result, found)
+        raise follow.failure(result, list(map(masker.diagnostic, found)))
 
     workload_identity.require_absent(checkout.tokens, folder.path / _SHOWN)
+    missing_marks.restore(s, run, folder.path / _SHOWN)
     shown = read_plan(document := (folder.path / _SHOWN).read_bytes())
+    require_shallow(shown)
+    missing_marks.remember(s, run, shown)
     run = state_reads.drop_unused(s, run, checkout, shown, document)
-    first, in_plan = masker, marked.in_plan(shown, checkout.state.identifiers)
-    masker = masker.plus([*_committed_secrets(checkout, shown), *in_plan])
-    if masker is not first:
-        follow.mask_again(s, run, masker)
+    first, masker = masker, _with_secrets_of(s, run, checkout, shown, masker)
     _keep_generated(s, run, checkout, masker)
     diff = build_diff(shown, masker)
     if options.mode == "output" and any(item.action != "read" for item in diff.resources):
@@ -181,6 +187,16 @@ def _plan(
         s, run, checkout, untouched, providers, planned, learned, diff, found, facts, verdict, kept
     )
     return None
+
+
+def _with_secrets_of(
+    s: Services, run: RunRow, checkout: Checkout, shown: ShownPlan, first: Masker
+) -> Masker:
+    in_plan = marked.in_plan(shown, checkout.state.identifiers)
+    masker = first.plus([*_committed_secrets(checkout, shown), *in_plan])
+    if masker is not first:
+        follow.mask_again(s, run, masker)
+    return masker
 
 
 def _keep_generated(s: Services, run: RunRow, checkout: Checkout, masker: Masker) -> None:
