@@ -16,12 +16,14 @@ from takosumi.runner.masking import marked
 from takosumi.runner.scan.graph import ModuleGraph
 from takosumi.runner.supervisor.folder import JobFolder
 from takosumi.runner.tofu import kept_files
+from takosumi.runner.tofu.plan import ShownPlan
 from takosumi.runner.tofu.state import read_state
 from takosumi.runner.tofu.workdir import TOKENS, Workdir
 from takosumi.schemas.capsules import CapsuleSettings
 from takosumi.schemas.common import Diagnostic
 from takosumi.schemas.runs import Phase
 from takosumi.schemas.sources import repository_name
+from takosumi.secrecy import net
 from takosumi.secrecy.net import Secret
 from takosumi.workflows.configuration import (
     inputs,
@@ -75,6 +77,15 @@ class Checkout:
         """What must be the same at apply as at plan."""
         given = self.resolved.inputs
         return [given.variables, given.defaults, given.var_files, given.provider_arguments]
+
+    def secrets_in(self, shown: ShownPlan) -> list[Secret]:
+        """Committed files and defaults give values that we have not seen before."""
+        found: list[Secret] = []
+        for item in self.graph.root.variables:
+            if item.name not in self.resolved.inputs.variables:
+                value = shown.variables.get(item.name, {}).get("value")
+                found += net.of_variable(item.name, value, marked=item.is_marked, committed=True)
+        return [*found, *marked.in_plan(shown, self.state.identifiers)]
 
 
 def _lay_out_state(s: Services, version: StateVersionRow | None, folder: JobFolder) -> BaseState:

@@ -18,19 +18,19 @@ SHOWN = "plan.json"
 _LARGE_PROVIDER = 64 * MiB  # a smaller one starts about as quickly as its replay
 
 
-def large_programs(providers: Providers, least: int = _LARGE_PROVIDER) -> dict[str, Path]:
+def _large_programs(providers: Providers) -> dict[str, Path]:
     return {
         source: path
         for source, package in providers.packages.items()
         for path in sorted(Path(package).glob(f"terraform-provider-{source.split('/')[-1]}*"))[:1]
-        if path.stat().st_size >= least
+        if path.stat().st_size >= _LARGE_PROVIDER
     }
 
 
 def replay_for(
     checkout: Checkout, providers: Providers
 ) -> AbstractContextManager[SchemaReplay | None]:
-    workdir, programs = checkout.workdir, large_programs(providers)
+    workdir, programs = checkout.workdir, _large_programs(providers)
     if not (programs and workdir.box.bubblewrap):
         return nullcontext()
     words = {name.encode() for name in checkout.state.types}
@@ -43,14 +43,14 @@ def replay_for(
     return SchemaReplay(workdir.box, place, programs, workdir.environment, words)
 
 
+def show(workdir: Workdir, replay: SchemaReplay | None) -> Step:
+    arguments = "show", "-json", "-no-color", *workdir.var_options, workdir.inside(PLAN_FILE)
+    if replay is None:
+        return Step(workdir.tofu(*arguments), SHOWN)
+    command = workdir.tofu(*arguments, read_only={schema_replay.MOUNT: replay.sockets})
+    return Step(command, SHOWN, shortcut=str(replay.environment_file))
+
+
 def steps(workdir: Workdir, flags: list[str], replay: SchemaReplay | None) -> list[Step]:
-    plan_file, given = workdir.inside(PLAN_FILE), workdir.var_options
-    sockets = {schema_replay.MOUNT: replay.sockets} if replay else {}
-    return [
-        Step(workdir.tofu("plan", "-json", "-input=false", f"-out={plan_file}", *given, *flags)),
-        Step(
-            workdir.tofu("show", "-json", "-no-color", *given, plan_file, read_only=sockets),
-            SHOWN,
-            shortcut=str(replay.environment_file) if replay else None,
-        ),
-    ]
+    flags = [f"-out={workdir.inside(PLAN_FILE)}", *workdir.var_options, *flags]
+    return [Step(workdir.tofu("plan", "-json", "-input=false", *flags)), show(workdir, replay)]

@@ -1,7 +1,6 @@
 """The job that makes a plan. It changes nothing, so after a crash it simply starts again."""
 
 import threading
-from collections.abc import Iterator
 from contextlib import nullcontext
 
 from takosumi.base.errors import Cancelled, Failure
@@ -14,24 +13,25 @@ from takosumi.ledger.tables.capsules import CapsuleRow
 from takosumi.ledger.tables.runs import RunRow
 from takosumi.runner import archive
 from takosumi.runner.diff.plans import build_diff
-from takosumi.runner.masking import Masker, marked
+from takosumi.runner.masking import Masker
 from takosumi.runner.scan.graph import first_plan_notes
 from takosumi.runner.supervisor.folder import Exit
 from takosumi.runner.tofu import remote_state, tofu_workspace
 from takosumi.runner.tofu.lockfile import on_our_registry
-from takosumi.runner.tofu.plan import ShownPlan, read_plan
+from takosumi.runner.tofu.plan import ShownPlan, read_plan, require_shallow, too_deep
 from takosumi.runner.tofu.providers import Providers
+from takosumi.runner.tofu.schema_replay import SchemaReplay
 from takosumi.runner.tofu.unsettled import planned_steps
 from takosumi.runner.tofu.workdir import GIVEN
 from takosumi.schemas.common import Diagnostic
-from takosumi.secrecy import net
-from takosumi.secrecy.net import Secret
 from takosumi.workflows import run_lifecycle
 from takosumi.workflows.configuration import tofu_version, variables, workload_identity
 from takosumi.workflows.execution import dependency_inputs, follow, registries
 from takosumi.workflows.execution.checkout import Checkout, check_out, lacking
 from takosumi.workflows.plans import (
     commands,
+    errored_plan,
+    missing_marks,
     plan_json,
     planned_outputs,
     policy_checks,
@@ -94,6 +94,8 @@ def _attempt(s: Services, run_id: str, reads: Reads) -> Reads | None:
             )
             run_lifecycle.fail_or_cancel(s, run_id, Failure(found), masker, planning=True)
             return None
+    except RecursionError:
+        raise too_deep() from None
     finally:
         folder.abort()
         folder.remove()
@@ -118,31 +120,29 @@ def _plan(
     workdir.link(providers)
     workdir.resolve_modules(graph, s.settings.scratch_dir)
 
-    def masker_of(plan: ShownPlan) -> Masker:
-        in_plan = marked.in_plan(plan, checkout.state.identifiers)
-        return first.plus([*_committed_secrets(checkout, plan), *in_plan])
-
-    first, previewer = masker, preview.Previewer(s, run, checkout, masker_of)
-    result, watch = _run_opentofu(s, run, checkout, providers, masker, previewer)
-    if result is None:
-        raise Failure.of("interrupted", "OpenTofu was killed while planning. Plan again.")
-    if result.stopped == "cancelled":
-        raise Cancelled
+    previewer, errored = preview.Previewer(s, run, checkout, masker), None
+    with commands.replay_for(checkout, providers) as replay:
+        result, watch = _run_opentofu(s, run, checkout, masker, previewer, replay)
+        if result.code and not result.stopped and (reads := state_reads.unknown(checkout)):
+            return reads
+        if result.code or result.stopped:
+            errored = errored_plan.read(s, run, checkout, replay)
     found = follow.diagnostics(folder, graph.path)
-    if result.code and not result.stopped and (reads := state_reads.unknown(checkout)):
-        return reads
     if result.code or result.stopped:
+        masker = _with_secrets_of(s, run, checkout, errored, masker) if errored else masker
         _keep_generated(s, run, checkout, masker)  # it often needs mending before it is valid
         with s.database.write() as db:
             claimed = run_lifecycle.require_claimed(s, db, run.id)
             results.save_course(db, claimed, watch.timings(db, None), None)
-        raise follow.failure(result, found)
+        raise follow.failure(result, list(map(masker.diagnostic, found)))
 
     workload_identity.require_absent(checkout.tokens, folder.path / commands.SHOWN)
+    missing_marks.restore(s, run, folder.path / commands.SHOWN)
     shown = read_plan(document := (folder.path / commands.SHOWN).read_bytes())
+    require_shallow(shown)
+    missing_marks.remember(s, run, shown)
     run = state_reads.drop_unused(s, run, checkout, shown, document)
-    if (masker := masker_of(shown)) is not first:
-        follow.mask_again(s, run, masker)
+    first, masker = masker, _with_secrets_of(s, run, checkout, shown, masker)
     _keep_generated(s, run, checkout, masker)
     diff = build_diff(shown, masker)
     if options.mode == "output" and any(item.action != "read" for item in diff.resources):
@@ -186,10 +186,10 @@ def _run_opentofu(
     s: Services,
     run: RunRow,
     checkout: Checkout,
-    providers: Providers,
     masker: Masker,
     previewer: preview.Previewer,
-) -> tuple[Exit | None, Stopwatch]:
+    replay: SchemaReplay | None,
+) -> tuple[Exit, Stopwatch]:
     folder, workdir, options = checkout.folder, checkout.workdir, runs.plan_options(run)
     flags = [*_MODE_FLAGS.get(options.mode, []), *checkout.parallelism]
     flags += [f"-target={address}" for address in options.target or []]
@@ -197,26 +197,37 @@ def _run_opentofu(
     flags += [f"-generate-config-out={workdir.inside(_GENERATED)}"] * options.generate_config
     with s.database.read() as db:
         wants_preview = preview.is_wanted(db, run)
-    with commands.replay_for(checkout, providers) as replay:
-        try:
-            steps = commands.steps(workdir, flags, replay)
-            folder.describe(
-                follow.describe(s, run, workdir.box, folder.work, steps, backend=workdir.backend)
-            )
-            if wants_preview:
-                previewer.start(flags, replay)
-            watch = Stopwatch(s, run, checkout)
-            folder.start()
+    steps = commands.steps(workdir, flags, replay)
+    folder.describe(
+        follow.describe(s, run, workdir.box, folder.work, steps, backend=workdir.backend)
+    )
 
-            def meanwhile() -> None:
-                previewer.look()
-                watch.tell_progress()
+    def meanwhile() -> None:
+        previewer.look()
+        watch.tell_progress()
 
-            result = follow.follow(s, run, folder, follow.LogSecrets(masker), meanwhile)
-            watch.stop()
-        finally:
-            folder.abort()  # the preview too, if it is not ready by now
+    try:
+        if wants_preview:
+            previewer.start(flags, replay)
+        watch = Stopwatch(s, run, checkout)
+        folder.start()
+        result = follow.follow(s, run, folder, follow.LogSecrets(masker), meanwhile)
+        watch.stop()
+    finally:
+        folder.abort()  # the preview too, if it is not ready by now
+    if result is None:
+        raise Failure.of("interrupted", "OpenTofu was killed while planning. Plan again.")
+    if result.stopped == "cancelled":
+        raise Cancelled
     return result, watch
+
+
+def _with_secrets_of(
+    s: Services, run: RunRow, checkout: Checkout, shown: ShownPlan, first: Masker
+) -> Masker:
+    if (masker := first.plus(checkout.secrets_in(shown))) is not first:
+        follow.mask_again(s, run, masker)
+    return masker
 
 
 def _keep_generated(s: Services, run: RunRow, checkout: Checkout, masker: Masker) -> None:
@@ -251,14 +262,6 @@ def _providers(s: Services, run: RunRow, capsule: CapsuleRow, checkout: Checkout
     if runs.plan_options(run).upgrade_providers:
         return s.providers.upgrade(wanted, committed, cancelled)
     return s.providers.choose(wanted, committed, capsule.provider_lock, cancelled)
-
-
-def _committed_secrets(checkout: Checkout, shown: ShownPlan) -> Iterator[Secret]:
-    """Committed files and defaults give values that we have not seen before."""
-    for item in checkout.graph.root.variables:
-        if item.name not in checkout.resolved.inputs.variables:
-            value = shown.variables.get(item.name, {}).get("value")
-            yield from net.of_variable(item.name, value, marked=item.is_marked, committed=True)
 
 
 def _explained(run: RunRow, failure: Failure, checkout: Checkout) -> list[Diagnostic]:

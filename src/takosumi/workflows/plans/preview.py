@@ -4,7 +4,6 @@ Only its masked diff leaves its folder. It has no saved plan, so nothing can app
 """
 
 import os
-from collections.abc import Callable
 from dataclasses import replace
 
 import sqlalchemy as sa
@@ -20,7 +19,7 @@ from takosumi.ledger.tables.runs import RunRow
 from takosumi.runner.diff.plans import build_diff
 from takosumi.runner.masking import Masker
 from takosumi.runner.supervisor import process
-from takosumi.runner.tofu.plan import ShownPlan, read_plan
+from takosumi.runner.tofu.plan import read_plan
 from takosumi.runner.tofu.schema_replay import SchemaReplay
 from takosumi.schemas import codec
 from takosumi.schemas.diff import PlanDiff, first_step
@@ -28,7 +27,7 @@ from takosumi.schemas.runs import Preview
 from takosumi.workflows import run_lifecycle
 from takosumi.workflows.execution import follow
 from takosumi.workflows.execution.checkout import Checkout
-from takosumi.workflows.plans import commands
+from takosumi.workflows.plans import commands, missing_marks
 from takosumi.workflows.run_requests import dispatch
 from takosumi.workflows.services import Services
 
@@ -73,10 +72,8 @@ def differences(preview: PlanDiff, plan: PlanDiff) -> list[str]:
 class Previewer:
     """Whatever goes wrong with it, the Run goes on without a preview."""
 
-    def __init__(
-        self, s: Services, run: RunRow, checkout: Checkout, masker_of: Callable[[ShownPlan], Masker]
-    ) -> None:
-        self._s, self._run, self._checkout, self._masker_of = s, run, checkout, masker_of
+    def __init__(self, s: Services, run: RunRow, checkout: Checkout, masker: Masker) -> None:
+        self._s, self._run, self._checkout, self._masker = s, run, checkout, masker
         self._folder = checkout.folder.part("previews", 0)
         self._is_awaited = False
         self._diff: PlanDiff | None = None
@@ -113,8 +110,10 @@ class Previewer:
                 log.info("No preview was made", error=safe_summary(error))
 
     def _publish(self) -> None:
-        s, shown = self._s, read_plan((self._folder.path / commands.SHOWN).read_bytes())
-        diff = build_diff(shown, self._masker_of(shown))
+        s, document = self._s, self._folder.path / commands.SHOWN
+        missing_marks.restore(s, self._run, document)
+        shown = read_plan(document.read_bytes())
+        diff = build_diff(shown, self._masker.plus(self._checkout.secrets_in(shown)))
         ref = s.blobs.put("plans", codec.dumps(diff))
         try:
             with s.database.write() as db:
