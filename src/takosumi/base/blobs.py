@@ -126,6 +126,12 @@ class Blobs:
             put_durably(self.store, ref, sealed)
         return ref
 
+    def has(self, ref: str) -> bool:
+        with reachable(), suppress(FileNotFoundError):
+            obstore.head(self.store, ref)
+            return True
+        return False
+
     def open(self, ref: str) -> IO[bytes]:
         compressed = _ChunkReader(self._vault.decrypt(get_chunks(self.store, ref), ref))
         return zstandard.ZstdDecompressor().stream_reader(io.BufferedReader(compressed))

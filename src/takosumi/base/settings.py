@@ -170,7 +170,7 @@ class Retention(Section):
     log_days: Days = 90
     """A Run's log, and scheduled syncs and drift checks that found nothing."""
     plan_days: Days = 30
-    """A plan's files."""
+    """A plan's files, and those of a SourceSnapshot that nothing needs any more."""
     job_days: Days = 7
     """The queue's records of finished jobs."""
 

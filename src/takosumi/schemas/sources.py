@@ -145,6 +145,7 @@ class SourceSnapshot(Wire):
     repository_manifest: ManifestStatus
     fetched_by_run_id: str
     fetched_at: datetime
+    files_removed: Literal[True] | None = None
 
 
 class SnapshotPage(Page):

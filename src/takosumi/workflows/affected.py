@@ -47,12 +47,14 @@ class Comparison:
     def __init__(self, s: Services, reader: SnapshotReader) -> None:
         self._s, self._reader = s, reader
         self._trees: dict[str, Tree] = {}
-        self._changed: dict[str, set[str]] = {}
+        self._changed: dict[tuple[str, str], set[str]] = {}
 
     def affects(self, config: ConfigRow, earlier: SnapshotRow) -> bool:
         new, path = self._reader.snapshot, config.settings.module_path
         if content_id(earlier) == content_id(new):
             return False
+        if earlier.files_removed:
+            return True
         if earlier.tree_ref not in self._trees:
             self._trees[earlier.tree_ref] = Tree.model_validate(
                 self._s.blobs.read_json(earlier.tree_ref)
@@ -61,11 +63,11 @@ class Comparison:
         before, after = old_tree.modules.get(path), tree.modules.get(path)
         if (before and before.digest) != (after and after.digest) or earlier.path != new.path:
             return True  # the usual case, known without reading an archive
-        if earlier.archive_ref not in self._changed:
+        if (refs := (earlier.archive_ref, earlier.tree_ref)) not in self._changed:
             moved = self._files(earlier, old_tree).items() ^ self._own_files.items()
-            self._changed[earlier.archive_ref] = {name for name, _ in moved}
+            self._changed[refs] = {name for name, _ in moved}
         manifest = earlier.repository_manifest.digest != new.repository_manifest.digest
-        changed = self._changed[earlier.archive_ref]
+        changed = self._changed[refs]
         return is_affected(self._s, self._reader, config, changed, manifest=manifest)
 
     @cached_property

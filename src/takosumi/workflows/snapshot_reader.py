@@ -28,6 +28,8 @@ _locks = KeyedLocks()
 class SnapshotReader(ExitStack):
     def __init__(self, s: Services, snapshot: SnapshotRow | Content, workspace_id: str) -> None:
         super().__init__()
+        if not isinstance(snapshot, Content):
+            snapshots.with_files(snapshot)
         self._s, self.snapshot, self._workspace_id = s, snapshot, workspace_id
         self.tree = Tree.model_validate(s.blobs.read_json(snapshot.tree_ref))
         self._source: Path | None = None
@@ -56,7 +58,8 @@ class SnapshotReader(ExitStack):
     def remembered(self, question: str, find: Callable[[], dict[str, Any]]) -> dict[str, Any]:
         """Another finding about these files, kept beside the scans. It must hold no secret."""
         s, workspace_id = self._s, self._workspace_id
-        key = digest(ascii([SCAN_FORMAT, self.snapshot.archive_ref, question]).encode())
+        refs = self.snapshot.archive_ref, self.snapshot.tree_ref
+        key = digest(ascii([SCAN_FORMAT, *refs, question]).encode())
         known = sa.select(ScanRow).filter_by(workspace_id=workspace_id, inputs_digest=key)
         with _locks.of(self.snapshot.archive_ref):
             with s.database.read() as db:

@@ -5,10 +5,10 @@ from pathlib import Path
 from takosumi.base import files
 from takosumi.base.database import Session
 from takosumi.base.errors import Conflict, NotFound
-from takosumi.base.ids import file_digest
 from takosumi.ledger import access, activity, capsules
 from takosumi.ledger.access import Action, Caller
 from takosumi.ledger.runs import views
+from takosumi.ledger.sources import snapshots
 from takosumi.ledger.tables.capsules import CapsuleRow
 from takosumi.ledger.tables.documents import PlanOptions
 from takosumi.ledger.tables.runs import RunRow
@@ -39,7 +39,7 @@ def snapshot_for(db: Session, caller: Caller, capsule_id: str, id: str | None) -
         capsule.lane_path,
     ):
         raise NotFound(f"The Capsule's Source and path have no SourceSnapshot {id}.")
-    return snapshot
+    return snapshots.with_files(snapshot)
 
 
 def base(s: Services, caller: Caller, capsule_id: str) -> TrialBase:
@@ -60,15 +60,15 @@ def base(s: Services, caller: Caller, capsule_id: str) -> TrialBase:
 def receive(
     s: Services, caller: Caller, capsule_id: str, known: SnapshotRow, upload: Path
 ) -> WorkingTree:
+    with s.database.read() as db:
+        source = db.get(SourceRow, known.source_id)
     known_tree = Tree.model_validate(s.blobs.read_json(known.tree_ref))
     with files.scratch(s.settings.scratch_dir) as folder, s.blobs.open(known.archive_ref) as stream:
         whole = folder / "snapshot.tar"
         tree = working_copy.combine(stream, known_tree, upload, whole, s.settings.limits)
-        # It has no commit, so its content names it.
-        content = sync.store(s, whole, tree, file_digest(whole)[7:47], "Not committed")
+        content = sync.store(s, source, whole, tree, None, "Not committed")
     with s.database.write() as db:
         capsule = access.load(db, caller, Action.WRITE, CapsuleRow, capsule_id)
-        source = db.get(SourceRow, capsule.source_id)
         snapshot = sync.add_for_trial(db, source, caller.account_id, WORKING_TREE, content)
         facts = {"sourceSnapshotId": snapshot.id, "digest": snapshot.archive_digest}
         activity.record(db, caller.account_id, "capsule.working_tree_sent", capsule, **facts)

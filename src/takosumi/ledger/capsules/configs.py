@@ -10,6 +10,7 @@ from takosumi.base.paging import Window, page
 from takosumi.base.vault import Vault
 from takosumi.ledger import access
 from takosumi.ledger.access import Action, Caller
+from takosumi.ledger.sources import snapshots
 from takosumi.ledger.tables.capsules import CapsuleRow, ConfigRow
 from takosumi.ledger.tables.runs import RunRow
 from takosumi.ledger.tables.sources import ReportRow
@@ -56,6 +57,7 @@ def create(
     fallback_id: str | None = None,
 ) -> ConfigRow:
     """`report` is the module that the variables were checked against."""
+    snapshots.take_up(db, report.source_snapshot_id)
     config_id = new_id("icfg")
     return db.insert(
         ConfigRow,

@@ -12,6 +12,7 @@ from takosumi.ledger import access, activity
 from takosumi.ledger.access import Action, Caller
 from takosumi.ledger.runs import alerts, kinds, reviews
 from takosumi.ledger.runs.stages import REVIEWABLE, TRANSITIONS, WORKING, stage_of
+from takosumi.ledger.sources import snapshots
 from takosumi.ledger.tables.capsules import CapsuleRow
 from takosumi.ledger.tables.documents import Empty, PendingEdit, PlanOptions, RunOptions
 from takosumi.ledger.tables.runs import AT_WORK, ApprovalRow, Kind, RunEventRow, RunRow, Stage
@@ -117,6 +118,8 @@ def create(
     pull_request: PullRequestRef | None = None,
 ) -> RunRow:
     """`source_id` and `ref` are for a Run that has no snapshot yet."""
+    if snapshot:
+        snapshots.take_up(db, snapshot.id)
     last = capsule and db.execute(_LAST_NUMBER, capsule=capsule.id).scalar()
     run = db.insert(
         RunRow,

@@ -1,13 +1,16 @@
 """Removing what old Runs hold. `workflows.maintenance.retention` says when."""
 
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 import sqlalchemy as sa
 
 from takosumi.base.database import Session
+from takosumi.base.ids import now
+from takosumi.ledger import discards
+from takosumi.ledger.runs import kinds
+from takosumi.ledger.runs.stages import PLAN_LIFE, REVIEWABLE, WORKING
 from takosumi.ledger.tables.activity import ActivityRow
 from takosumi.ledger.tables.dependencies import DependencySnapshotRow
-from takosumi.ledger.tables.discards import DiscardRow
 from takosumi.ledger.tables.documents import PlanOptions
 from takosumi.ledger.tables.runs import DiagnosticsRow, LogChunkRow, PlanRow, RunEventRow, RunRow
 from takosumi.ledger.tables.sources import SnapshotRow
@@ -15,11 +18,22 @@ from takosumi.ledger.tables.sources import SnapshotRow
 _SLACK = timedelta(minutes=10)  # between machines' clocks
 
 
+def is_done_with(before: datetime) -> sa.ColumnElement[bool]:
+    """A Run that had ended by then, and that neither a person nor a lost node can come back to."""
+    return sa.and_(
+        RunRow.finished_at < before,
+        RunRow.stage.not_in(WORKING),
+        RunRow.stage.not_in(REVIEWABLE) | (RunRow.planned_at <= now() - PLAN_LIFE),
+        RunRow.apply_started_at.is_(None) | RunRow.collected | RunRow.kind.not_in(kinds.DEPLOYING),
+        ~RunRow.needs_acknowledgement,
+        RunRow.alert.is_(None),
+    )
+
+
 def prune_log(db: Session, run: RunRow) -> None:
     db.update(RunRow, run.id, log_pruned=True, generated_config_ref=None)
     overrides = run.options.overrides_ref if isinstance(run.options, PlanOptions) else None
-    for ref in filter(None, [overrides, run.generated_config_ref]):
-        db.insert_new(DiscardRow, id=ref)
+    discards.add(db, overrides, run.generated_config_ref)
     db.delete(LogChunkRow, LogChunkRow.run_id == run.id)
     if run.apply_started_at is None:  # an apply's may say what became of its state
         db.delete(DiagnosticsRow, DiagnosticsRow.run_id == run.id)
@@ -32,12 +46,7 @@ def prune_plan(db: Session, run: RunRow) -> None:
         refs = [plan.plan_ref, plan.files_ref, plan.steps_ref, plan.subject_ref, plan.secrets_ref]
         refs += [plan.json_ref, plan.planned_outputs.ref if plan.planned_outputs else None]
         # What was applied stays on show, and StateVersions are compared by it.
-        for ref in filter(None, refs if run.applied_by else [*refs, plan.diff_ref]):
-            db.insert_new(DiscardRow, id=ref)
-
-
-def forget_discarded(db: Session, refs: list[str]) -> None:
-    db.delete(DiscardRow, DiscardRow.id.in_(refs))
+        discards.add(db, *refs, None if run.applied_by else plan.diff_ref)
 
 
 def activity_of(run: RunRow) -> sa.ColumnElement[bool]:
@@ -59,6 +68,9 @@ def forget(db: Session, run: RunRow) -> None:
         db.delete(table, table.run_id == run.id)
     db.delete(PlanRow, PlanRow.id == run.id)
     db.delete(RunRow, RunRow.id == run.id)
-    is_its_own = SnapshotRow.fetched_by_run_id == run.id
-    db.delete(SnapshotRow, SnapshotRow.id == run.source_snapshot_id, is_its_own)
+    snapshot = db.find(SnapshotRow, run.source_snapshot_id)
+    if snapshot and snapshot.fetched_by_run_id == run.id:
+        if not snapshot.files_removed:
+            discards.add(db, snapshot.archive_ref, snapshot.tree_ref)
+        db.delete(SnapshotRow, SnapshotRow.id == snapshot.id)
     db.delete(DependencySnapshotRow, DependencySnapshotRow.id == run.dependency_snapshot_id)

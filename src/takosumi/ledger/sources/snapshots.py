@@ -8,11 +8,11 @@ from takosumi.base.database import Session
 from takosumi.base.errors import Conflict, NotFound
 from takosumi.base.ids import digest, new_id
 from takosumi.base.paging import Window, page
-from takosumi.ledger import access
+from takosumi.ledger import access, discards
 from takosumi.ledger.access import Action, Caller
 from takosumi.ledger.tables.capsules import CapsuleRow
 from takosumi.ledger.tables.runs import RunRow
-from takosumi.ledger.tables.sources import ReportRow, ScanRow, SnapshotRow, SourceRow
+from takosumi.ledger.tables.sources import HOLDS_FILES, ReportRow, ScanRow, SnapshotRow, SourceRow
 from takosumi.schemas.capsules import SourceRevision
 from takosumi.schemas.common import Wire
 from takosumi.schemas.modules import CompatibilityFacts, CompatibilityReport
@@ -33,6 +33,7 @@ class Content(Wire):
     archive_size_bytes: int
     tree_ref: str
     repository_manifest: ManifestStatus
+    shared_refs: list[str] = []  # those of its blobs that an earlier snapshot stored
 
 
 def add(
@@ -44,6 +45,8 @@ def add(
     is_trial: bool = False,
 ) -> SnapshotRow:
     """A Source's syncs run one at a time, so a lane's numbers never tie."""
+    for ref in content.shared_refs:
+        discards.require_kept(db, ref)
     last = sa.select(sa.func.max(SnapshotRow.number)).filter_by(source_id=source.id)
     return db.insert(
         SnapshotRow,
@@ -65,6 +68,36 @@ def add(
         fetched_by_run_id=run.id,
         is_trial=is_trial,
     )
+
+
+def with_archive(db: Session, source: SourceRow, archive_digest: str) -> SnapshotRow | None:
+    """Never another Workspace's: an archive's ref is on show, and would tell what it stores."""
+    query = sa.select(SnapshotRow).where(HOLDS_FILES)
+    query = query.filter_by(workspace_id=source.workspace_id, archive_digest=archive_digest)
+    newest = query.order_by(SnapshotRow.created_at.desc())
+    return db.first(newest.filter_by(source_id=source.id)) or db.first(newest)
+
+
+def with_files(snapshot: SnapshotRow) -> SnapshotRow:
+    if snapshot.files_removed:
+        again = (
+            "Start the trial again."
+            if snapshot.is_trial
+            else f"Fetch commit {snapshot.resolved_commit[:10]} again, or choose a newer one."
+        )
+        raise Conflict(
+            f"The files of SourceSnapshot {snapshot.id} were removed because of their age. {again}",
+            reason="snapshot_removed",
+        )
+    return snapshot
+
+
+def take_up(db: Session, snapshot_id: str) -> None:
+    """For a transaction that makes something need it. Retention waits, and then sees that need."""
+    query = sa.select(SnapshotRow).filter_by(id=snapshot_id).with_for_update(read=True)
+    if (snapshot := db.first(query)) is None:
+        raise NotFound(f"There is no SourceSnapshot {snapshot_id}.")
+    with_files(snapshot)
 
 
 def adoptable(snapshot: SnapshotRow) -> SnapshotRow:
@@ -111,7 +144,7 @@ def of_source(db: Session, source: SourceRow, snapshot_id: str) -> SnapshotRow:
     snapshot = db.find(SnapshotRow, snapshot_id)
     if snapshot is None or snapshot.source_id != source.id:
         raise NotFound(f"Source {source.id} has no SourceSnapshot {snapshot_id}.")
-    return adoptable(snapshot)
+    return with_files(adoptable(snapshot))
 
 
 def revision(snapshot: SnapshotRow) -> SourceRevision:
@@ -122,7 +155,10 @@ def list_snapshots(db: Session, caller: Caller, source_id: str, window: Window) 
     access.load(db, caller, Action.READ, SourceRow, source_id)
     its = SnapshotRow.source_id == source_id
     rows, cursor = page(db, SnapshotRow, window, its, ADOPTABLE, by=SnapshotRow.number)
-    snapshots = [SourceSnapshot.of(row, fetched_at=row.created_at) for row in rows]
+    snapshots = [
+        SourceSnapshot.of(row, fetched_at=row.created_at, files_removed=row.files_removed or None)
+        for row in rows
+    ]
     return SnapshotPage(snapshots=snapshots, next_cursor=cursor)
 
 

@@ -36,7 +36,9 @@ class ConfigRow(Owned):
     noun = "InstallConfig"
 
     name: Mapped[str] = mapped_column()
-    compatibility_report_id: Mapped[str] = mapped_column(ForeignKey("compatibility_reports.id"))
+    compatibility_report_id: Mapped[str] = mapped_column(
+        ForeignKey("compatibility_reports.id"), index=True
+    )
     variable_contract: Mapped[str] = mapped_column()
     # The Capsule's, when it was given this configuration.
     state_generation: Mapped[int] = mapped_column()

@@ -4,7 +4,7 @@ from takosumi.base.tables import Record
 
 
 class DiscardRow(Record):
-    """A blob that nothing reads any more, until it is deleted. Its id is the blob's ref."""
+    """A blob that a row has let go of, until it is deleted. Its id is the blob's ref."""
 
     __tablename__ = "discarded_blobs"
     __table_args__ = (Index(None, "created_at"),)

@@ -1,14 +1,18 @@
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import ForeignKey, Index, UniqueConstraint
+from sqlalchemy import ForeignKey, Index, UniqueConstraint, text
 from sqlalchemy.orm import Mapped, mapped_column
 
-from takosumi.base.tables import Changing
+from takosumi.base.ids import now
+from takosumi.base.tables import Changing, partial_index
 from takosumi.ledger.tables.workspaces import Owned
 from takosumi.schemas.modules import CompatibilityFacts
 from takosumi.schemas.proposals import ManifestStatus
 from takosumi.schemas.sources import SourceStatus
+
+HOLDS_FILES = text("NOT files_removed")
+MAY_EXPIRE = text("recheck_at IS NOT NULL")
 
 
 class SourceRow(Owned, Changing):
@@ -41,10 +45,16 @@ class DeliveryRow(Owned):
 
 
 class SnapshotRow(Owned):
+    """Those of one Workspace share their blobs where the content is equal."""
+
     __tablename__ = "source_snapshots"
     __table_args__ = (
         Index(None, "source_id", "number", "id"),
         Index(None, "source_id", "ref", "path", "number"),
+        partial_index(HOLDS_FILES, "workspace_id", "archive_digest", "created_at"),
+        partial_index(HOLDS_FILES, "archive_ref"),
+        partial_index(HOLDS_FILES, "tree_ref"),
+        partial_index(MAY_EXPIRE, "created_at"),
     )
     noun = "SourceSnapshot"
 
@@ -63,6 +73,9 @@ class SnapshotRow(Owned):
     is_private: Mapped[bool] = mapped_column()  # it was fetched with a credential
     fetched_by_run_id: Mapped[str] = mapped_column()
     is_trial: Mapped[bool] = mapped_column(default=False)  # then nothing deploys it
+    files_removed: Mapped[bool] = mapped_column(default=False)  # the row stays for Runs to name
+    # Retention leaves it alone until then. None once its files are removed, or kept for good.
+    recheck_at: Mapped[datetime | None] = mapped_column(default=now)
 
 
 class ScanRow(Owned):

@@ -5,7 +5,7 @@ import sqlalchemy as sa
 from takosumi.base.database import Session
 from takosumi.ledger import runs
 from takosumi.ledger.runs import kinds, pruning
-from takosumi.ledger.sources import snapshots
+from takosumi.ledger.sources import expiry, snapshots
 from takosumi.ledger.tables.activity import ActivityRow
 from takosumi.ledger.tables.runs import (
     PlanRow,
@@ -18,15 +18,16 @@ _ITS_OWN = ("source.synced", "run.drift_check_scheduled")
 
 
 def _is_idle_sync(db: Session, run: RunRow) -> bool:
-    """Its snapshot shares the blobs of the one before it, and nothing was made from it."""
-    made = db.get(SnapshotRow, run.source_snapshot_id)
+    """Its snapshot repeats the commit of the one before it, and nothing was made from it."""
+    made = db.get(SnapshotRow, run.source_snapshot_id, lock=True)  # nothing takes it up meanwhile
     lane = made.source_id, made.ref, made.path
     before = snapshots.latest(db, *lane, SnapshotRow.number < made.number)
-    if before is None or (before.archive_ref, before.tree_ref) != (made.archive_ref, made.tree_ref):
+    if before is None or before.resolved_commit != made.resolved_commit:
         return False
     users = sa.select(RunRow).filter_by(source_snapshot_id=made.id).where(RunRow.id != run.id)
     after = snapshots.latest(db, *lane, SnapshotRow.number > made.number)
-    return after is not None and db.first(users) is None  # a report has a Run too
+    is_used = db.first(users) or expiry.spoken_for(db, [made])  # a report has a Run too
+    return after is not None and not is_used
 
 
 def _is_idle_check(db: Session, run: RunRow) -> bool:

@@ -1,4 +1,4 @@
-"""Removing old logs, plans and jobs, and routine Runs that found nothing. State always stays."""
+"""Removing old logs, plans, snapshots and jobs, and Runs that found nothing. State always stays."""
 
 from collections.abc import Callable
 from datetime import timedelta
@@ -8,9 +8,9 @@ import sqlalchemy as sa
 from takosumi.base.database import Session
 from takosumi.base.ids import now
 from takosumi.base.settings import MiB
-from takosumi.ledger.runs import kinds, logs, pruning
-from takosumi.ledger.runs.stages import PLAN_LIFE, REVIEWABLE, WORKING
-from takosumi.ledger.tables.discards import DiscardRow
+from takosumi.ledger import discards
+from takosumi.ledger.runs import logs, pruning
+from takosumi.ledger.sources import expiry
 from takosumi.ledger.tables.runs import (
     HOLDS_LOG,
     HOLDS_PLAN,
@@ -22,24 +22,12 @@ from takosumi.workflows.services import Services
 
 # One transaction must be short, since on SQLite all other writes wait for it.
 _BATCH, _BATCH_BYTES, _BATCHES = 20, 16 * MiB, 25
-# A backup copies the rows first and the blobs later, and must find those that its rows name.
-BLOB_GRACE = timedelta(days=1)
 
 
 def _done_with(days: int) -> sa.Select[RunRow]:
-    """Runs that ended that long ago, and that neither a person nor a lost node can come back to."""
     return (
         sa.select(RunRow)
-        .where(
-            RunRow.finished_at < now() - timedelta(days=days),
-            RunRow.stage.not_in(WORKING),
-            RunRow.stage.not_in(REVIEWABLE) | (RunRow.planned_at <= now() - PLAN_LIFE),
-            RunRow.apply_started_at.is_(None)
-            | RunRow.collected
-            | RunRow.kind.not_in(kinds.DEPLOYING),
-            ~RunRow.needs_acknowledgement,
-            RunRow.alert.is_(None),
-        )
+        .where(pruning.is_done_with(now() - timedelta(days=days)))
         .order_by(RunRow.finished_at)
         .limit(_BATCH)
         # Workers take different Runs, and none waits for a lock.
@@ -88,6 +76,14 @@ def prune_plans(s: Services) -> None:
     _in_batches(s, s.settings.retention.plan_days, HOLDS_PLAN, _prune_plan)
 
 
+def prune_snapshots(s: Services) -> None:
+    days = s.settings.retention.plan_days
+    for _ in range(_BATCHES if days else 0):
+        with s.database.write() as db:
+            if not expiry.expire_some(db, now() - timedelta(days=days), 5 * _BATCH):
+                return
+
+
 def prune_jobs(s: Services) -> None:
     days = s.settings.retention.job_days
     for _ in range(_BATCHES if days else 0):
@@ -97,16 +93,16 @@ def prune_jobs(s: Services) -> None:
 
 def delete_discarded(s: Services) -> None:
     """The row goes after its blob, so a crash or a second worker only repeats a deletion."""
-    due = sa.select(DiscardRow).where(DiscardRow.created_at < now() - BLOB_GRACE)
+    before = now() - discards.GRACE
     for _ in range(_BATCHES):
         with s.database.read() as db:
-            refs = [row.id for row in db.all(due.order_by(DiscardRow.created_at).limit(5 * _BATCH))]
-        if not refs:
+            due = discards.due(db, before, 5 * _BATCH)
+        if not due:
             return
-        for ref in refs:
+        for ref in (ref for ref, is_named in due.items() if not is_named):
             s.blobs.delete(ref)
         with s.database.write() as db:
-            pruning.forget_discarded(db, refs)
+            discards.forget(db, list(due), before)
 
 
-CHORES = (prune_logs, prune_plans, prune_jobs, delete_discarded)
+CHORES = (prune_logs, prune_plans, prune_snapshots, prune_jobs, delete_discarded)

@@ -21,7 +21,7 @@ from takosumi.ledger.tables.capsules import CapsuleRow
 from takosumi.ledger.tables.connections import ConnectionRow
 from takosumi.ledger.tables.documents import SyncOptions
 from takosumi.ledger.tables.runs import RunRow, Stage
-from takosumi.ledger.tables.sources import SnapshotRow, SourceRow
+from takosumi.ledger.tables.sources import HOLDS_FILES, SnapshotRow, SourceRow
 from takosumi.runner.git.command import HttpsToken, Remote, SshKey
 from takosumi.runner.git.mirror import Mirror
 from takosumi.runner.git.snapshot import take_snapshot
@@ -167,26 +167,45 @@ def content_of(
         SnapshotRow.source_id == source.id,
         SnapshotRow.resolved_commit == commit,
         SnapshotRow.path == path,
+        HOLDS_FILES,
     )
     with s.database.read() as db:
-        if earlier := db.first(same):
-            return snapshots.Content.of(earlier)
+        earlier = db.first(same.order_by(SnapshotRow.number.desc()))
+    if earlier and _is_whole(s, earlier):
+        return snapshots.Content.of(earlier, shared_refs=[earlier.archive_ref, earlier.tree_ref])
     with files.scratch(s.settings.scratch_dir) as folder:
         archive = folder / "snapshot.tar"
         tree = take_snapshot(mirror, commit, path, archive)
-        return store(s, archive, tree, commit, mirror.subject(commit))
+        return store(s, source, archive, tree, commit, mirror.subject(commit))
 
 
-def store(s: Services, archive: Path, tree: Tree, commit: str, subject: str) -> snapshots.Content:
+def _is_whole(s: Services, snapshot: SnapshotRow) -> bool:
+    """A database that was restored alone can name blobs that have been deleted since."""
+    return s.blobs.has(snapshot.archive_ref) and s.blobs.has(snapshot.tree_ref)
+
+
+def store(
+    s: Services, source: SourceRow, archive: Path, tree: Tree, commit: str | None, subject: str
+) -> snapshots.Content:
+    """Only what the Workspace has not stored yet. Without a commit, the content names it."""
+    archive_digest, index = file_digest(archive), codec.dumps(tree)
+    with s.database.read() as db:
+        equal = snapshots.with_archive(db, source, archive_digest)
+    archive_ref = tree_ref = None
+    if equal and _is_whole(s, equal):
+        archive_ref = equal.archive_ref
+        # The index also holds the path, and the manifest from outside it.
+        tree_ref = equal.tree_ref if s.blobs.read(equal.tree_ref) == index else None
     return snapshots.Content(
         path=tree.root,
-        resolved_commit=commit,
+        resolved_commit=commit or archive_digest[7:47],
         commit_subject=subject,
-        archive_ref=s.blobs.put("snapshots", archive),
-        archive_digest=file_digest(archive),
+        archive_ref=archive_ref or s.blobs.put("snapshots", archive),
+        archive_digest=archive_digest,
         archive_size_bytes=archive.stat().st_size,
-        tree_ref=s.blobs.put("snapshots", codec.dumps(tree)),
+        tree_ref=tree_ref or s.blobs.put("snapshots", index),
         repository_manifest=tree.manifest.summary,
+        shared_refs=[ref for ref in (archive_ref, tree_ref) if ref],
     )
 
 
