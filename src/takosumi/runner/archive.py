@@ -1,10 +1,10 @@
 """Tar archives of untrusted folders. No link is ever followed, in either direction."""
 
-import hashlib
 import os
 import shutil
 import stat
 import tarfile
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import IO
@@ -12,6 +12,7 @@ from typing import IO
 from takosumi.base import files
 from takosumi.base.errors import Failure
 from takosumi.base.settings import Limits
+from takosumi.runner import packed
 
 Listing = dict[str, tuple[int, ...]]
 _REMOVED = {"TAKOSUMI.removed": "1"}
@@ -29,6 +30,20 @@ def walk(root: Path, top: str = ".") -> Iterator[tuple[str, os.stat_result]]:
                 pending.append(name)
 
 
+def as_walked(names: Iterable[str]) -> Iterator[str]:
+    """These and their folders, in the order in which `walk` would find them."""
+    children = defaultdict[str, set[str]](set)
+    for name in names:
+        while name and name not in children[folder := name.rpartition("/")[0]]:
+            children[folder].add(name)
+            name = folder
+    pending = [""]
+    while pending:
+        found = sorted(children[pending.pop()])
+        yield from found
+        pending += filter(children.__contains__, found)
+
+
 def listing(root: Path, without: str | None = None) -> Listing:
     """Enough to tell later what was written: ctime cannot be set back."""
     return {
@@ -40,6 +55,13 @@ def listing(root: Path, without: str | None = None) -> Listing:
     }
 
 
+def _require_within(limits: Limits, size: int, count: int) -> None:
+    if size > limits.snapshot_size or count > 2 * limits.snapshot_files:
+        most = limits.snapshot_size.human_readable()
+        message = f"The files are more than {most} or {limits.snapshot_files} in number."
+        raise Failure.of("too_large", message, "An operator can raise these limits.")
+
+
 def pack(
     root: Path,
     names: Iterable[str],
@@ -49,8 +71,12 @@ def pack(
     *,
     exact_modes: bool = False,
     places: Mapping[str, Path] | None = None,
+    reused: tuple[IO[bytes], Mapping[str, packed.Entry]] | None = None,
 ) -> None:
-    """The same files give the same bytes, so the archive's digest names its content."""
+    """The same files give the same bytes, so the archive's digest names its content.
+
+    `reused` is an earlier archive, and those of its entries that are copied as they are.
+    """
     total = 0
     with tarfile.open(target, "w", format=tarfile.PAX_FORMAT) as archive:
         for name in removed:
@@ -58,13 +84,18 @@ def pack(
             member.pax_headers = _REMOVED
             archive.addfile(member)
         for count, name in enumerate(names):
+            if reused and (entry := reused[1].get(name)):
+                total += entry.size
+                _require_within(limits, total, count)
+                reused[0].seek(entry.start)
+                for chunk in packed.chunks(reused[0], entry.end - entry.start):
+                    archive.fileobj.write(chunk)
+                archive.offset += entry.end - entry.start
+                continue
             path, member = places[name] if places else root / name, tarfile.TarInfo(name)
             status = path.lstat()
             total += status.st_size
-            if total > limits.snapshot_size or count > 2 * limits.snapshot_files:
-                size = limits.snapshot_size.human_readable()
-                message = f"The files are more than {size} or {limits.snapshot_files} in number."
-                raise Failure.of("too_large", message, "An operator can raise these limits.")
+            _require_within(limits, total, count)
             member.mode = 0o755 if status.st_mode & stat.S_IXUSR else 0o644
             if stat.S_ISREG(status.st_mode):
                 member.size = status.st_size
@@ -94,17 +125,27 @@ def unpack(stream: IO[bytes], root: Path, only: Callable[[str], bool] = lambda n
     """Lay one of our archives over root. tarfile's own filters would refuse a build's links."""
     root.mkdir(parents=True, exist_ok=True)
     root = root.resolve()
+    real = set[str]()  # folders that are known to be there, and not behind a link
     with tarfile.open(fileobj=stream, mode="r|", bufsize=1 << 16) as archive:
         for member in (member for member in archive if only(member.name)):
             path = root / member.name
-            outside = ".." in path.parts or not path.is_relative_to(root)
-            if outside or files.leads_through_link(path.parent):
-                raise Failure.of("special_file", f"{member.name} lies behind a link.")
-            if not (member.isdir() and path.is_dir() and not path.is_symlink()):
+            folder, _, last = member.name.rpartition("/")
+            is_known = folder in real and last not in ("", ".", "..") and member.name[0] != "/"
+            if not is_known:
+                outside = ".." in path.parts or not path.is_relative_to(root)
+                if outside or files.leads_through_link(path.parent):
+                    raise Failure.of("special_file", f"{member.name} lies behind a link.")
+            if os.path.lexists(path) and (
+                path.is_symlink() or not (member.isdir() and path.is_dir())
+            ):
                 files.remove(path)
+                real.clear()
             if _REMOVED.items() <= member.pax_headers.items():
                 continue
-            path.parent.mkdir(parents=True, exist_ok=True)
+            if not is_known:
+                path.parent.mkdir(parents=True, exist_ok=True)
+                if last not in ("", "."):
+                    real.add(folder)
             if member.isdir():
                 path.mkdir(exist_ok=True)
             elif member.issym():
@@ -112,22 +153,7 @@ def unpack(stream: IO[bytes], root: Path, only: Callable[[str], bool] = lambda n
             elif content := archive.extractfile(member):
                 with path.open("xb") as file:
                     shutil.copyfileobj(content, file)
-                path.chmod(member.mode)
-
-
-def digests(stream: IO[bytes]) -> dict[str, str]:
-    """Of each file and link in one of our archives, with its mode."""
-    found = {}
-    with tarfile.open(fileobj=stream, mode="r|", bufsize=1 << 16) as archive:
-        for member in archive:
-            if member.issym():
-                found[member.name] = f"link {member.linkname}"
-            elif member.isfile() and (content := archive.extractfile(member)):
-                summed = hashlib.sha256()
-                while chunk := content.read(1 << 20):
-                    summed.update(chunk)
-                found[member.name] = f"{member.mode:o} {summed.hexdigest()}"
-    return found
+                    os.fchmod(file.fileno(), member.mode)
 
 
 def collect(root: Path, name: str, limit: int) -> bytes | None:

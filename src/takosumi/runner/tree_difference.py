@@ -1,22 +1,27 @@
 """A working tree, sent as its difference from a snapshot that the server has."""
 
+import hashlib
 import os
 import stat
+from functools import partial
 from pathlib import Path
 
-from takosumi.base.ids import file_digest
 from takosumi.base.settings import Limits
 from takosumi.runner import archive, working_tree
 
 
 def _digest(path: Path) -> str | None:
-    """As `archive.digests` has it."""
-    if path.is_symlink():
+    """As `packed.digests` has it."""
+    status = path.lstat()
+    if stat.S_ISLNK(status.st_mode):
         return f"link {os.readlink(path)}"  # noqa: PTH115
-    if path.is_dir():
+    if stat.S_ISDIR(status.st_mode):
         return None
-    mode = 755 if path.stat().st_mode & stat.S_IXUSR else 644
-    return f"{mode} {file_digest(path).partition(':')[2]}"
+    summed = hashlib.sha256()
+    with path.open("rb", buffering=0) as file:  # hashlib.file_digest is slow for small files
+        for chunk in iter(partial(file.read, 1 << 16), b""):
+            summed.update(chunk)
+    return f"{755 if status.st_mode & stat.S_IXUSR else 644} {summed.hexdigest()}"
 
 
 def pack(

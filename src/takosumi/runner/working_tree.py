@@ -1,11 +1,14 @@
 """The files of a folder on this machine that a commit would hold."""
 
+import errno
 import os
 import shutil
+import stat
 import subprocess
 import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 
 from takosumi.base.errors import Failure
@@ -82,25 +85,34 @@ def _from_index(
             yield name, copy
 
 
-def _of_clone(top: Path, scratch: Path) -> Iterator[tuple[str, Path]]:
-    were_files, absent = set(), {}
+def _of_clone(top: Path, scratch: Path) -> Iterator[tuple[str, Path, os.stat_result]]:
+    files, absent = set(), {}
     for name, mode, id, is_skipped in _index(top):
-        path = top / name
-        if is_skipped and not os.path.lexists(path):
+        if is_skipped and not os.path.lexists(top / name):
             absent[name] = mode, id
-        elif mode != _SUBMODULE and path.is_dir() and not path.is_symlink():
-            were_files.add(name)  # its files are listed as new ones
-    yield from _on_disk(top, (name for name in names(top) if name not in were_files))
-    yield from _from_index(top, absent, scratch) if absent else ()
+        elif mode != _SUBMODULE:
+            files.add(name)
+    for name, path, status in _on_disk(top, names(top)):
+        # The files of a folder that took a file's place are listed as new ones.
+        if not (name in files and stat.S_ISDIR(status.st_mode)):
+            yield name, path, status
+    for name, path in _from_index(top, absent, scratch) if absent else ():
+        yield name, path, path.lstat()
 
 
-def _on_disk(top: Path, listed: Iterable[str]) -> Iterator[tuple[str, Path]]:
+def _on_disk(top: Path, listed: Iterable[str]) -> Iterator[tuple[str, Path, os.stat_result]]:
+    is_real = cache(lambda folder: (top / folder).resolve() == top / folder)
     for name in listed:
         path = top / name
-        # Any other is deleted and not yet committed, or lies behind a link.
-        is_there = path.is_symlink() or path.is_file() or path.is_dir()
-        if is_there and path.parent.resolve() == path.parent:
-            yield name, path
+        try:
+            status = path.lstat()
+        except OSError as error:
+            if error.errno not in (errno.ENOENT, errno.ENOTDIR, errno.ELOOP):
+                raise
+            continue  # deleted, and not yet committed
+        is_usual = stat.S_IFMT(status.st_mode) in (stat.S_IFREG, stat.S_IFLNK, stat.S_IFDIR)
+        if is_usual and is_real(name.rpartition("/")[0]):  # and not behind a link
+            yield name, path, status
 
 
 @contextmanager
@@ -111,16 +123,16 @@ def present(
     found, size = dict[str, Path](), 0
     with tempfile.TemporaryDirectory() as scratch:
         files = _of_clone(top, Path(scratch)) if listed is None else _on_disk(top, listed)
-        for name, path in files:
+        for name, path, status in files:
             if ".terraform" in name.split("/"):
                 continue
-            found[name], size = path, size + path.lstat().st_size
+            found[name], size = path, size + status.st_size
             if size > limits.snapshot_size or len(found) > limits.snapshot_files:
-                raise _too_large(limits)
+                raise too_large(limits)
         yield found
 
 
-def _too_large(limits: Limits) -> Failure:
+def too_large(limits: Limits) -> Failure:
     most = f"{limits.snapshot_size.human_readable()} or {limits.snapshot_files} files"
     advice = "Name a repository's folder, and have Git ignore what is not to be committed."
     return Failure.of("too_large", f"The working tree holds more than {most}.", advice)

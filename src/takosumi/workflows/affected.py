@@ -7,7 +7,7 @@ from takosumi.ledger.capsules import configs
 from takosumi.ledger.sources.snapshots import Content, content_id
 from takosumi.ledger.tables.capsules import ConfigRow
 from takosumi.ledger.tables.sources import SnapshotRow
-from takosumi.runner import archive
+from takosumi.runner import packed
 from takosumi.runner.scan import touched
 from takosumi.runner.tree import Tree
 from takosumi.secrecy import net
@@ -76,4 +76,4 @@ class Comparison:
 
     def _files(self, snapshot: SnapshotRow | Content, tree: Tree) -> dict[str, str]:
         with self._s.blobs.open(snapshot.archive_ref) as stream:
-            return {**archive.digests(stream), **tree.obstacles}
+            return {**packed.digests(stream), **tree.obstacles}

@@ -13,7 +13,7 @@ from takosumi.ledger.tables.capsules import CapsuleRow
 from takosumi.ledger.tables.documents import PlanOptions
 from takosumi.ledger.tables.runs import RunRow
 from takosumi.ledger.tables.sources import SnapshotRow, SourceRow
-from takosumi.runner import archive, working_copy
+from takosumi.runner import packed, working_copy
 from takosumi.runner.tree import Tree
 from takosumi.schemas import codec
 from takosumi.schemas.runs import Run
@@ -46,7 +46,7 @@ def base(s: Services, caller: Caller, capsule_id: str) -> TrialBase:
     with s.database.read() as db:
         snapshot, limits = snapshot_for(db, caller, capsule_id, None), s.settings.limits
     with s.blobs.open(snapshot.archive_ref) as stream:
-        known = archive.digests(stream)
+        known = packed.digests(stream)
     return TrialBase(
         source_snapshot_id=snapshot.id,
         path=snapshot.path,
@@ -63,9 +63,10 @@ def receive(
     with s.database.read() as db:
         source = db.get(SourceRow, known.source_id)
     known_tree = Tree.model_validate(s.blobs.read_json(known.tree_ref))
-    with files.scratch(s.settings.scratch_dir) as folder, s.blobs.open(known.archive_ref) as stream:
-        whole = folder / "snapshot.tar"
-        tree = working_copy.combine(stream, known_tree, upload, whole, s.settings.limits)
+    with files.scratch(s.settings.scratch_dir) as folder:
+        whole, earlier = folder / "snapshot.tar", folder / "base.tar"
+        s.blobs.save(known.archive_ref, earlier)
+        tree = working_copy.combine(earlier, known_tree, upload, whole, s.settings.limits)
         content = sync.store(s, source, whole, tree, None, "Not committed")
     with s.database.write() as db:
         capsule = access.load(db, caller, Action.WRITE, CapsuleRow, capsule_id)

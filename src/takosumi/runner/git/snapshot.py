@@ -59,6 +59,13 @@ def take_snapshot(mirror: Mirror, commit: str, path: str, target: Path) -> Tree:
     return tree
 
 
+def is_indexed(name: str) -> bool:
+    """Whether `index` looks at a file of this name, when no link leads to it."""
+    last = name.rpartition("/")[2]
+    is_named = last in (".opentofu-version", "terraform.tfstate")
+    return is_named or is_configuration(last) or last.endswith((".tfvars", ".tfvars.json"))
+
+
 def index(tree: Tree, root: Path) -> list[str]:
     """Complete a tree whose links and obstacles are listed. Returns the files to keep."""
     _sort_out_links(tree, root)
