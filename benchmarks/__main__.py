@@ -6,7 +6,10 @@ import sys
 import tempfile
 from pathlib import Path
 
-NAMES = ("small", "aws", "reads", "scale", "search", "logs", "memory", "masking", "workers")
+NAMES = (
+    *("small", "aws", "reads", "scale", "search", "logs", "memory", "masking", "workers"),
+    *("monorepo", "local"),
+)
 
 chosen, missed = sys.argv[1:] or NAMES, False
 if unknown := [name for name in chosen if name not in NAMES]:

@@ -7,7 +7,7 @@ from tests.support import cli
 from tests.support.repository import Repository, echo
 from tests.support.server import clean_env
 
-_FILES, _ROUNDS = 20_000, 3
+_FILES, _ROUNDS = 20_000, 2
 
 
 def measure(folder):

@@ -84,7 +84,12 @@ def test_only_files_that_nothing_needs_expire_and_a_rollback_and_a_destroy_still
     unapplied = api.plan(capsule, sync=False)
     report = api.post(f"{source}/compatibility-check", {"capsuleId": capsule.id}).report
     rules = push("rules")
-    check = {"name": "c", "command": ["true"], "rules": {"sourceSnapshotId": rules.sourceSnapshotId}}
+    check = {
+        "name": "c",
+        "command": ["true"],
+        "effect": "deny",
+        "rules": {"sourceSnapshotId": rules.sourceSnapshotId},
+    }
     push("second")
     api.apply(api.plan(capsule, sync=False))
     (code.path / "main.tf").write_text(echo('"local"'))

@@ -148,6 +148,7 @@ def unpack(stream: IO[bytes], root: Path, only: Callable[[str], bool] = lambda n
                     real.add(folder)
             if member.isdir():
                 path.mkdir(exist_ok=True)
+                real.add(member.name)
             elif member.issym():
                 path.symlink_to(member.linkname)
             elif content := archive.extractfile(member):

@@ -1,6 +1,6 @@
 """Reading a SourceSnapshot's modules. It is unpacked only if a scan is not in the cache."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from pathlib import Path
@@ -53,7 +53,9 @@ class SnapshotReader(ExitStack):
     def scan(self, folders: list[str]) -> list[ModuleScan]:
         # Whoever comes second waits, and then finds the result in the cache.
         with _locks.of(self.snapshot.archive_ref):
-            return self._scan(folders)
+            if missing := self.recall(folders):
+                self._scan_afresh(missing)
+        return [self._scans[folder] for folder in folders]
 
     def remembered(self, question: str, find: Callable[[], dict[str, Any]]) -> dict[str, Any]:
         """Another finding about these files, kept beside the scans. It must hold no secret."""
@@ -70,26 +72,24 @@ class SnapshotReader(ExitStack):
                 snapshots.cache_scan(db, workspace_id, key, found)
         return found
 
-    def _scan(self, folders: list[str]) -> list[ModuleScan]:
-        s, workspace_id = self._s, self._workspace_id
-        inputs = f"{SCAN_FORMAT} {s.base_sandbox.tofu.version}"
+    def recall(self, folders: Iterable[str]) -> dict[str, str]:
+        """Loads the cached scans of these in one query. Returns the other modules, by key."""
+        inputs = f"{SCAN_FORMAT} {self._s.base_sandbox.tofu.version}"
         missing = {
             digest(f"{inputs} {folder} {self.tree.modules[folder].digest}".encode()): folder
             for folder in folders
-            if folder not in self._scans
+            if folder in self.tree.modules and folder not in self._scans
         }
         if missing:
             known = sa.select(ScanRow).where(
-                ScanRow.workspace_id == workspace_id, ScanRow.inputs_digest.in_(missing)
+                ScanRow.workspace_id == self._workspace_id, ScanRow.inputs_digest.in_(missing)
             )
-            with s.database.read() as db:
+            with self._s.database.read() as db:
                 for row in db.all(known):
                     self._scans[missing.pop(row.inputs_digest)] = ModuleScan.model_validate(
                         row.result
                     )
-        if missing:
-            self._scan_afresh(missing)
-        return [self._scans[folder] for folder in folders]
+        return missing
 
     def _scan_afresh(self, folders: dict[str, str]) -> None:
         s = self._s

@@ -1,6 +1,7 @@
 """What is kept of how a Capsule follows its lane. `workflows.reconciler` reads and decides it."""
 
 from datetime import datetime
+from typing import cast
 
 import sqlalchemy as sa
 
@@ -16,15 +17,15 @@ def try_lock(db: Session, capsule_id: str) -> CapsuleRow | None:
     return db.first(query.with_for_update(key_share=True, skip_locked=True))
 
 
-def record_sync(db: Session, capsule: CapsuleRow, origin: HeadOrigin, same_code: list[str]) -> None:
-    db.changed.add(capsule.id)
-    db.update(
+def record_sync(db: Session, ids: list[str], origin: HeadOrigin, same_code: list[str]) -> None:
+    """The caller marks those that the reconciler must look at."""
+    db.update_where(
         CapsuleRow,
-        capsule.id,
+        CapsuleRow.id.in_(ids),
         head_origin=origin,
         same_code=same_code,
         failed_sync_run_id=None,
-        updated_at=capsule.updated_at,
+        updated_at=cast(datetime, CapsuleRow.updated_at),
     )
 
 

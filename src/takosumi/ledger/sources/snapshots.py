@@ -80,13 +80,10 @@ def with_archive(db: Session, source: SourceRow, archive_digest: str) -> Snapsho
 
 def with_files(snapshot: SnapshotRow) -> SnapshotRow:
     if snapshot.files_removed:
-        again = (
-            "Start the trial again."
-            if snapshot.is_trial
-            else f"Fetch commit {snapshot.resolved_commit[:10]} again, or choose a newer one."
-        )
+        again = "Start the trial again." if snapshot.is_trial else "Fetch the commit again."
         raise Conflict(
-            f"The files of SourceSnapshot {snapshot.id} were removed because of their age. {again}",
+            f"The files of commit {snapshot.resolved_commit[:10]} were removed because of their "
+            f"age. {again}",
             reason="snapshot_removed",
         )
     return snapshot
@@ -144,22 +141,24 @@ def of_source(db: Session, source: SourceRow, snapshot_id: str) -> SnapshotRow:
     snapshot = db.find(SnapshotRow, snapshot_id)
     if snapshot is None or snapshot.source_id != source.id:
         raise NotFound(f"Source {source.id} has no SourceSnapshot {snapshot_id}.")
-    return with_files(adoptable(snapshot))
+    return adoptable(snapshot)
 
 
 def revision(snapshot: SnapshotRow) -> SourceRevision:
     return SourceRevision.of(snapshot, source_snapshot_id=snapshot.id)
 
 
+def view(row: SnapshotRow) -> SourceSnapshot:
+    return SourceSnapshot.of(
+        row, fetched_at=row.created_at, files_removed=row.files_removed or None
+    )
+
+
 def list_snapshots(db: Session, caller: Caller, source_id: str, window: Window) -> SnapshotPage:
     access.load(db, caller, Action.READ, SourceRow, source_id)
     its = SnapshotRow.source_id == source_id
     rows, cursor = page(db, SnapshotRow, window, its, ADOPTABLE, by=SnapshotRow.number)
-    snapshots = [
-        SourceSnapshot.of(row, fetched_at=row.created_at, files_removed=row.files_removed or None)
-        for row in rows
-    ]
-    return SnapshotPage(snapshots=snapshots, next_cursor=cursor)
+    return SnapshotPage(snapshots=list(map(view, rows)), next_cursor=cursor)
 
 
 def cache_scan(db: Session, workspace_id: str, inputs_digest: str, result: dict[str, Any]) -> None:

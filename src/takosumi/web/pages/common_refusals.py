@@ -21,6 +21,8 @@ SENTENCES = (
     "Use another.",
     "Nothing was changed.",
     "Plan again.",
+    "The files of commit %(commit)s were removed because of their age.",
+    "Fetch the commit again.",
     "Wait for it to end.",
     "Review it again.",
     "Enable it first.",

@@ -130,6 +130,7 @@ def _verify_preflight(
     workspace_id = wanted.workspace_id
     source = access.load_within(db, workspace_id, SourceRow, preflight.source_id)
     snapshot = snapshots.of_source(db, source, preflight.source_snapshot_id)
+    snapshots.take_up(db, snapshot.id)
     report = access.load_within(db, workspace_id, ReportRow, preflight.compatibility_report_id)
     config = db.find(ConfigRow, preflight.install_config_id)
     agreements = {

@@ -9,7 +9,7 @@ from takosumi.base.paging import Window, page
 from takosumi.ledger import access, capsules
 from takosumi.ledger.access import Action, Caller
 from takosumi.ledger.sources import PRESENT
-from takosumi.ledger.sources.snapshots import ADOPTABLE
+from takosumi.ledger.sources.snapshots import ADOPTABLE, view
 from takosumi.ledger.tables.capsules import CapsuleRow
 from takosumi.ledger.tables.runs import RunRow, Stage
 from takosumi.ledger.tables.sources import SnapshotRow, SourceRow
@@ -41,7 +41,7 @@ def _snapshots(
     rows, cursor = page(
         db, SnapshotRow, window, mine, ADOPTABLE, by=SnapshotRow.number, descending=True
     )
-    return [SourceSnapshot.of(row, fetched_at=row.created_at) for row in rows], cursor
+    return [view(row) for row in rows], cursor
 
 
 def _standing(db: Session, source: SourceRow) -> SourceOverview:
