@@ -10,11 +10,10 @@ import sqlalchemy as sa
 from takosumi.base.errors import Conflict, Unavailable
 from takosumi.base.ids import now
 from takosumi.ledger import runs
-from takosumi.ledger.sources import expiry
 from takosumi.ledger.tables.discards import DiscardRow
 from takosumi.ledger.tables.runs import RunRow
 from takosumi.ledger.tables.sources import SnapshotRow, SourceRow
-from takosumi.workflows.maintenance import retention
+from takosumi.workflows.maintenance import old_snapshots, retention
 from takosumi.workflows.updates import sync
 from tests.operating.services import services
 from tests.support.in_process import run_here
@@ -210,7 +209,7 @@ def test_a_run_that_overlaps_retention_has_its_files_or_is_told_that_they_are_go
     age(s, 31, RunRow, SnapshotRow)
     reasons, asking = [], threading.Thread(target=ask_too_late)
     with s.database.write() as db:
-        assert expiry.expire_some(db, now() - timedelta(30), 10)
+        assert old_snapshots.expire_some(db, now() - timedelta(30), 10)
         asking.start()
         asking.join(0.5)
     asking.join()

@@ -6,16 +6,17 @@ from functools import cache
 from importlib import resources
 from typing import Literal
 
+from takosumi.base import files
 from takosumi.base.errors import Conflict, Invalid
 from takosumi.base.ids import digest
-from takosumi.ledger import access, runs, workspaces
+from takosumi.ledger import access, runs, snapshot_files, workspaces
 from takosumi.ledger.access import Action, Caller
-from takosumi.ledger.sources import snapshots
 from takosumi.ledger.tables.runs import PlanRow, RunRow
 from takosumi.ledger.tables.sources import SnapshotRow
 from takosumi.ledger.tables.workspaces import WorkspaceRow
 from takosumi.ledger.workspaces import coverage, policy
 from takosumi.runner.rules import checks, evaluate
+from takosumi.runner.tree import Tree
 from takosumi.schemas import codec
 from takosumi.schemas.policy import Policy
 from takosumi.schemas.rules import (
@@ -29,7 +30,6 @@ from takosumi.schemas.rules import (
 )
 from takosumi.schemas.workspaces import Workspace, WorkspacePatch
 from takosumi.workflows.services import Services
-from takosumi.workflows.snapshot_reader import SnapshotReader
 
 RuleList = Literal["approval_rules", "rules", "drift_checks"]
 
@@ -67,13 +67,15 @@ def update_workspace(s: Services, caller: Caller, id: str, patch: WorkspacePatch
         access.require(db, caller, Action.WRITE, id)
         for check in added:
             if check.rules:  # retention may have taken it meanwhile
-                snapshots.take_up(db, check.rules.source_snapshot_id)
+                snapshot_files.take_up(db, check.rules.source_snapshot_id)
         return workspaces.update(db, caller, id, patch)
 
 
 def _has_folder(s: Services, snapshot: SnapshotRow, path: str) -> bool:
-    with SnapshotReader(s, snapshot, snapshot.workspace_id) as reader:
-        return reader.tree.folder(path, reader.source) is not None
+    tree = Tree.model_validate(s.blobs.read_json(snapshot.tree_ref))
+    with files.scratch(s.settings.scratch_dir) as copy, s.blobs.open(snapshot.archive_ref) as data:
+        tree.unpack(data, copy)
+        return tree.folder(path, copy) is not None
 
 
 def _require_runnable(s: Services, workspace_id: str, check: Check) -> None:
@@ -86,7 +88,7 @@ def _require_runnable(s: Services, workspace_id: str, check: Check) -> None:
         id, path = check.rules.source_snapshot_id, check.rules.path
         with s.database.read() as db:
             snapshot = access.load_within(db, workspace_id, SnapshotRow, id)
-        if not _has_folder(s, snapshot, path):
+        if not _has_folder(s, snapshot_files.require(snapshot), path):
             raise Invalid(
                 f'The rules of the check "{check.name}" have no folder {path} at commit '
                 f"{snapshot.resolved_commit[:10]}. Commit it, or correct the path (--rules-path)."

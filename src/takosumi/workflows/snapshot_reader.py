@@ -11,6 +11,7 @@ import sqlalchemy as sa
 from takosumi.base import files
 from takosumi.base.ids import digest
 from takosumi.base.locks import KeyedLocks
+from takosumi.ledger import snapshot_files
 from takosumi.ledger.sources import snapshots
 from takosumi.ledger.sources.snapshots import Content
 from takosumi.ledger.tables.sources import ScanRow, SnapshotRow
@@ -29,7 +30,7 @@ class SnapshotReader(ExitStack):
     def __init__(self, s: Services, snapshot: SnapshotRow | Content, workspace_id: str) -> None:
         super().__init__()
         if not isinstance(snapshot, Content):
-            snapshots.with_files(snapshot)
+            snapshot_files.require(snapshot)
         self._s, self.snapshot, self._workspace_id = s, snapshot, workspace_id
         self.tree = Tree.model_validate(s.blobs.read_json(snapshot.tree_ref))
         self._source: Path | None = None

@@ -5,10 +5,9 @@ from pathlib import Path
 from takosumi.base import files
 from takosumi.base.database import Session
 from takosumi.base.errors import Conflict, NotFound
-from takosumi.ledger import access, activity, capsules
+from takosumi.ledger import access, activity, capsules, snapshot_files
 from takosumi.ledger.access import Action, Caller
 from takosumi.ledger.runs import views
-from takosumi.ledger.sources import snapshots
 from takosumi.ledger.tables.capsules import CapsuleRow
 from takosumi.ledger.tables.documents import PlanOptions
 from takosumi.ledger.tables.runs import RunRow
@@ -39,7 +38,7 @@ def snapshot_for(db: Session, caller: Caller, capsule_id: str, id: str | None) -
         capsule.lane_path,
     ):
         raise NotFound(f"The Capsule's Source and path have no SourceSnapshot {id}.")
-    return snapshots.with_files(snapshot)
+    return snapshot_files.require(snapshot)
 
 
 def base(s: Services, caller: Caller, capsule_id: str) -> TrialBase:

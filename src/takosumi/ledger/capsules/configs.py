@@ -8,9 +8,8 @@ from takosumi.base.database import Session
 from takosumi.base.ids import digest, new_id
 from takosumi.base.paging import Window, page
 from takosumi.base.vault import Vault
-from takosumi.ledger import access
+from takosumi.ledger import access, snapshot_files
 from takosumi.ledger.access import Action, Caller
-from takosumi.ledger.sources import snapshots
 from takosumi.ledger.tables.capsules import CapsuleRow, ConfigRow
 from takosumi.ledger.tables.runs import RunRow
 from takosumi.ledger.tables.sources import ReportRow
@@ -57,7 +56,7 @@ def create(
     fallback_id: str | None = None,
 ) -> ConfigRow:
     """`report` is the module that the variables were checked against."""
-    snapshots.take_up(db, report.source_snapshot_id)
+    snapshot_files.take_up(db, report.source_snapshot_id)
     config_id = new_id("icfg")
     return db.insert(
         ConfigRow,

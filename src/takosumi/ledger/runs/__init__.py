@@ -8,11 +8,10 @@ import structlog
 from takosumi.base.database import Session
 from takosumi.base.errors import Conflict, Forbidden
 from takosumi.base.ids import new_id, now
-from takosumi.ledger import access, activity
+from takosumi.ledger import access, activity, snapshot_files
 from takosumi.ledger.access import Action, Caller
 from takosumi.ledger.runs import alerts, kinds, reviews
 from takosumi.ledger.runs.stages import REVIEWABLE, TRANSITIONS, WORKING, stage_of
-from takosumi.ledger.sources import snapshots
 from takosumi.ledger.tables.capsules import CapsuleRow
 from takosumi.ledger.tables.documents import Empty, PendingEdit, PlanOptions, RunOptions
 from takosumi.ledger.tables.runs import AT_WORK, ApprovalRow, Kind, RunEventRow, RunRow, Stage
@@ -119,7 +118,7 @@ def create(
 ) -> RunRow:
     """`source_id` and `ref` are for a Run that has no snapshot yet."""
     if snapshot:
-        snapshots.take_up(db, snapshot.id)
+        snapshot_files.take_up(db, snapshot.id)
     last = capsule and db.execute(_LAST_NUMBER, capsule=capsule.id).scalar()
     run = db.insert(
         RunRow,

@@ -78,25 +78,6 @@ def with_archive(db: Session, source: SourceRow, archive_digest: str) -> Snapsho
     return db.first(newest.filter_by(source_id=source.id)) or db.first(newest)
 
 
-def with_files(snapshot: SnapshotRow) -> SnapshotRow:
-    if snapshot.files_removed:
-        again = "Start the trial again." if snapshot.is_trial else "Fetch the commit again."
-        raise Conflict(
-            f"The files of commit {snapshot.resolved_commit[:10]} were removed because of their "
-            f"age. {again}",
-            reason="snapshot_removed",
-        )
-    return snapshot
-
-
-def take_up(db: Session, snapshot_id: str) -> None:
-    """For a transaction that makes something need it. Retention waits, and then sees that need."""
-    query = sa.select(SnapshotRow).filter_by(id=snapshot_id).with_for_update(read=True)
-    if (snapshot := db.first(query)) is None:
-        raise NotFound(f"There is no SourceSnapshot {snapshot_id}.")
-    with_files(snapshot)
-
-
 def adoptable(snapshot: SnapshotRow) -> SnapshotRow:
     if snapshot.is_trial:
         raise Conflict(

@@ -4,7 +4,7 @@ import sqlalchemy as sa
 
 from takosumi.base.database import Session
 from takosumi.base.errors import Conflict
-from takosumi.ledger import access, activity, capsules, dependencies, sources, state
+from takosumi.ledger import access, activity, capsules, dependencies, snapshot_files, sources, state
 from takosumi.ledger.access import Action, Caller
 from takosumi.ledger.capsules import configs, install_plans
 from takosumi.ledger.runs import kinds
@@ -130,7 +130,7 @@ def _verify_preflight(
     workspace_id = wanted.workspace_id
     source = access.load_within(db, workspace_id, SourceRow, preflight.source_id)
     snapshot = snapshots.of_source(db, source, preflight.source_snapshot_id)
-    snapshots.take_up(db, snapshot.id)
+    snapshot_files.take_up(db, snapshot.id)
     report = access.load_within(db, workspace_id, ReportRow, preflight.compatibility_report_id)
     config = db.find(ConfigRow, preflight.install_config_id)
     agreements = {

@@ -5,7 +5,7 @@ import sqlalchemy as sa
 from takosumi.base.database import Session
 from takosumi.ledger import runs
 from takosumi.ledger.runs import kinds, pruning
-from takosumi.ledger.sources import expiry, snapshots
+from takosumi.ledger.sources import snapshots
 from takosumi.ledger.tables.activity import ActivityRow
 from takosumi.ledger.tables.runs import (
     PlanRow,
@@ -13,6 +13,7 @@ from takosumi.ledger.tables.runs import (
     Stage,
 )
 from takosumi.ledger.tables.sources import SnapshotRow
+from takosumi.workflows.maintenance import old_snapshots
 
 _ITS_OWN = ("source.synced", "run.drift_check_scheduled")
 
@@ -26,7 +27,7 @@ def _is_idle_sync(db: Session, run: RunRow) -> bool:
         return False
     users = sa.select(RunRow).filter_by(source_snapshot_id=made.id).where(RunRow.id != run.id)
     after = snapshots.latest(db, *lane, SnapshotRow.number > made.number)
-    is_used = db.first(users) or expiry.spoken_for(db, [made])  # a report has a Run too
+    is_used = db.first(users) or old_snapshots.spoken_for(db, [made])  # a report has a Run too
     return after is not None and not is_used
 
 

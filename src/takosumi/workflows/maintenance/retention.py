@@ -10,14 +10,13 @@ from takosumi.base.ids import now
 from takosumi.base.settings import MiB
 from takosumi.ledger import discards
 from takosumi.ledger.runs import logs, pruning
-from takosumi.ledger.sources import expiry
 from takosumi.ledger.tables.runs import (
     HOLDS_LOG,
     HOLDS_PLAN,
     RunRow,
 )
 from takosumi.workflows import run_lifecycle
-from takosumi.workflows.maintenance import idle_runs
+from takosumi.workflows.maintenance import idle_runs, old_snapshots
 from takosumi.workflows.services import Services
 
 # One transaction must be short, since on SQLite all other writes wait for it.
@@ -80,7 +79,7 @@ def prune_snapshots(s: Services) -> None:
     days = s.settings.retention.plan_days
     for _ in range(_BATCHES if days else 0):
         with s.database.write() as db:
-            if not expiry.expire_some(db, now() - timedelta(days=days), 5 * _BATCH):
+            if not old_snapshots.expire_some(db, now() - timedelta(days=days), 5 * _BATCH):
                 return
 
 

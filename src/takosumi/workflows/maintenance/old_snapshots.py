@@ -7,7 +7,7 @@ from sqlalchemy.orm import aliased
 
 from takosumi.base.database import Session
 from takosumi.base.ids import now
-from takosumi.ledger import access, discards
+from takosumi.ledger import access, snapshot_files
 from takosumi.ledger.capsules.install_plans import ENDED
 from takosumi.ledger.runs import pruning
 from takosumi.ledger.tables.capsules import ConfigRow, DraftRow, InstallPlanRow
@@ -86,9 +86,7 @@ def expire_some(db: Session, before: datetime, most: int) -> bool:
     has_kept_run = _any_run(sa.or_(pruning.is_done_with(before).is_not(True), HOLDS_PLAN))
     for_good = those(_is_kept_for_good())
     for_now = (those(has_kept_run | _was_head_since(before)) | spoken_for(db, rows)) - for_good
-    unneeded = {row.id: row for row in rows if row.id not in for_good | for_now}
-    db.update_where(SnapshotRow, SnapshotRow.id.in_(for_good), recheck_at=None)
-    db.update_where(SnapshotRow, SnapshotRow.id.in_(for_now), recheck_at=now() + _RECHECK)
-    db.update_where(SnapshotRow, SnapshotRow.id.in_(unneeded), recheck_at=None, files_removed=True)
-    discards.add(db, *{ref for it in unneeded.values() for ref in (it.archive_ref, it.tree_ref)})
+    snapshot_files.keep(db, for_good, None)
+    snapshot_files.keep(db, for_now, now() + _RECHECK)
+    snapshot_files.remove(db, [row for row in rows if row.id not in for_good | for_now])
     return True
