@@ -9,7 +9,7 @@ from typing import Literal
 from takosumi.base import files
 from takosumi.base.errors import Conflict, Invalid
 from takosumi.base.ids import digest
-from takosumi.ledger import access, runs, workspaces
+from takosumi.ledger import access, runs, snapshot_files, workspaces
 from takosumi.ledger.access import Action, Caller
 from takosumi.ledger.tables.runs import PlanRow, RunRow
 from takosumi.ledger.tables.sources import SnapshotRow
@@ -67,7 +67,7 @@ def update_workspace(s: Services, caller: Caller, id: str, patch: WorkspacePatch
         access.require(db, caller, Action.WRITE, id)
         for check in added:
             if check.rules:  # retention may have taken it meanwhile
-                access.load_within(db, id, SnapshotRow, check.rules.source_snapshot_id)
+                snapshot_files.take_up(db, check.rules.source_snapshot_id)
         return workspaces.update(db, caller, id, patch)
 
 
@@ -88,7 +88,7 @@ def _require_runnable(s: Services, workspace_id: str, check: Check) -> None:
         id, path = check.rules.source_snapshot_id, check.rules.path
         with s.database.read() as db:
             snapshot = access.load_within(db, workspace_id, SnapshotRow, id)
-        if not _has_folder(s, snapshot, path):
+        if not _has_folder(s, snapshot_files.require(snapshot), path):
             raise Invalid(
                 f'The rules of the check "{check.name}" have no folder {path} at commit '
                 f"{snapshot.resolved_commit[:10]}. Commit it, or correct the path (--rules-path)."

@@ -5,15 +5,14 @@ from pathlib import Path
 from takosumi.base import files
 from takosumi.base.database import Session
 from takosumi.base.errors import Conflict, NotFound
-from takosumi.base.ids import file_digest
-from takosumi.ledger import access, activity, capsules
+from takosumi.ledger import access, activity, capsules, snapshot_files
 from takosumi.ledger.access import Action, Caller
 from takosumi.ledger.runs import views
 from takosumi.ledger.tables.capsules import CapsuleRow
 from takosumi.ledger.tables.documents import PlanOptions
 from takosumi.ledger.tables.runs import RunRow
 from takosumi.ledger.tables.sources import SnapshotRow, SourceRow
-from takosumi.runner import archive, working_copy
+from takosumi.runner import packed, working_copy
 from takosumi.runner.tree import Tree
 from takosumi.schemas import codec
 from takosumi.schemas.runs import Run
@@ -39,14 +38,14 @@ def snapshot_for(db: Session, caller: Caller, capsule_id: str, id: str | None) -
         capsule.lane_path,
     ):
         raise NotFound(f"The Capsule's Source and path have no SourceSnapshot {id}.")
-    return snapshot
+    return snapshot_files.require(snapshot)
 
 
 def base(s: Services, caller: Caller, capsule_id: str) -> TrialBase:
     with s.database.read() as db:
         snapshot, limits = snapshot_for(db, caller, capsule_id, None), s.settings.limits
     with s.blobs.open(snapshot.archive_ref) as stream:
-        known = archive.digests(stream)
+        known = packed.digests(stream)
     return TrialBase(
         source_snapshot_id=snapshot.id,
         path=snapshot.path,
@@ -60,15 +59,16 @@ def base(s: Services, caller: Caller, capsule_id: str) -> TrialBase:
 def receive(
     s: Services, caller: Caller, capsule_id: str, known: SnapshotRow, upload: Path
 ) -> WorkingTree:
+    with s.database.read() as db:
+        source = db.get(SourceRow, known.source_id)
     known_tree = Tree.model_validate(s.blobs.read_json(known.tree_ref))
-    with files.scratch(s.settings.scratch_dir) as folder, s.blobs.open(known.archive_ref) as stream:
-        whole = folder / "snapshot.tar"
-        tree = working_copy.combine(stream, known_tree, upload, whole, s.settings.limits)
-        # It has no commit, so its content names it.
-        content = sync.store(s, whole, tree, file_digest(whole)[7:47], "Not committed")
+    with files.scratch(s.settings.scratch_dir) as folder:
+        whole, earlier = folder / "snapshot.tar", folder / "base.tar"
+        s.blobs.save(known.archive_ref, earlier)
+        tree = working_copy.combine(earlier, known_tree, upload, whole, s.settings.limits)
+        content = sync.store(s, source, whole, tree, None, "Not committed")
     with s.database.write() as db:
         capsule = access.load(db, caller, Action.WRITE, CapsuleRow, capsule_id)
-        source = db.get(SourceRow, capsule.source_id)
         snapshot = sync.add_for_trial(db, source, caller.account_id, WORKING_TREE, content)
         facts = {"sourceSnapshotId": snapshot.id, "digest": snapshot.archive_digest}
         activity.record(db, caller.account_id, "capsule.working_tree_sent", capsule, **facts)

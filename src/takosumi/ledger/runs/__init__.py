@@ -8,7 +8,7 @@ import structlog
 from takosumi.base.database import Session
 from takosumi.base.errors import Conflict, Forbidden
 from takosumi.base.ids import new_id, now
-from takosumi.ledger import access, activity
+from takosumi.ledger import access, activity, discards, snapshot_files
 from takosumi.ledger.access import Action, Caller
 from takosumi.ledger.runs import alerts, kinds, reviews
 from takosumi.ledger.runs.stages import REVIEWABLE, TRANSITIONS, WORKING, stage_of
@@ -118,6 +118,8 @@ def create(
     pull_request: PullRequestRef | None = None,
 ) -> RunRow:
     """`source_id` and `ref` are for a Run that has no snapshot yet."""
+    if snapshot:
+        snapshot_files.take_up(db, snapshot.id)
     last = capsule and db.execute(_LAST_NUMBER, capsule=capsule.id).scalar()
     run = db.insert(
         RunRow,
@@ -167,8 +169,7 @@ def lock_for(db: Session, caller: Caller, run_id: str, action: Action = Action.W
 
 def _drop_unfinished(db: Session, run: RunRow) -> None:
     """What stands in for a plan while it is made. Only how the two compare is kept."""
-    if run.preview_ref:
-        db.insert_new(DiscardRow, id=run.preview_ref)
+    discards.add(db, run.preview_ref)
     if run.preview_ref or run.refresh_progress:
         compared = run.preview if run.preview and run.preview.differences is not None else None
         db.update(RunRow, run.id, preview=compared, preview_ref=None, refresh_progress=None)

@@ -8,11 +8,11 @@ from takosumi.base.database import Session
 from takosumi.base.errors import Conflict, NotFound
 from takosumi.base.ids import digest, new_id
 from takosumi.base.paging import Window, page
-from takosumi.ledger import access
+from takosumi.ledger import access, discards
 from takosumi.ledger.access import Action, Caller
 from takosumi.ledger.tables.capsules import CapsuleRow
 from takosumi.ledger.tables.runs import RunRow
-from takosumi.ledger.tables.sources import ReportRow, ScanRow, SnapshotRow, SourceRow
+from takosumi.ledger.tables.sources import HOLDS_FILES, ReportRow, ScanRow, SnapshotRow, SourceRow
 from takosumi.schemas.capsules import SourceRevision
 from takosumi.schemas.common import Wire
 from takosumi.schemas.modules import CompatibilityFacts, CompatibilityReport
@@ -33,6 +33,7 @@ class Content(Wire):
     archive_size_bytes: int
     tree_ref: str
     repository_manifest: ManifestStatus
+    shared_refs: list[str] = []  # those of its blobs that an earlier snapshot stored
 
 
 def add(
@@ -44,6 +45,8 @@ def add(
     is_trial: bool = False,
 ) -> SnapshotRow:
     """A Source's syncs run one at a time, so a lane's numbers never tie."""
+    for ref in content.shared_refs:
+        discards.require_kept(db, ref)
     last = sa.select(sa.func.max(SnapshotRow.number)).filter_by(source_id=source.id)
     return db.insert(
         SnapshotRow,
@@ -65,6 +68,14 @@ def add(
         fetched_by_run_id=run.id,
         is_trial=is_trial,
     )
+
+
+def with_archive(db: Session, source: SourceRow, archive_digest: str) -> SnapshotRow | None:
+    """Never another Workspace's: an archive's ref is on show, and would tell what it stores."""
+    query = sa.select(SnapshotRow).where(HOLDS_FILES)
+    query = query.filter_by(workspace_id=source.workspace_id, archive_digest=archive_digest)
+    newest = query.order_by(SnapshotRow.created_at.desc())
+    return db.first(newest.filter_by(source_id=source.id)) or db.first(newest)
 
 
 def adoptable(snapshot: SnapshotRow) -> SnapshotRow:
@@ -118,12 +129,17 @@ def revision(snapshot: SnapshotRow) -> SourceRevision:
     return SourceRevision.of(snapshot, source_snapshot_id=snapshot.id)
 
 
+def view(row: SnapshotRow) -> SourceSnapshot:
+    return SourceSnapshot.of(
+        row, fetched_at=row.created_at, files_removed=row.files_removed or None
+    )
+
+
 def list_snapshots(db: Session, caller: Caller, source_id: str, window: Window) -> SnapshotPage:
     access.load(db, caller, Action.READ, SourceRow, source_id)
     its = SnapshotRow.source_id == source_id
     rows, cursor = page(db, SnapshotRow, window, its, ADOPTABLE, by=SnapshotRow.number)
-    snapshots = [SourceSnapshot.of(row, fetched_at=row.created_at) for row in rows]
-    return SnapshotPage(snapshots=snapshots, next_cursor=cursor)
+    return SnapshotPage(snapshots=list(map(view, rows)), next_cursor=cursor)
 
 
 def cache_scan(db: Session, workspace_id: str, inputs_digest: str, result: dict[str, Any]) -> None:
