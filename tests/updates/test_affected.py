@@ -7,7 +7,7 @@ from takosumi.runner.scan.graph import ModuleGraph
 from takosumi.runner.scan.module import ModuleScan
 from takosumi.runner.scan.touched import Reach
 from takosumi.runner.tree import Tree
-from tests.support.repository import echo, module, output, variable
+from tests.support.repository import echo, module, output
 
 OTHERS = ["blog", "modules/db-old", "common", "shop/examples", "my stacks/wiki"]
 LINKS = {"shop/providers.tf": "../common/hop.tf", "common/hop.tf": "providers.tf"}
@@ -45,6 +45,12 @@ def test_only_another_stacks_configuration_is_ruled_out(tmp_path):
         ("blog/main.tf", {"code": 'locals { a = file("../${var.stack}/main.tf") }'}),
         ("blog/terraform.tfvars", {"code": "locals { a = filesha1(var.anywhere) }"}),
         ("blog/terraform.tfvars", {"code": 'locals { a = file( "${local.top}/blog/x") }'}),
+        ("blog/main.tf", {"code": "locals { a = filesha1(var.anywhere) }"}),
+        ("blog/main.tf", {"code": 'locals { a = "${dirname(path.cwd)}/blog" }'}),
+        ("blog/main.tf", {"code": 'locals { a = "${path.module}/files/../../blog" }'}),
+        ("blog/main.tf", {"code": 'locals { a = "${local.deep}/../../blog" }'}),
+        ("blog/main.tf", {"code": 'data "archive_file" "a" {\n source_dir = var.dir\n}'}),
+        ("blog/main.tf", {"code": 'locals { a = file("a.json") }', "shop/a.json": '["../blog"]'}),
         ("blog/main.tf", {"given": ["../blog"]}),
         ("blog/main.tf", {"shop/terraform.tfvars": 'of = "../blog/main.tf"'}),
         ("my stacks/wiki/main.tf", {"code": 'locals { a = file("../my stacks/wiki/main.tf") }'}),
@@ -58,21 +64,18 @@ def test_configuration_that_the_module_reaches_for_is_not_ruled_out(tmp_path, pa
 
 
 def test_in_a_monorepo_a_commit_moves_only_the_capsules_that_it_can_affect(team, repository):
-    reads = variable("settings") + output("it", "file(var.settings)")
+    reads = output("it", 'file("../config/prod.yaml")')
     code = repository(
         {
             "a/main.tf": echo(1),
             "b/main.tf": module("m", "../modules/m") + output("it", "module.m.it"),
             "c/main.tf": reads,
-            "c/terraform.tfvars": 'settings = "../my config/prod.yaml"',
-            "my config/prod.yaml": "one",
+            "config/prod.yaml": "one",
             "modules/m/main.tf": echo(1),
         }
     )
     a, b, c = (team.deploy(code, name, name != "b", modulePath=name) for name in "abc")
-    code.commit(
-        {"c/terraform.tfvars": 'settings = "../config/prod.yaml"', "config/prod.yaml": "two"}
-    )
+    code.commit({"config/prod.yaml": "two"})
     team.sync(a)
     team.work()
     assert team.stands(b) == ("stale", "new_commit") and team.api.outputs(c) == {"it": "two"}

@@ -17,9 +17,23 @@ from takosumi.runner.tree import auto_var_files, configuration_files, is_configu
 # A path that leads out of its folder, as in file("${path.module}/../shared/${var.name}.json").
 _UPWARDS = re.compile(r"""(?<![\w.])(\.\.(?:/[\w@+.-]*)+|\.\.(?="))(["']|$)?""", re.MULTILINE)
 _COMMENT = re.compile(r"^\s*(#|//).*|\s#[^\"\n]*$", re.MULTILINE)
+_PLAIN_PATH = r'\\?"(?:\$\{path\.(?:module|root)\}/)?([^"$%\\]*)\\?"'  # in JSON too
+_READ = r"\b(?:template)?file\w*\(\s*+"
+_PLAIN_READ = re.compile(_READ + _PLAIN_PATH)
+# Signs that it may read a file at a place which its text does not show.
 _COMPUTED_READ = re.compile(
-    r'\b(?:template)?file\w*\(\s*+(?!"(?:\$\{path\.module\}/)?[^"$%]*"\s*[,)])'
+    "|".join(
+        [
+            rf"{_READ}(?!{_PLAIN_PATH}\s*[,)])",
+            rf'\bsource_(?:dir|file)"?\s*[=:]\s*+(?!{_PLAIN_PATH}|path\.(?:module|root)$)',
+            r"\b(?:dirname|abspath|pathexpand)\(|\bpath\.cwd\b",
+            r"(?:[\w-]|(?<!path\.module)(?<!path\.root)\})/\.\.(?![\w.])",
+        ]
+    ),
+    re.MULTILINE,
 )
+_READERS = {"external", "local_file", "local_sensitive_file"}  # data sources
+_LARGEST_TEXT = 1 << 20
 _MORE = (
     ".tfvars",
     ".tfvars.json",
@@ -68,9 +82,23 @@ class Reach:
             is_gone_with_its_stack = not (self._source / folder).exists()
             if not is_gone_with_its_stack:
                 return True
-        if ".tfvars" in path and any(map(_COMPUTED_READ.search, self._texts.values())):
-            return True  # unlike code, values are what one stack may well read of another
+        if self._may_read_anything:
+            return True
         return any(_is_within(path, place) for place in self._places) or self._is_named_below(path)
+
+    @cached_property
+    def _may_read_anything(self) -> bool:
+        used = {name for scan in self._graph.scans.values() for name in scan.data_sources}
+        return bool(used & _READERS) or any(map(_COMPUTED_READ.search, self._texts.values()))
+
+    def _data(self, folder: str, code: str) -> Iterator[str]:
+        """The settings and templates that the code reads, which may hold paths in their turn."""
+        names = (found[1] for found in _PLAIN_READ.finditer(code))
+        spelled = {f"{at}/{name}" for name in names for at in (folder, self._graph.path)}
+        for path in sorted(filter(None, map(self._tree.resolve, map(posixpath.normpath, spelled)))):
+            file = self._source / path
+            if file.is_file() and file.stat().st_size <= _LARGEST_TEXT:
+                yield file.read_text(errors="replace")
 
     @cached_property
     def _texts(self) -> dict[str, str]:
@@ -86,6 +114,7 @@ class Reach:
             text = "\n".join(file.read_text(errors="replace") for file in files if file.is_file())
             for called in scan.calls.values():
                 text = re.sub(rf'(source"?\s*[=:]\s*)"{re.escape(called)}"', r"\1", text)
+            text = "\n".join([text, *self._data(folder, text)])
             found[folder] = _COMMENT.sub("", text) + (
                 f"\n{self._given}" if folder == graph.path else ""
             )
