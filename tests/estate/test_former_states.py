@@ -1,6 +1,8 @@
 """A terraform_remote_state that names where a Capsule's state used to be."""
 
 import json
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
@@ -255,3 +257,47 @@ def test_terraform_workspace_is_what_it_is_by_hand(api, repository, mirror):
     assert api.outputs(capsule)["it"] == json.loads(
         programs.by_hand(code.path, mirror, "output", "-json", "it")
     )
+
+
+@pytest.mark.parametrize("is_json", [False, True])
+def test_a_read_within_a_check_is_led_to_its_capsule_too(is_json, api, repository):
+    net, _ = moved(api, repository, f"{NOWHERE}/net")
+    config, seen = {"address": f"{NOWHERE}/net"}, "data.terraform_remote_state.net.outputs.it"
+    files = {"main.tf": echo()}
+    if is_json:
+        data = {"terraform_remote_state": {"net": {"backend": "http", "config": config}}}
+        test = {"condition": "${" + seen + " == 2}", "error_message": "It saw ${" + seen + "}."}
+        files["check.tf.json"] = json.dumps({"check": {"c": {"data": data, "assert": test}}})
+    else:
+        test = block("assert", condition=f"{seen} == 2", error_message=f'"It saw ${{{seen}}}."')
+        files["check.tf"] = block('check "c"', reading("net", "http", config), test)
+
+    run = api.install(repository(files))
+
+    assert "It saw one." in api.log(run)
+    api.apply(run)
+    assert edges(api, api.capsule(run.capsuleId)) == {net.id}
+
+
+def test_a_reader_that_was_applied_before_any_stack_moved_in_notices_its_producer(api, repository):
+    state = {"version": 4, "terraform_version": "1.9.0", "serial": 1, "lineage": "a"}
+    body = json.dumps(state | {"outputs": {"it": {"value": "old", "type": "string"}}}).encode()
+
+    class Backend(BaseHTTPRequestHandler):
+        def do_GET(self):
+            self.send_response(200)
+            self.end_headers()
+            self.wfile.write(body)
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Backend) as old:
+        threading.Thread(target=old.serve_forever, daemon=True).start()
+        where = f"http://127.0.0.1:{old.server_port}"
+        text = reading("net", "http", {"address": f"{where}/net"})
+        text += reading("late", "http", {"address": where + "/${terraform_data.it.id}"})
+        text += echo("data.terraform_remote_state.net.outputs.it")
+        app = api.deploy(repository(text))
+        old.shutdown()
+
+    net, _ = moved(api, repository, f"{where}/net")
+
+    assert edges(api, app) == {net.id} and api.capsule(app.id).status == "stale"

@@ -16,7 +16,8 @@ from takosumi.schemas import codec
 from takosumi.schemas.common import Wire
 
 _HCL = Language(tree_sitter_hcl.language())
-_LABELS = {"provider": 1, "backend": 1, "module": 1, "variable": 1, "data": 2, "resource": 2}
+_LABELS = dict.fromkeys(["provider", "backend", "module", "variable", "check"], 1)
+_LABELS |= {"data": 2, "resource": 2}
 _OVERRIDE = re.compile(r"(.*_)?override\.(tf|tofu)(\.json)?")
 _NESTED = {
     *_LABELS,

@@ -65,7 +65,9 @@ def _blocks(folder: Path) -> dict[str, dict[str, str]]:
             raise Failure.of(
                 "remote_state_unreadable", message, "Move that block to a file of its own."
             )
-        for block in document.children("data"):
+        # An override at the top also reaches a block that lies in a check.
+        bodies = document, *document.children("check")
+        for block in (block for body in bodies for block in body.children("data")):
             if block.labels[:1] == [TYPE]:
                 for name, text in block.attributes.items():
                     written = _from_json(codec.loads(text)) if path.suffix == ".json" else text

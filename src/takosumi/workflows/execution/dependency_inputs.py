@@ -125,7 +125,8 @@ def _redirect(
 ) -> None:
     with s.database.read() as db:
         watched = set(map(places.backend_of, former_states.places(db, run.workspace_id)))
-    watched |= places.SHARED_BACKENDS if watched else set()  # its producer may move in later
+    # Its producer may move in later. But while none has, no apply need stop to ask.
+    watched |= places.SHARED_BACKENDS if watched or not run.applied_by else set()
     routes = dict.fromkeys(watched, remote_state.ASK)
     for item in pinned:
         if (read := item.read) is None:

@@ -134,7 +134,7 @@ def _plan(
     if result.stopped == "cancelled":
         raise Cancelled
     found = follow.diagnostics(folder, graph.path)
-    if result.code and not result.stopped and (reads := state_reads.unknown(checkout)):
+    if not result.stopped and (reads := state_reads.unknown(checkout, bool(result.code))):
         return reads
     if result.code or result.stopped:
         _keep_generated(s, run, checkout, masker)  # it often needs mending before it is valid

@@ -18,12 +18,14 @@ _MOST = 1000
 WITHHELD = "output_withheld"
 
 
-def unknown(checkout: Checkout) -> Reads:
-    """Of a plan that has failed."""
+def unknown(checkout: Checkout, has_failed: bool) -> Reads:
+    """Also of a plan that has succeeded: within a check, a read that fails only warns."""
+    if not checkout.injected.is_redirected:
+        return {}
     known = {name: read for read in checkout.injected.reads for name in read.spellings}
     asked = dict(remote_state.asked(checkout.workdir, checkout.folder.events_file))
     for name in asked.keys() & known.keys():
-        if problem := known[name].problem:
+        if has_failed and (problem := known[name].problem):
             raise Failure.of(
                 "dependency_outputs_unavailable", problem, "Stop reading it, or deploy it."
             )
@@ -39,7 +41,10 @@ def drop_unused(
     s: Services, run: RunRow, checkout: Checkout, shown: ShownPlan, document: bytes
 ) -> RunRow:
     """So that a Dependency goes with the block that made it."""
-    is_later = any(item.type == remote_state.TYPE for item in shown.resources)
+    is_later = any(
+        item.type == remote_state.TYPE and item.action_reason != "read_because_check_nested_block"
+        for item in shown.resources
+    )
     if is_later or runs.plan_options(run).target or run.dependency_snapshot_id is None:
         return run
     with s.database.read() as db:
