@@ -1,6 +1,7 @@
 """Moving resources between Capsules, and finding them and their history afterwards."""
 
 import itertools
+import tarfile
 
 import sqlalchemy as sa
 
@@ -11,7 +12,7 @@ from takosumi.schemas.state import StateEdit
 from takosumi.workflows import state_edits
 from tests.day_two.test_rotation import OLD, deploy
 from tests.support.inside import Cut
-from tests.support.repository import module, thing, variable
+from tests.support.repository import block, module, thing, variable
 
 A = "terraform_data.a"
 
@@ -206,3 +207,25 @@ def test_search_finds_any_part_of_an_address_and_holds_no_value(inside, reposito
     assert len(found(api, q="subnet")) == 2
     api.post(f"/capsules/{capsule.id}/release", {"generation": 1})
     assert found(api) == []
+
+
+def test_the_kept_files_that_a_resource_names_move_with_it_and_are_backed_up(
+    api, server, repository, cli, tmp_path
+):
+    def file(name):
+        path = f'"${{path.module}}/out/{name}.txt"'
+        return block(f'resource "local_file" "{name}"', filename=path, content=f'"{name}"')
+
+    giver = api.deploy(repository({"a/main.tf": file("a")}), name="giver", modulePath="a")
+    code = repository({"deep/b/main.tf": file("b")})
+    receiver = api.deploy(code, name="receiver", modulePath="deep/b")
+
+    edit = move(api, giver, receiver, "local_file.a", "local_file.a")
+    api.post(f"/capsules/{giver.id}/state-edits", edit)
+    code.commit({"deep/b/main.tf": file("a") + file("b")})
+
+    assert api.plan(receiver).hasChanges is False
+    backup = cli("workspace", "backup", "--json").json
+    cli("admin", "export-backup", backup.id, tmp_path / "out", data_dir=server.data)
+    with tarfile.open(tmp_path / f"out/{receiver.id}.files.tar") as kept:
+        assert kept.getnames() == ["deep/b/out/a.txt", "deep/b/out/b.txt"]

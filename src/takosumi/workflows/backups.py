@@ -46,9 +46,12 @@ def _store(s: Services, path: Path) -> Artifact:
 def _pack_states(blobs: Blobs, versions: list[StateVersionRow], target: Path) -> None:
     with tarfile.open(target, "w") as archive:
         for version in versions:
-            member = tarfile.TarInfo(f"{version.capsule_id}.tfstate")
-            member.size, member.mode = version.size_bytes, 0o600
-            archive.addfile(member, io.BytesIO(state.document(blobs, version)))
+            parts = {"tfstate": state.document(blobs, version)}
+            parts |= {"files.tar": blobs.read(version.files_ref)} if version.files_ref else {}
+            for ending, content in parts.items():
+                member = tarfile.TarInfo(f"{version.capsule_id}.{ending}")
+                member.size, member.mode = len(content), 0o600
+                archive.addfile(member, io.BytesIO(content))
 
 
 def create_workspace_backup(s: Services, caller: Caller, workspace_id: str) -> Backup:

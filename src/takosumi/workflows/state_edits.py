@@ -1,5 +1,7 @@
 """Pushing, editing and releasing state, for owners. Rules and freezes hold as for an apply."""
 
+from collections.abc import Iterator
+from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -8,7 +10,7 @@ from takosumi.base.database import Session
 from takosumi.base.errors import Conflict, Invalid
 from takosumi.ledger import access, capsules, state
 from takosumi.ledger.access import Action, Caller
-from takosumi.ledger.capsules import freezes
+from takosumi.ledger.capsules import configs, freezes
 from takosumi.ledger.runs import results, views
 from takosumi.ledger.tables.capsules import CapsuleRow
 from takosumi.ledger.tables.documents import PendingEdit, StoredState
@@ -17,6 +19,7 @@ from takosumi.ledger.tables.state import StateVersionRow
 from takosumi.runner import archive, sandbox
 from takosumi.runner.diff.edits import edit_diff
 from takosumi.runner.masking import Masker
+from takosumi.runner.tofu import kept_files
 from takosumi.runner.tofu.lockfile import on_our_registry
 from takosumi.runner.tofu.state import State, empty_state, read_state
 from takosumi.schemas import codec
@@ -219,6 +222,33 @@ def _bring_along(s: Services, giver: _Base, document: bytes, edit: PendingEdit) 
     edit.provider_lock = {k: v for k, v in giver.capsule.provider_lock.items() if k in needed}
 
 
+def _texts(value: object) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _texts(item)
+
+
+def _bring_files(s: Services, giver: _Base, left: bytes, receiver: _Base) -> str | None:
+    """Without the kept files that they name, the next plan would make the resources anew."""
+    if not (giver.version and giver.version.files_ref):
+        return None
+    staying = read_state(left).objects()
+    gone = (
+        it for key, (_, it) in read_state(giver.document).objects().items() if key not in staying
+    )
+    paths = {text for it in gone for text in _texts(codec.loads(bytes(it.attributes)))}
+    with s.database.read() as db:
+        old, new = (configs.settings_of(db, it.capsule).module_path for it in (giver, receiver))
+    with files.scratch(s.settings.scratch_dir) as work, ExitStack() as stack:
+        theirs = stack.enter_context(s.blobs.open(giver.version.files_ref))
+        own_ref = receiver.version and receiver.version.files_ref
+        own = stack.enter_context(s.blobs.open(own_ref)) if own_ref else None
+        has_any = kept_files.hand_over(theirs, paths, (old, new), own, work / "kept.tar")
+        return s.blobs.put("states", work / "kept.tar") if has_any else None
+
+
 def edit(s: Services, caller: Caller, capsule_id: str, request: StateEdit) -> StateVersion | Run:
     """A Run, if it waits for approval."""
     base, move = _base(s, caller, capsule_id, request.generation), request.move
@@ -231,6 +261,7 @@ def edit(s: Services, caller: Caller, capsule_id: str, request: StateEdit) -> St
         addresses = move.source, move.destination
         changes = [_change(s, base, left, "edit"), _change(s, other, grown, "edit", addresses)]
         _bring_along(s, base, grown, changes[1].edit)
+        changes[1].edit.files_ref = _bring_files(s, base, left, other)
     else:
         changes = [_change(s, base, _run_tofu(s, argv, base.document)[0], "edit")]
     for change in changes:

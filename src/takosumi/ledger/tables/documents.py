@@ -59,6 +59,7 @@ class PendingEdit(Wire):
     counterpart: Counterpart | None = None
     brought_ref: str | None = None  # the secrets in what comes from another Capsule
     provider_lock: Lock = Field(default_factory=dict)  # of what comes from there
+    files_ref: str | None = None  # its kept files, with those that come from there
 
 
 RunOptions = PlanOptions | SyncOptions | PendingEdit | Empty

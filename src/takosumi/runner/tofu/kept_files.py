@@ -3,8 +3,9 @@
 import os
 import posixpath
 import stat
+import tarfile
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
@@ -50,6 +51,48 @@ def restore(stream: IO[bytes], source: Path, loaded: Collection[str]) -> list[st
 
     archive.unpack(stream, source, fits)
     return restored
+
+
+def hand_over(
+    stream: IO[bytes],
+    paths: set[str],
+    modules: tuple[str, str],
+    own: IO[bytes] | None,
+    target: Path,
+) -> bool:
+    """Packs a receiver's `own` files and the giver's that lie at `paths`. False if none do.
+
+    A path counts from the root module, so a file goes from the giver's folder to the receiver's.
+    """
+    giver, receiver = modules
+    places = {
+        posixpath.normpath(f"{giver}/{path}"): posixpath.normpath(f"{receiver}/{path}")
+        for path in paths
+        if path.strip("./") and not path.startswith("/")
+    }
+    taken = set[str]()
+    with tarfile.open(target, "w", format=tarfile.PAX_FORMAT) as packed:
+
+        def copy(source: IO[bytes], name_for: Callable[[str], str | None]) -> int:
+            before = len(taken)
+            with tarfile.open(fileobj=source, mode="r|") as kept:
+                for member in kept:
+                    name = name_for(member.name)
+                    if name and name not in taken and not name.startswith("../"):
+                        taken.add(name)
+                        content = kept.extractfile(member) if member.isfile() else None
+                        member.name, member.pax_headers = name, {}
+                        packed.addfile(member, content)
+            return len(taken) - before
+
+        def moved(name: str) -> str | None:
+            above = (str(it) for it in (Path(name), *Path(name).parents))
+            return next((places[it] + name[len(it) :] for it in above if it in places), None)
+
+        count = copy(stream, moved)
+        if own:
+            copy(own, lambda name: name)
+    return count > 0
 
 
 def _entry(name: str, module: str) -> str:

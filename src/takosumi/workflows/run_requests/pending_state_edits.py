@@ -81,6 +81,8 @@ def make_current(
         keys = sorted({*state.secret_keys(s.vault, version), *brought.keys})
         state.set_secret_keys(db, s.vault, version, keys)
         capsules.pin_new_providers(db, capsule, edit.provider_lock)
+        if edit.files_ref:
+            state.set_files(db, version, edit.files_ref)
     runs.move(db, results.save_state(db, run, version.id), Stage.SUCCEEDED)
     why = f"The state was replaced by hand, in generation {version.generation}."
     runs.expire_plans(db, capsule.id, "state_generation_mismatch", why)
@@ -139,7 +141,7 @@ def apply(db: Session, caller: Caller, s: Services, run: RunRow) -> RunRow:
                 "A new rule asks for approval. Make the edit again.", reason="policy_changed"
             )
         review = reviews.require_approved(db, each)
-        if each.stage == Stage.AWAITING_APPROVAL:  # an approver is back
+        if each.stage == Stage.AWAITING_APPROVAL:  # in 0.1.0, an approver came back
             each = runs.move(db, each, Stage.PLANNED, event="approved")
         each = runs.move(db, runs.queue_apply(db, each, caller.account_id, review), Stage.APPLYING)
         carry_out(db, s, each, caller.account_id)
