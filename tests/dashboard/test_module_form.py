@@ -3,6 +3,10 @@
 import pytest
 from playwright.sync_api import expect
 
+from takosumi.base.ids import now
+from takosumi.ledger.drafts import RETENTION
+from takosumi.ledger.tables.capsules import DraftRow
+from takosumi.workflows.capsules import draft_sources
 from tests.dashboard.steps import (
     PHONE,
     SECRET,
@@ -13,6 +17,7 @@ from tests.dashboard.steps import (
     says,
     signed_in,
 )
+from tests.operating.services import services
 from tests.support.api import binding
 from tests.support.repository import DICE, echo, module, variable
 
@@ -150,6 +155,12 @@ def test_a_draft_removes_only_a_source_that_it_made_and_nothing_else_uses(
     owner.call("PATCH", f"/sources/{id}", {"name": "kept"})
     for url in (maker, sharer, edited):
         assert browser.post(f"{url}/discard").status_code == 303
+    assert paths() == ["edited", "shared"]
+
+    forgotten = draft("5", "forgotten").rpartition("/")[2]
+    with server.database.write() as db:
+        db.update(DraftRow, forgotten, updated_at=now() - RETENTION)
+    draft_sources.discard_expired(services(server.data))
     assert paths() == ["edited", "shared"]
 
 

@@ -82,5 +82,7 @@ def discard(db: Session, row: DraftRow) -> None:
     db.delete(DraftRow, DraftRow.id == row.id)
 
 
-def prune(db: Session) -> None:
-    db.delete(DraftRow, DraftRow.updated_at < now() - RETENTION)
+def expired() -> sa.Select[DraftRow]:
+    """Newest first, so that the one that made a Source is the last to hold it."""
+    query = sa.select(DraftRow).where(DraftRow.updated_at < now() - RETENTION)
+    return query.order_by(DraftRow.created_at.desc())

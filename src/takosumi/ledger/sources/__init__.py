@@ -164,8 +164,12 @@ def _users(db: Session, source: SourceRow) -> list[CapsuleRow]:
 
 
 def remove(db: Session, caller: Caller, source_id: str) -> None:
-    """With its pull-request settings and the drafts that were begun from it."""
     source = access.load(db, caller, Action.WRITE, SourceRow, source_id, lock=True)
+    remove_unused(db, source, caller.account_id)
+
+
+def remove_unused(db: Session, source: SourceRow, actor: str | None) -> None:
+    """With its pull-request settings and the drafts that were begun from it."""
     users = [full_name(capsule) for capsule in _users(db, source)]
     for check in access.policy_of(db, source.workspace_id).checks or []:
         snapshot = db.find(SnapshotRow, check.rules.source_snapshot_id if check.rules else None)
@@ -183,7 +187,7 @@ def remove(db: Session, caller: Caller, source_id: str) -> None:
         auto_sync=False,
         auth_connection_id=None,
     )
-    activity.record(db, caller.account_id, "source.removed", source)
+    activity.record(db, actor, "source.removed", source)
 
 
 def list_sources(db: Session, caller: Caller, workspace_id: str, window: Window) -> SourcePage:

@@ -12,7 +12,7 @@ from filelock import FileLock
 from takosumi.base import files
 from takosumi.base.ids import now
 from takosumi.base.retry import safe_summary
-from takosumi.ledger import drafts, sources
+from takosumi.ledger import sources
 from takosumi.ledger.capsules import install_plans
 from takosumi.ledger.notifications.log import prune
 from takosumi.ledger.runs.stages import WORKING
@@ -20,6 +20,7 @@ from takosumi.ledger.state import imports
 from takosumi.ledger.tables.runs import RunRow
 from takosumi.workflows import resource_index
 from takosumi.workflows.apply.job import attach
+from takosumi.workflows.capsules import draft_sources
 from takosumi.workflows.maintenance import retention
 from takosumi.workflows.services import Services
 
@@ -32,7 +33,12 @@ def sweep(s: Services, *, records: bool = True) -> None:
     folders = [partial(_job_folder, run_id=path.name) for path in s.settings.jobs_dir.glob("run_*")]
     chores: list[Callable[[Services], None]] = [*folders, _caches]
     if records:  # one worker does it for all
-        chores += [_unused_records, resource_index.catch_up, *retention.CHORES]
+        chores += [
+            _unused_records,
+            draft_sources.discard_expired,
+            resource_index.catch_up,
+            *retention.CHORES,
+        ]
     for chore in chores:
         try:
             chore(s)
@@ -86,7 +92,6 @@ def _unused_records(s: Services) -> None:
         unused = imports.delete_expired(db)
         sources.forget_deliveries_and_scans(db, before)
         prune(db)
-        drafts.prune(db)
         install_plans.expire_unfinished(db, before)
     for ref in unused:
         s.blobs.delete(ref)

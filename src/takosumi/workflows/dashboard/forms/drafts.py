@@ -11,24 +11,20 @@ from takosumi.base.ids import digest, new_id, now
 from takosumi.ledger import drafts, sources
 from takosumi.ledger.access import Caller
 from takosumi.ledger.capsules import install_plans
-from takosumi.ledger.tables.capsules import CapsuleRow, DraftRow, InstallPlanRow
+from takosumi.ledger.tables.capsules import DraftRow
 from takosumi.ledger.tables.documents import StoredState
-from takosumi.ledger.tables.pull_requests import ForgeLinkRow
 from takosumi.ledger.tables.runs import RunRow
 from takosumi.ledger.tables.sources import SourceRow
 from takosumi.ledger.tables.state import StateImportRow
-from takosumi.ledger.tables.workspaces import WorkspaceRow
 from takosumi.schemas.capsules import DEFAULT_CONFIG_ID
 from takosumi.schemas.installs import InstallRequest, Preflight
 from takosumi.schemas.modules import CompatibilityRequest
 from takosumi.schemas.selection import full_name
 from takosumi.schemas.sources import SourceCreate, SourcePatch
-from takosumi.workflows.capsules import coordinator, install, secret_variables
+from takosumi.workflows.capsules import coordinator, draft_sources, install, secret_variables
 from takosumi.workflows.configuration import compatibility
 from takosumi.workflows.services import Services
 from takosumi.workflows.updates import sync
-
-_MADE = "made source"  # a note among the answers. No field has a space in its name.
 
 
 @dataclass(frozen=True)
@@ -74,38 +70,6 @@ def _source_for(
     return source, source.id not in before and source.created_by == caller.account_id
 
 
-def _stamp(source: SourceRow) -> str:
-    """It changes when someone edits the Source or sets up its webhook."""
-    return f"{source.id} {source.updated_at.timestamp():.3f}"
-
-
-def _is_used(db: Session, source: SourceRow, author: str) -> bool:
-    uses = (
-        sa.select(CapsuleRow.id).filter_by(workspace_id=source.workspace_id, source_id=source.id),
-        sa.select(DraftRow.id).filter_by(workspace_id=source.workspace_id, source_id=source.id),
-        sa.select(InstallPlanRow.id)
-        .filter_by(workspace_id=source.workspace_id, source_id=source.id)
-        .where(InstallPlanRow.phase != "failed"),
-        sa.select(RunRow.id)
-        .filter_by(workspace_id=source.workspace_id, source_id=source.id)
-        .where(RunRow.created_by != author),
-        sa.select(ForgeLinkRow.id).filter_by(id=source.id),
-    )
-    return any(db.execute(query.limit(1)).first() for query in uses)
-
-
-def _let_go(db: Session, caller: Caller, s: Services, before: DraftRow) -> bool:
-    """Removes the Source that the draft had, if it made it and nothing else has taken it up."""
-    db.get(WorkspaceRow, before.workspace_id, lock=True)  # as whoever looks for one to reuse does
-    source = db.get(SourceRow, before.source_id, lock=True)
-    is_its_own = drafts.answers_of(s.vault, before).get(_MADE) == _stamp(source)
-    if is_its_own and not _is_used(db, source, caller.account_id):
-        with suppress(Conflict):  # a policy check reads it
-            sources.remove(db, caller, source.id)
-            return True
-    return False
-
-
 def begin(db: Session, caller: Caller, s: Services, key: str, wanted: SourceCreate) -> str:
     """The same key and Source give the same draft."""
     source, is_new = _source_for(db, caller, s, wanted)
@@ -118,7 +82,7 @@ def begin(db: Session, caller: Caller, s: Services, key: str, wanted: SourceCrea
             db, caller, draft_id, source, _start_sync(db, caller, s, source, wanted.default_ref)
         )
     if is_new:
-        drafts.save_answers(db, caller, s.vault, draft_id, {_MADE: _stamp(source)})
+        drafts.save_answers(db, caller, s.vault, draft_id, draft_sources.note(source))
     return draft_id
 
 
@@ -134,13 +98,13 @@ def fetch_again(
         wanted = wanted.model_copy(update={"workspace_id": row.workspace_id})
         source, is_new = _source_for(db, caller, s, wanted)
     drafts.record_sync(db, row, source.id, _start_sync(db, caller, s, source, ref))
-    is_gone = source.id != row.source_id and _let_go(db, caller, s, row)
+    is_gone = source.id != row.source_id and draft_sources.let_go(db, s, row, caller.account_id)
     if wanted and is_new:
         if is_gone and source.name != wanted.name:  # the one that has gone may have had that name
             with suppress(Conflict):
                 sources.update(db, caller, source.id, SourcePatch(name=wanted.name))
-        note = _stamp(db.get(SourceRow, source.id))
-        drafts.save_answers(db, caller, s.vault, row.id, {_MADE: note})
+        note = draft_sources.note(db.get(SourceRow, source.id))
+        drafts.save_answers(db, caller, s.vault, row.id, note)
 
 
 def widen(
@@ -165,7 +129,7 @@ def discard(db: Session, caller: Caller, s: Services, draft_id: str) -> str:
     """Returns its Workspace's id."""
     row = drafts.load(db, caller, draft_id, lock=True)
     drafts.discard(db, row)
-    _let_go(db, caller, s, row)
+    draft_sources.let_go(db, s, row, caller.account_id)
     return row.workspace_id
 
 
