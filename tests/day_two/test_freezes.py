@@ -4,6 +4,7 @@ from datetime import UTC, datetime, timedelta
 
 from takosumi.ledger.tables.capsules import CapsuleRow
 from takosumi.workflows import reconciler
+from tests.dashboard.steps import signed_in
 from tests.day_two.test_moves import move
 from tests.day_two.test_rotation import deploy, planned
 from tests.support.repository import block, echo, output, thing, variable
@@ -155,3 +156,23 @@ def test_a_repository_has_one_source_which_goes_when_nothing_uses_it(cli, api, r
     api.get(f"/sources/{source.id}", 404)
     assert cli("source", "list", "--json").json == [] and "destroyed" in cli("status", "a").out
     assert api.install(code).sourceId != source.id
+
+
+def test_a_group_names_frozen_members_first_and_plans_a_renamed_one_again(
+    cli, api, server, repository
+):
+    code = repository(variable("size", type="number", default=1) + echo("var.size"))
+    first, second = (api.deploy(code, name=name) for name in ("first", "second"))
+    group = cli("configure", "*", "--var", "size=2", "--json").json.runGroup
+    cli("freeze", "second", "--reason", "audit")
+    cli("rename", "first", "renamed")
+
+    stopped = cli("apply", group.id, "-y", code=1).err
+    assert stopped.startswith("second@production will not be applied")
+    assert (api.outputs(first).it, api.outputs(second).it) == (2, 1)
+    assert "Ready to apply" not in signed_in(server, api).get(f"/run-groups/{group.id}").text
+
+    cli("unfreeze", "second")
+    assert cli("status", api.runs(second)[0].id, "--json").json.warnings == []
+    cli("cancel", "second")
+    assert "takosumi plan second@production" in cli("apply", group.id, "-y", code=1).err

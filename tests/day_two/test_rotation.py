@@ -129,6 +129,7 @@ def test_a_secret_variable_is_replaced_in_its_one_connection(cli, env, api, repo
     cli("cancel", "shop@dev")
     status = cli("status", "shop@dev").out  # the old value is gone, so this still waits
     assert "not applied" in status and "takosumi plan shop@dev" in status
+    assert "--discard" not in status
     cli("apply", "shop@dev", "-y")
 
     assert {it.displayName: it.id for it in cli("connection", "list", "--json").json} == before
@@ -172,16 +173,18 @@ def test_revoking_names_the_capsules_which_then_say_what_to_mend(
     assert "already" in cli("connection", "add", "vault", "--env", "A=b", code=1).err
     cli(
         "install",
-        repository(SECRET).url,
+        repository(SECRET + variable("other", sensitive="true")).url,
         "--name",
         "shop",
+        "--secret-var",
+        "other=vault:PASSWORD",
         "--secret-var",
         "password=vault:PASSWORD",
         "-y",
     )
     assert cli("outputs", "shop", "it", "--reveal").out == "a $b\n"
     assert "shop@production" in cli("connection", "list").out
-    assert "vault, for the secret variable password" in cli("status", "shop").out
+    assert "vault, for the secret variable other and the" in cli("status", "shop").out
 
     refused = cli("connection", "revoke", "vault", code=1)
     assert "shop@production" in refused.err
@@ -189,7 +192,7 @@ def test_revoking_names_the_capsules_which_then_say_what_to_mend(
     status = cli("status", "shop").out
     assert 'The Connection "vault" was revoked' in status and "conn_" not in status
     assert '"vault" was revoked' in cli("plan", "shop", code=1).err
-    env["TF_VAR_password"] = NEW
+    env["TF_VAR_password"] = env["TF_VAR_other"] = NEW
     cli(*status.rpartition("takosumi ")[2].split())
     cli("apply", "shop", "-y")
     assert "condition" not in cli("status", "shop", "--json").json.capsule
@@ -223,3 +226,28 @@ def test_an_expiry_is_told_once_beforehand_and_then_by_its_capsules(inside, repo
 def test_a_bad_line_of_an_env_file_is_named_and_not_quoted(text):
     with pytest.raises(ValueError, match=r"^line 3 is not NAME=value, with a name in capitals$"):
         read_env(text)
+
+
+@pytest.mark.parametrize("fate", ["was revoked", "has expired"])
+def test_open_plans_end_with_their_connection_and_a_group_goes_on_once_it_is_mended(
+    fate, inside, repository
+):
+    api = inside.api()
+    cloud = api.connect({"TOKEN": OLD}, displayName="cloud")
+    capsule = deploy(inside, api, repository(echo()), environmentConnections=[cloud.id])
+    group = api.post(f"{api.home}/plan-update", {"includeCurrent": True})
+    inside.work(api)
+    if fate == "was revoked":
+        api.post(f"/connections/{cloud.id}/revoke")
+    else:
+        with inside.database.write() as db:
+            db.update(ConnectionRow, cloud.id, expires_at=datetime.now(UTC))
+        expiry.tell_due(inside.services)
+
+    run = api.runs(capsule)[0]
+    assert (run.id, run.status) == (group.runs[0].id, "expired")
+    assert run.error == f'The Connection "cloud" {fate}.'
+    if fate == "has expired":
+        api.post(f"/connections/{cloud.id}/rotate", {"values": {"TOKEN": NEW}})
+        inside.work(api)
+        assert api.get(f"/run-groups/{group.runGroup.id}").runs[0].status == "succeeded"

@@ -124,6 +124,7 @@ def test_a_sensitive_output_crosses_only_when_asked_for_and_stays_hidden(server,
     other.refused(403, "POST", f"/output-shares/{share.id}/revoke")
     api.post(f"/output-shares/{share.id}/revoke")
 
+    assert other.run(run.id).status == "expired"
     assert (
         other.refused(409, "POST", f"/runs/{run.id}/apply").details.reason == "output_share_revoked"
     )

@@ -397,6 +397,8 @@ def cancel(session: Session, run: RunName) -> None:
         note = " Its configuration is no longer in force."
         if capsule.condition and "configuration" in capsule.condition.differs:
             note += " A replaced secret, or an earlier change, stays and waits to be applied."
+    elif capsule and capsule.condition and capsule.condition.new_secret:
+        note = " The replaced secret stays, and waits to be applied."
     elif capsule and capsule.condition and "configuration" in capsule.condition.differs:
         back = f"takosumi configure {session.name_of(capsule)} --discard"
         note = f" The new configuration stays. To go back: {back}"

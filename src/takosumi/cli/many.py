@@ -1,5 +1,6 @@
 """Following a RunGroup, showing its plans folded together, and applying them producers first."""
 
+import shlex
 from collections.abc import Iterator
 
 from rich.text import Text
@@ -171,6 +172,16 @@ def _apply_together(
     return refused
 
 
+def _frozen(session: Session, members: list[Run]) -> dict[str | None, Stop]:
+    """Those that are still to be applied, and cannot be now."""
+    left = {run.capsule_id for run in members if not run.applied_by}
+    return {
+        it.id: Stop(f"It is {it.freeze}\nTo let it out: takosumi unfreeze {session.name_of(it)}")
+        for it in (session.api.capsules(members[0].workspace_id) if left else [])
+        if it.id in left and it.freeze
+    }
+
+
 def _apply_layer(
     session: Session,
     group: RunGroupEnvelope,
@@ -183,10 +194,12 @@ def _apply_layer(
     members = [
         require_worker(run) for run in settled(session, group, ids).runs if run.capsule_id in ids
     ]
-    if len(members) == 1 and not (members[0].applied_by and members[0].status == "succeeded"):
+    problems = _frozen(session, members)
+    is_done = members[0].applied_by and members[0].status == "succeeded"
+    if len(members) == 1 and not (is_done or problems):
         return review.decide(session, review.planned(session, members[0]), yes=yes, approve=approve)
-    due = [run for run in members if review.is_open(run)]
-    problems = _apply_together(session, group, due, names, yes=yes, approve=approve) if due else {}
+    if due := [run for run in members if review.is_open(run) and run.capsule_id not in problems]:
+        problems |= _apply_together(session, group, due, names, yes=yes, approve=approve)
     for run in settled(session, group, ids).runs:
         if run.capsule_id in ids and not (run.applied_by and run.status == "succeeded"):
             problems.setdefault(run.capsule_id, Stop(run.error or f"Run {run.id} is not applied."))
@@ -196,6 +209,15 @@ def _apply_layer(
     return None
 
 
+def _offer_new_group(session: Session, group: RunGroupEnvelope, names: Names) -> None:
+    """A RunGroup cannot get past a member whose plan has ended unapplied."""
+    members = session.api.run_group(group.run_group.id).runs
+    left = [run for run in members if not (run.applied_by and run.status == "succeeded")]
+    if any(run.status in ("expired", "cancelled") for run in left):
+        wanted = shlex.join(names[run.capsule_id] for run in left)
+        say(f"To plan what is left again: takosumi plan {wanted}", "yellow")
+
+
 def apply_in_order(session: Session, group: RunGroupEnvelope, *, yes: bool, approve: bool) -> None:
     """The group is read again for each step: applying a producer plans its consumers anew."""
     layers: list[list[str]] = codec.loads(group.run_group.graph_json)["order"]
@@ -203,6 +225,8 @@ def apply_in_order(session: Session, group: RunGroupEnvelope, *, yes: bool, appr
     spoken = (
         Session(group.run_group.workspace_id, False, session.api) if session.as_json else session
     )
+    for id, why in _frozen(session, group.runs).items():
+        say(f"{names[id]} will not be applied, nor any step after its own. {why}", "yellow")
     try:
         for number, ids in enumerate(layers):
             try:
@@ -215,6 +239,7 @@ def apply_in_order(session: Session, group: RunGroupEnvelope, *, yes: bool, appr
                     f"The update stops at {here}." + (f" Not reached: {rest}." if rest else ""),
                     "yellow",
                 )
+                _offer_new_group(session, group, names)
                 if isinstance(error, Stop):
                     error.reported = True
                 raise

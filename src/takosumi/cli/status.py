@@ -20,6 +20,7 @@ from takosumi.schemas.runs import LogLine, Run
 from takosumi.schemas.selection import full_name
 
 app = typer.Typer()
+_OPTIONS = {"provider": "--connection {}=CONNECTION", "variable": "--secret-var {}"}
 
 
 @command(app, panel="Look")
@@ -46,9 +47,10 @@ def _error_label(run: Run | None) -> str:
 
 
 def _run_status(session: Session, run: Run) -> None:
+    warnings = [it for it in session.api.logs(run.id).diagnostics if it.severity == "warning"]
     if session.as_json:
         plan = session.api.plan_diff(run.id) if run.has_diff else None
-        return terminal.print_json({"run": run, "plan": plan})
+        return terminal.print_json({"run": run, "plan": plan, "warnings": warnings})
     providers = ", ".join(
         f"{k.partition('/')[2]} {v}" for k, v in (run.provider_versions or {}).items()
     )
@@ -69,9 +71,8 @@ def _run_status(session: Session, run: Run) -> None:
         _error_label(run): run.error,
     }
     print_table([], ((text(label, "dim"), value) for label, value in facts.items() if value))
-    for item in session.api.logs(run.id).diagnostics:
-        if item.severity == "warning":
-            out.print(text(f"Warning: {item}", "yellow"))
+    for item in warnings:
+        out.print(text(f"Warning: {item}", "yellow"))
     review.print_unsettled(run)
     if run.diff_removed:
         terminal.say("Its changes are no longer kept: the plan is old, and was never applied.")
@@ -133,17 +134,29 @@ def _connections(session: Session, capsule: Capsule, config: InstallConfig) -> I
         yield f"{found.name if found else 'one that was revoked'}, for {where}{soon}"
 
 
-def _mend_connection(condition: CapsuleCondition, name: str, source_id: str) -> str:
-    field = condition.field
-    if condition.reason != "connection_revoked" or field is None:
+def _mend_connection(
+    session: Session, capsule: Capsule, condition: CapsuleCondition, name: str
+) -> str:
+    """A configuration is taken only if it names no revoked Connection, so all go in one command."""
+    if condition.reason != "connection_revoked":
         return (
             f"takosumi connection rotate {shlex.quote(condition.connection_name or '')} --env NAME"
         )
-    return {
-        "provider": f"takosumi configure {name} --connection {field.name}=CONNECTION",
-        "variable": f"takosumi configure {name} --secret-var {field.name}",
-        "environment": f"takosumi configure {name} --env-connection CONNECTION",
-    }.get(field.kind, f"takosumi source update {source_id} --git-connection CONNECTION")
+    if any(field.kind == "git" for field in condition.fields or []):
+        source = shlex.quote(session.api.source(capsule.source_id).name)
+        return f"takosumi source update {source} --git-connection CONNECTION"
+    known = {it.id: it.name for it in session.api.connections(capsule.workspace_id)}
+    config = session.api.install_config(capsule.install_config_id)
+    options = [
+        _OPTIONS[field.kind].format(field.name)
+        for id, fields in config.connection_fields.items()
+        for field in fields
+        if id not in known and field.kind in _OPTIONS
+    ]
+    if not known.keys() >= set(ids := config.environment_connections or []):
+        # The option replaces the whole list.
+        options += [f"--env-connection {shlex.quote(known.get(id, 'CONNECTION'))}" for id in ids]
+    return " ".join(["takosumi configure", name, *options])
 
 
 def _auto_update(capsule: Capsule, name: str) -> str | None:
@@ -153,6 +166,10 @@ def _auto_update(capsule: Capsule, name: str) -> str | None:
 
 
 def _unapplied(capsule: Capsule, name: str) -> str | None:
+    if capsule.condition and capsule.condition.new_secret:
+        return (
+            "a replaced secret is in force, but not applied. To go back, give the old value again"
+        )
     if capsule.condition and "configuration" in capsule.condition.differs:
         return f"in force, but not applied. To go back: takosumi configure {name} --discard"
     return None
@@ -164,9 +181,7 @@ def _next_step(session: Session, capsule: Capsule, name: str, run: Run | None) -
         return f"takosumi enable {name}"
     if condition := capsule.condition:
         if condition.connection_id:
-            return _mend_connection(
-                condition, name, shlex.quote(session.api.source(capsule.source_id).name)
-            )
+            return _mend_connection(session, capsule, condition, name)
         if alias := condition.interface_alias:
             return f"takosumi configure {name} --interface {shlex.quote(alias)}=CAPSULE"
         producer = condition.producer_capsule_id

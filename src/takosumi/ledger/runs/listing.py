@@ -109,8 +109,12 @@ def status_counts(db: Session, group: RunGroupRow) -> Counter[str]:
     """How many of a group's Capsules stand where, each by its newest Run."""
     is_member = RunRow.run_group_id == group.id
     status = _status(reviews.waiting_among(db, group.workspace_id, is_member))
-    query = sa.select(RunRow.capsule_id, status).where(is_member)
-    newest = dict(db.execute(query.order_by(RunRow.number)).all())
+    query = sa.select(RunRow.capsule_id, status, CapsuleRow.freezes).where(is_member)
+    query = query.join(CapsuleRow, CapsuleRow.id == RunRow.capsule_id).order_by(RunRow.number)
+    newest = {
+        id: "frozen" if word == Stage.PLANNED and any(mark.holds for mark in marks) else word
+        for id, word, marks in db.execute(query)
+    }
     return Counter(newest.values())
 
 

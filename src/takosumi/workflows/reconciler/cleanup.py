@@ -16,9 +16,10 @@ _WITHDRAWN = "The re-adoption is withdrawn, and the Capsule has its earlier conf
 
 
 def end_outdated(db: Session, s: Services, now: Standing) -> None:
-    # A plan cannot be applied while an input is missing, but it fits again if that comes back.
-    for run in [] if now.missing_inputs else now.open:
-        if kinds.of(run).deploys and (moved := why_outdated(db, run, now.capsule)):
+    for run in now.open:
+        moved = why_outdated(db, run, now.capsule) if kinds.of(run).deploys else None
+        # A plan cannot be applied while an Output is missing, but it fits again if that comes back.
+        if moved and not (now.missing_inputs and moved[0] == "dependency_snapshot_stale"):
             runs.expire(db, run, *moved)
     for run in now.open:
         if orphaned := pending_state_edits.why_orphaned(db, run):

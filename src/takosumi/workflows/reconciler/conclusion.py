@@ -40,7 +40,8 @@ def record(db: Session, s: Services, now: Standing, obstacle: CapsuleCondition |
     is_same = old is not None and _identity(old) == _identity(found)
     commit = now.head.resolved_commit if now.head and "code" in now.differs else None
     since = (old.since if old and is_same else None) or ids.now()
-    found = found.model_copy(update={"differs": now.differs, "commit": commit, "since": since})
+    facts = {"differs": now.differs, "new_secret": now.has_new_secret or None, "commit": commit}
+    found = found.model_copy(update=facts | {"since": since})
     is_its_own = now.is_behind or found.producer_capsule_id is None
     is_stuck, announce_at = found.next_step != "wait" and is_its_own, None
     is_announced = is_same and capsule.is_announced

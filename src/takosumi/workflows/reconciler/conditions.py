@@ -139,6 +139,6 @@ def unusable_connection(uses: list[Use]) -> CapsuleCondition | None:
                 "expired": f"has expired. Rotate it, or choose another for {fields}",
             }.get(status, f"has failed its test. Rotate it, or choose another for {fields}")
             found = _of(f"connection_{status}", "mend", f'The Connection "{use.name}" {problem}.')
-            about = {"connection_id": use.id, "connection_name": use.name, "field": use.fields[0]}
+            about = {"connection_id": use.id, "connection_name": use.name, "fields": use.fields}
             return found.model_copy(update=about)
     return None

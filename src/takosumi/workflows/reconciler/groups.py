@@ -2,13 +2,16 @@
 
 from takosumi.base import ids
 from takosumi.base.database import Session
+from takosumi.ledger import runs
 from takosumi.ledger.capsules import following
 from takosumi.ledger.runs import groups, kinds
 from takosumi.ledger.runs.stages import PLAN_LIFE
 from takosumi.ledger.tables.runs import RunGroupRow, RunRow, Stage
+from takosumi.workflows.reconciler import auto_update, conditions
 from takosumi.workflows.reconciler.standing import Standing
 from takosumi.workflows.run_requests import holds
 from takosumi.workflows.run_requests.groups import plan_member
+from takosumi.workflows.run_requests.outdated_plans import CONNECTION_CHANGED
 from takosumi.workflows.services import Services
 
 
@@ -21,6 +24,10 @@ def advance(db: Session, s: Services, now: Standing) -> None:
     awaits_producer = any(row.run_group_id == group.id for row in now.producers)
     if last is None or _is_called_off(group, last):
         following.set_group(db, capsule, None)
+    elif last.error_code == CONNECTION_CHANGED and conditions.unusable_connection(now.connections):
+        return  # it is planned again once that is mended
+    elif _was_set_aside(db, now, last):
+        plan_member(db, s, group, capsule)
     elif not now.has_update or (last.stage == Stage.SUCCEEDED and now.has_inputs(last)):
         if _is_undone(now, last):
             plan_member(db, s, group, capsule)  # or the group would end on that Run
@@ -33,6 +40,14 @@ def advance(db: Session, s: Services, now: Standing) -> None:
 def _is_called_off(group: RunGroupRow, last: RunRow) -> bool:
     is_cancelled = last.stage == Stage.CANCELLED and last.error_code is None
     return is_cancelled or group.created_at + PLAN_LIFE <= ids.now()
+
+
+def _was_set_aside(db: Session, now: Standing, last: RunRow) -> bool:
+    """By a rename or a rotation: no other plan has taken its place, and it is still wanted."""
+    if last.error_code not in (runs.SUPERSEDED, CONNECTION_CHANGED) or now.missing_inputs:
+        return False
+    is_newest = runs.latest_plans(db, now.capsule.id, 1)[0].id == last.id
+    return is_newest and not (now.has_update or auto_update.is_automatic(last))
 
 
 def _is_undone(now: Standing, last: RunRow) -> bool:

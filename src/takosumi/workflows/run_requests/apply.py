@@ -14,7 +14,7 @@ from takosumi.schemas.capsules import ApplyEnvelope
 from takosumi.schemas.runs import ApplyRequest, ApproveRequest, Remark, Run
 from takosumi.workflows.configuration import oidc_client, runners
 from takosumi.workflows.run_requests import dispatch, ending, holds, pending_state_edits
-from takosumi.workflows.run_requests.outdated_plans import why_outdated
+from takosumi.workflows.run_requests.outdated_plans import CONNECTION_CHANGED, why_outdated
 from takosumi.workflows.services import Services
 
 
@@ -37,7 +37,7 @@ def require_applicable(db: Session, run: RunRow, *, once_approved: bool = False)
         try:
             connections.usable(db, run.workspace_id, connection_id)
         except Conflict as refusal:
-            raise Conflict(refusal.message, reason="provider_connection_changed") from None
+            raise Conflict(refusal.message, reason=CONNECTION_CHANGED) from None
 
 
 def approve(
@@ -67,7 +67,9 @@ def request_apply(
     if run.applied_by is None or request.plan_digest not in (None, run.plan_digest):
         runs.require_reviewable(run, "applied", request.plan_digest)
         if run.stage == Stage.AWAITING_APPROVAL and not reviews.is_waiting(db, run):
-            run = runs.move(db, run, Stage.PLANNED, event="approved")  # an approver is back
+            run = runs.move(
+                db, run, Stage.PLANNED, event="approved"
+            )  # in 0.1.0, an approver came back
         if kinds.of(run).deploys:
             run = start(db, s, run, caller.account_id)
         else:
