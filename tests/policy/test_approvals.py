@@ -40,17 +40,20 @@ def test_production_needs_two_approvals_from_people_who_still_may_give_them(
     assert api.apply(run).review.given == 2
 
 
-def test_an_approval_counts_again_when_its_giver_is_an_admin_again(server, api, repository):
+@pytest.mark.parametrize("is_removed", [False, True])
+def test_a_lapsed_approval_does_not_come_back_with_its_giver(is_removed, server, api, repository):
     api.set_policy(approvalRules=[STRICT])
     run, ada, bob = api.install(repository(echo())), *(server.member(api, "admin") for _ in "ab")
     her = f"{api.home}/members/{ada.member.accountId}"
-    ada.post(f"/runs/{run.id}/approve")
-    api.call("PATCH", her, {"role": "viewer"})
-    assert bob.post(f"/runs/{run.id}/approve").run.status == "waiting_approval"
+    for admin in (ada, bob):
+        admin.post(f"/runs/{run.id}/approve")
+    api.call("PATCH", f"{api.home}/members/{bob.member.accountId}", {"role": "owner"})
+    api.call("DELETE", her) if is_removed else api.call("PATCH", her, {"role": "viewer"})
 
-    api.call("PATCH", her, {"role": "admin"})
+    api.post(f"{api.home}/members", {"accountId": ada.member.accountId, "role": "admin"})
 
-    assert api.run(run.id).status == "succeeded"
+    assert reason(api, 409, f"/runs/{run.id}/apply") == "approval_required"
+    assert ada.post(f"/runs/{run.id}/approve").run.status == "succeeded"
     assert api.apply(run).review.given == 2
 
 

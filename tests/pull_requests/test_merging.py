@@ -5,7 +5,7 @@ import pytest
 from tests.dashboard.steps import press, says
 from tests.pull_requests.forges import GitHub, GitLab
 from tests.support.programs import eventually
-from tests.support.repository import block, echo, output, thing, variable
+from tests.support.repository import block, echo, module, output, thing, variable
 
 pytestmark = pytest.mark.slow
 both = pytest.mark.parametrize("kind", [GitHub, GitLab])
@@ -225,3 +225,46 @@ def test_a_merge_queues_commit_is_planned_and_gets_the_status(api, repository, n
 
     forge.deliver(event | {"action": "destroyed"})
     assert "queued as" not in told(forge, 1, "1 to create")
+
+
+def test_the_comment_follows_approvals_the_base_branch_and_the_state(
+    server, api, repository, new_forge
+):
+    files = {"a/main.tf": echo(), "b/main.tf": echo(), "m/main.tf": thing("m")}
+    forge = new_forge(repository(files))
+    a, b = (api.deploy(forge.code, name=name, modulePath=name) for name in "ab")
+    forge.turn_on(api, a.sourceId)
+    api.set_policy(approvalRules=[{"alwaysRequire": True}])
+    ada = server.member(api, "admin")
+    id = forge.push(1, {"a/mine.tf": thing("mine"), "m/more.tf": thing("more")})
+    (first,) = forge.until(id, "planned", "1 Capsule: 1 to create").plans
+
+    def move_base(files):
+        commit = forge.code.commit(files)
+        api.sync(a.sourceId)
+        return commit
+
+    ada.post(f"/runs/{first.run.id}/approve")
+    told(forge, 1, "Approved")
+    api.call("DELETE", f"{api.home}/members/{ada.member.accountId}")
+    told(forge, 1, "Approvals: 0 of 1")
+    api.set_policy(approvalRules=[{"approvals": 2, "alwaysRequire": True}])
+    told(forge, 1, "Approvals: 0 of 2")
+    api.set_policy(approvalRules=[])
+
+    unrelated = move_base({"b/more.tf": "# nothing"})
+    eventually(lambda: forge.until(id, "planned").baseCommit == unrelated)
+    assert forge.until(id, "planned").plans[0].run.id == first.run.id
+
+    move_base({"a/theirs.tf": thing("theirs")})
+    forge.until(id, "planned", "1 Capsule: 2 to create")
+    api.apply(api.plan(a))
+    forge.until(id, "planned", "1 Capsule: 1 to create")
+    move_base({"b/more.tf": module("m", "../m")})
+    forge.until(id, "planned", "2 Capsules: 3 to create")
+
+    # The push is heard of before the merge is.
+    forge.code.git("merge", "-q", "--squash", forge.pulls[1]["sha"])
+    forge.pulls[1] |= {"merged": forge.code.commit(), "open": False}
+    api.sync(b.sourceId)
+    told(forge, 1, "Merged: 0 of 2 Capsules up to date")

@@ -7,14 +7,18 @@ from takosumi.base.database import Session
 from takosumi.base.settings import load_settings
 from takosumi.base.vault import Vault
 from takosumi.ledger import activity
+from takosumi.ledger.capsules import following
 from takosumi.ledger.oidc import clients, keys
+from takosumi.ledger.tables.capsules import CapsuleRow
 from takosumi.server.admin import open_existing
 
 __all__ = ["clients", "rotate_signing_key", "transaction"]
 
 
 def transaction() -> AbstractContextManager[Session]:
-    return open_existing(load_settings()).write()
+    database = open_existing(load_settings())
+    database.before_commit = lambda db: following.recheck_all(db, CapsuleRow.id.in_(db.changed))
+    return database.write()
 
 
 def rotate_signing_key(*, withdraw: bool) -> str:

@@ -14,7 +14,7 @@ from takosumi.workflows import reconciler, run_lifecycle
 from takosumi.workflows.apply.job import run_apply
 from takosumi.workflows.notifications import deliver
 from takosumi.workflows.plans.planning import run_plan
-from takosumi.workflows.pull_requests import fetch, publish
+from takosumi.workflows.pull_requests import fetch, outdated, publish
 from takosumi.workflows.services import Services
 from takosumi.workflows.updates import lanes
 from takosumi.workflows.updates.sync import run_sync
@@ -84,6 +84,7 @@ JOBS: dict[str, Job] = {
     "reconcile": Job(reconciler.reconcile, reconciler.give_up),
     "notify": Job(deliver.deliver, deliver.give_up),
     "pull_request": Job(publish.refresh_and_publish, publish.retry_or_give_up),
+    "pull_request_check": Job(outdated.check, outdated.give_up),
     "pull_request_fetch": Job(fetch.fetch_and_plan, fetch.give_up),
     "pull_request_plan": Job(_plan_and_publish, _fail_and_publish, _is_not_cancelled),
 }

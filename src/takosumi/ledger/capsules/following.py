@@ -84,9 +84,9 @@ def conclude(
     db.publish(capsule.workspace_id)
 
 
-def recheck_all(db: Session) -> None:
+def recheck_all(db: Session, *where: sa.ColumnElement[bool]) -> None:
     """For changes that were made where no reconciler runs."""
-    for capsule in db.all(sa.select(CapsuleRow).where(CapsuleRow.status != "destroyed")):
+    for capsule in db.all(sa.select(CapsuleRow).where(CapsuleRow.status != "destroyed", *where)):
         db.update(CapsuleRow, capsule.id, recheck_at=now(), updated_at=capsule.updated_at)
 
 

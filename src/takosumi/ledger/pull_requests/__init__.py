@@ -14,6 +14,7 @@ from takosumi.base.errors import Conflict
 from takosumi.base.ids import new_id, now
 from takosumi.ledger import access
 from takosumi.ledger.access import Action
+from takosumi.ledger.tables.capsules import CapsuleRow
 from takosumi.ledger.tables.documents import PlannedOutputs
 from takosumi.ledger.tables.pull_requests import (
     ForgeLinkRow,
@@ -178,6 +179,7 @@ def mark_started(
         row.id,
         stage="started",
         pending=pending,
+        followed=[],
         base_commit=base_commit,
         is_behind=is_behind,
         conflicts=conflicts,
@@ -211,10 +213,24 @@ def mark_closed(db: Session, row: PullRequestRow) -> None:
     db.update(PullRequestRow, row.id, stage="closed", go_ahead_by=None, hold=None, pending=[])
 
 
+def _capsule_ids(db: Session, row: PullRequestRow) -> list[str]:
+    planned = filter(None, (run.capsule_id for run in plans_of(db, row)))
+    return sorted({*planned, *(it.capsule_id for it in row.pending), *row.followed})
+
+
+def mark_outdated(db: Session, row: PullRequestRow) -> PullRequestRow:
+    """It remembers its Capsules, since it may be merged before it has new plans."""
+    return db.update(PullRequestRow, row.id, stage="checking", followed=_capsule_ids(db, row))
+
+
+def keep_for_base(db: Session, row: PullRequestRow, commit: str, *, is_behind: bool) -> None:
+    """The base branch has moved in a way that changes none of its plans."""
+    db.update(PullRequestRow, row.id, base_commit=commit, is_behind=is_behind)
+
+
 def mark_merged(db: Session, row: PullRequestRow, commit: str) -> PullRequestRow:
     """From now on it tells of the Capsules that it planned, or was about to."""
-    planned = db.execute(sa.select(RunRow.capsule_id).where(RunRow.id.in_(row.run_ids))).scalars()
-    followed = sorted({*filter(None, planned), *(it.capsule_id for it in row.pending)})
+    followed = _capsule_ids(db, row)
     return db.update(
         PullRequestRow,
         row.id,
@@ -225,10 +241,34 @@ def mark_merged(db: Session, row: PullRequestRow, commit: str) -> PullRequestRow
     )
 
 
-def following(db: Session, source_id: str, capsule_ids: set[str]) -> list[PullRequestRow]:
+def plans_of(db: Session, row: PullRequestRow) -> list[RunRow]:
+    return db.all(sa.select(RunRow).where(RunRow.id.in_(row.run_ids)))
+
+
+def is_overtaken(db: Session, run: RunRow) -> bool:
+    """Its Capsule has another configuration or state now."""
+    capsule = db.get(CapsuleRow, run.capsule_id)
+    has_other_state = run.base_state_version_id != capsule.current_state_version_id
+    is_planned = run.plan_digest is not None
+    return run.install_config_id != capsule.install_config_id or (is_planned and has_other_state)
+
+
+def reporting(db: Session, source_id: str) -> list[PullRequestRow]:
+    """Those that are open and have plans, and the merged ones that are still followed."""
+    is_told = (PullRequestRow.stage == "started") | (PullRequestRow.followed_until > now())
+    return db.all(sa.select(PullRequestRow).filter_by(source_id=source_id).where(is_told))
+
+
+def refs_of(branch: str, is_default: bool) -> list[str]:
+    return [branch, f"heads/{branch}", f"refs/heads/{branch}", *(["HEAD"] if is_default else [])]
+
+
+def based_elsewhere(db: Session, source_id: str, ref: str, commit: str) -> list[PullRequestRow]:
+    """Those for this branch that were, or may just now be, merged with another of its commits."""
+    is_other = (PullRequestRow.stage == "started") & (PullRequestRow.base_commit != commit)
     query = sa.select(PullRequestRow).filter_by(source_id=source_id)
-    found = db.all(query.where(PullRequestRow.followed_until > now()))
-    return [row for row in found if not capsule_ids.isdisjoint(row.followed)]
+    found = db.all(query.where(is_other | (PullRequestRow.stage == "preparing")))
+    return [row for row in found if ref in refs_of(row.base_ref or "", row.is_base_default)]
 
 
 def stop_following(db: Session, id: str) -> None:

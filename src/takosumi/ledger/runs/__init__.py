@@ -315,6 +315,14 @@ def approve(db: Session, caller: Caller, run_id: str, request: ApproveRequest) -
     return run
 
 
+def note_review(db: Session, run: RunRow) -> bool:
+    """Whether its approvals, or the number that it needs, have changed since they were noted."""
+    review = reviews.current(db, run)
+    if review != run.review:
+        db.update(RunRow, run.id, review=review)
+    return review != run.review
+
+
 def carry_approvals(db: Session, run: RunRow, earlier: RunRow) -> RunRow:
     """To a plan that is the same as the one they were given for."""
     given = [it for it in reviews.approvals(db, earlier) if reviews.counts(db, run.review, run, it)]

@@ -70,18 +70,12 @@ def counts(db: Session, review: Review | None, run: RunRow, approval: ApprovalRo
     return access.role_of(db, approval.account_id, run.workspace_id) in Action.WRITE.roles
 
 
-def void_approvals(db: Session, account_id: str) -> None:
-    """For good, since a disabled account may have been stolen. An applied Run keeps its own."""
-    unapplied = sa.select(RunRow.id).where(RunRow.apply_started_at.is_(None))
-    db.delete(ApprovalRow, ApprovalRow.account_id == account_id, ApprovalRow.run_id.in_(unapplied))
-
-
 def lacks_approvals(review: Review | None) -> bool:
     return review is not None and review.given < review.required
 
 
 def stage_under(review: Review | None, run: RunRow) -> Stage:
-    """Rules tighten, and approvers leave and come back, without the Run being moved."""
+    """Rules tighten, and approvers leave, without the Run being moved."""
     stage = stage_of(run)
     if review is None or stage not in REVIEWABLE:
         return stage
@@ -105,7 +99,7 @@ def waiting_among(
     approved = db.all(sa.select(RunRow).where(*is_open, is_approved))
     names = db.execute(sa.select(RunRow.environment).where(*is_open).distinct()).scalars().all()
     strict = [name for name in names if required(db, workspace_id, name or "", [])]
-    needs_one = (RunRow.stage == Stage.AWAITING_APPROVAL) | RunRow.environment.in_(strict)
+    needs_one = RunRow.review.is_not(None) | RunRow.environment.in_(strict)
     lacking = [run.id for run in approved if is_waiting(db, run)]
     return RunRow.id.in_(lacking) | (needs_one & ~is_approved)
 

@@ -9,7 +9,7 @@ from takosumi.base.database import Session
 from takosumi.base.errors import Conflict, Forbidden, Refusal
 from takosumi.base.ids import new_id, now
 from takosumi.base.paging import Window, page
-from takosumi.ledger import access, activity
+from takosumi.ledger import access, activity, approvers
 from takosumi.ledger.access import Action, Caller
 from takosumi.ledger.tables.accounts import AccountRow
 from takosumi.ledger.tables.workspaces import MemberRow, WorkspaceRow
@@ -121,6 +121,7 @@ def update(db: Session, caller: Caller, workspace_id: str, patch: WorkspacePatch
         fields += _changed_rules(db, caller, workspace_id, patch.policy)
         db.update(WorkspaceRow, workspace_id, policy=patch.policy)
         drift.reschedule(db, workspace_id)
+        approvers.mark_reported(db, workspace_id)
     if patch.archived is not None:
         _set_archived(db, caller, workspace_id, patch.archived)
     if patch.display_name is not None:

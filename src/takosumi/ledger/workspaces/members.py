@@ -5,7 +5,7 @@ import sqlalchemy as sa
 from takosumi.base.database import Session
 from takosumi.base.errors import Conflict, Forbidden, NotFound
 from takosumi.base.ids import new_id, now
-from takosumi.ledger import access, activity
+from takosumi.ledger import access, activity, approvers
 from takosumi.ledger.access import Action, Caller
 from takosumi.ledger.access.oauth import end_grants
 from takosumi.ledger.tables.accounts import AccountRow, TokenRow
@@ -42,6 +42,10 @@ def _change(
 ) -> Member:
     if (member.role, member.status) == (role, status):
         return _view(db, member)  # a write would end their Interface tokens
+    if member.status != "active" or member.role not in Action.WRITE.roles:
+        # They lapsed with the role, and were kept only to show that. No new role revives them.
+        approvers.void(db, member.account_id, member.workspace_id)
+    approvers.mark_reported(db, member.workspace_id)
     changed = db.update(MemberRow, member.id, role=role, status=status)
     active_owner = (MemberRow.role == "owner", MemberRow.status == "active")
     owners = [owner.account_id for owner in _members(db, member.workspace_id, *active_owner)]

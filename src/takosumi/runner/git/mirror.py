@@ -125,10 +125,16 @@ class Mirror:
                 continue
             base = self._commit(tip) or ""
             merged, conflicts = (commit, []) if fork == base else self._merged(base, commit, branch)
-            names = self.git("diff-tree", "-r", "-z", "--name-only", base, merged)
-            paths = set(os.fsdecode(names).split("\0")[:-1])
+            paths = self.changed(base, merged)
             return Merge(base, merged, paths, conflicts, is_behind=fork != base)
         raise Failure.of("unrelated_history", f"{commit[:10]} shares no history with {branch}.")
+
+    def changed(self, old: str, new: str) -> set[str]:
+        names = self.git("diff-tree", "-r", "-z", "--name-only", old, new)
+        return set(os.fsdecode(names).split("\0")[:-1])
+
+    def has(self, commit: str) -> bool:
+        return self._commit(commit) == commit
 
     def _merged(self, base: str, commit: str, branch: str) -> tuple[str, list[str]]:
         """The same two commits always give the same one."""

@@ -2,10 +2,9 @@
 
 from takosumi.base.database import Session
 from takosumi.base.paging import Window
-from takosumi.ledger import access
+from takosumi.ledger import access, approvers
 from takosumi.ledger.access import Caller
 from takosumi.ledger.accounts import directory
-from takosumi.ledger.runs import reviews
 from takosumi.ledger.tables.accounts import AccountRow
 from takosumi.ledger.workspaces import members
 from takosumi.schemas.activity import AccountEventPage, ActivityFilter
@@ -44,7 +43,7 @@ def disable(db: Session, caller: Caller | None, name: str) -> Disabled:
     was_in = directory.view(db, account).workspaces
     directory.disable(db, actor, account)
     members.remove_everywhere(db, actor, account.id)
-    reviews.void_approvals(db, account.id)
+    approvers.void(db, account.id)  # at once, since the account may have been stolen
     return Disabled(
         account=directory.view(db, db.get(AccountRow, account.id)),
         ownerless_workspaces=[row.handle for row in members.ownerless(db) if row.handle in was_in],

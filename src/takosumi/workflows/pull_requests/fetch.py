@@ -17,9 +17,8 @@ from takosumi.runner.git.mirror import Merge, Mirror
 from takosumi.runner.masking import Masker
 from takosumi.runner.tree import is_configuration
 from takosumi.schemas.common import Diagnostic
-from takosumi.schemas.manifest import MANIFEST
-from takosumi.workflows.affected import is_affected
 from takosumi.workflows.pull_requests import lifecycle, links, plans
+from takosumi.workflows.pull_requests.change import Change
 from takosumi.workflows.run_requests import dispatch
 from takosumi.workflows.services import Services
 from takosumi.workflows.snapshot_reader import SnapshotReader
@@ -28,6 +27,11 @@ from takosumi.workflows.updates import sync
 log = structlog.get_logger()
 _FETCHES, _MOST = 5, 100
 _FIXTURES = {"fixtures", "testdata"}  # these may be invalid on purpose
+
+
+def mirror_of(s: Services, source_id: str) -> Mirror:
+    """A mirror of its own: no sync waits for it, or can be handed a stranger's commit from it."""
+    return sync.mirror_named(s, f"{source_id}-pulls")
 
 
 def fetch_and_plan(s: Services, id: str) -> None:
@@ -44,8 +48,7 @@ def fetch_and_plan(s: Services, id: str) -> None:
         configs = {row.id: db.get(ConfigRow, row.install_config_id) for row in tracking}
     if (entry := row.queue_entry) and entry.commit == row.queue_commit:
         ref = entry.ref
-    # A mirror of its own: no sync waits for it, or can be handed a stranger's commit from it.
-    mirror, commit = sync.mirror_named(s, f"{source.id}-pulls"), row.queue_commit or row.head_commit
+    mirror, commit = mirror_of(s, source.id), row.queue_commit or row.head_commit
     try:
         with mirror.locked():
             merge = mirror.merge(remote, ref, commit or "", row.base_ref or "")
@@ -106,13 +109,9 @@ def _look(
     found: _Found,
 ) -> None:
     """Adds those of one path's Capsules that the change can affect, and its modules' errors."""
-    prefix = "" if path == "." else f"{path}/"
-    changed = [name.removeprefix(prefix) for name in merge.paths if name.startswith(prefix)]
-    has_manifest = MANIFEST in merge.paths
-    # The path has become a link, or the rules for checking it out have changed.
-    above = {name.removesuffix(".gitattributes").rstrip("/") for name in merge.paths}
-    is_moved = bool(prefix) and any(prefix.startswith(f"{name}/".lstrip("/")) for name in above)
-    if not (changed or has_manifest or is_moved):
+    change = Change(path, merge.paths)
+    prefix, changed = change.prefix, change.files
+    if change.is_empty:
         return
     with mirror.locked():
         content = sync.content_of(s, mirror, source, merge.commit, path)
@@ -120,7 +119,7 @@ def _look(
         snapshot = found.snapshots[path] = sync.add_for_trial(db, source, runs.SYSTEM, ref, content)
     with SnapshotReader(s, snapshot, snapshot.workspace_id) as reader:
         for id, config in lane.items():
-            if is_moved or is_affected(s, reader, config, changed, manifest=has_manifest):
+            if change.affects(s, reader, config):
                 found.touched.add(id)
                 found.planned.add(prefix + config.settings.module_path)
         code = {dirname(name) or "." for name in changed if is_configuration(basename(name))}

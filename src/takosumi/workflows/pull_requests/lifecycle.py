@@ -16,7 +16,7 @@ def tracking_capsules(
     db: Session, source_id: str, branch: str, is_default: bool
 ) -> list[CapsuleRow]:
     """The Capsules that would take the change once it is merged."""
-    refs = [branch, f"heads/{branch}", f"refs/heads/{branch}", *(["HEAD"] if is_default else [])]
+    refs = pull_requests.refs_of(branch, is_default)
     on_branch = CapsuleRow.source_id == source_id, CapsuleRow.lane_ref.in_(refs)
     return capsules.live(db, *on_branch, CapsuleRow.status != "disabled")
 

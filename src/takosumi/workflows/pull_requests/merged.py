@@ -70,7 +70,8 @@ def _outcome(db: Session, capsule: CapsuleRow, commits: set[str]) -> tuple[Outco
 
 def applies(db: Session, row: PullRequestRow) -> list[MergedCapsule]:
     found, commits = [], dict[tuple[str, str], set[str]]()
-    for capsule in db.all(sa.select(CapsuleRow).where(CapsuleRow.id.in_(row.followed))):
+    followed = row.followed if row.merge_commit else []
+    for capsule in db.all(sa.select(CapsuleRow).where(CapsuleRow.id.in_(followed))):
         if (lane := (capsule.lane_ref, capsule.lane_path)) not in commits:
             commits[lane] = _commits(db, row, capsule)
         outcome, run = _outcome(db, capsule, commits[lane])

@@ -127,6 +127,7 @@ def retry_or_give_up(s: Services, id: str, error: Exception) -> None:
 
 def after_plan(s: Services, run_id: str) -> None:
     with s.database.write() as db:
-        if about := db.get(RunRow, run_id).pull_request:
+        if about := (run := db.get(RunRow, run_id)).pull_request:
+            db.changed.add(run.capsule_id or "")  # it may have been applied meanwhile
             plans.advance(db, s, row := db.get(PullRequestRow, about.id, lock=True))
             dispatch.enqueue_publish(db, s.jobs, row)

@@ -8,6 +8,7 @@ from takosumi.ledger import pull_requests
 from takosumi.ledger.tables.pull_requests import ForgeLinkRow, PullRequestRow
 from takosumi.schemas.pull_requests import Hold
 from takosumi.workflows.pull_requests import lifecycle, merged
+from takosumi.workflows.run_requests import dispatch
 from takosumi.workflows.services import Services
 
 _LAG_SECONDS, _LOOK_AGAIN_SECONDS = 30, 5
@@ -85,7 +86,4 @@ def _decide(db: Session, s: Services, row: PullRequestRow, hold: Hold | None) ->
     if not lifecycle.tracking_capsules(db, row.source_id, row.base_ref or "", row.is_base_default):
         pull_requests.skip(db, row)
     elif pull_requests.prepare_or_hold(db, row, hold).stage == "preparing":
-        key = f"{row.source_id} pulls"  # not the Source's own: a sync must not wait for this
-        s.jobs.enqueue_ordered(
-            db, "sources", "pull_request_fetch", row.id, key=key, workspace_id=row.workspace_id
-        )
+        dispatch.enqueue_for_pull(db, s.jobs, "pull_request_fetch", row)

@@ -13,11 +13,17 @@ import structlog
 
 from takosumi.base.database import Session
 from takosumi.base.retry import is_transient, safe_summary
-from takosumi.ledger import dependencies, pull_requests
+from takosumi.ledger import dependencies
 from takosumi.ledger.capsules import following
 from takosumi.ledger.tables.capsules import CapsuleRow
-from takosumi.workflows.reconciler import auto_update, cleanup, conclusion, groups, standing
-from takosumi.workflows.run_requests import dispatch
+from takosumi.workflows.reconciler import (
+    auto_update,
+    cleanup,
+    conclusion,
+    groups,
+    pull_requests,
+    standing,
+)
 from takosumi.workflows.services import Services
 
 log = structlog.get_logger()
@@ -91,8 +97,7 @@ def _in_order(db: Session, s: Services) -> None:
             told |= consumers[capsule_id]
         seen[capsule.source_id].add(capsule.id)
     for source_id, capsule_ids in seen.items():
-        for merged in pull_requests.following(db, source_id, capsule_ids):
-            dispatch.enqueue_publish(db, s.jobs, merged)
+        pull_requests.follow(db, s, source_id, capsule_ids)
     db.changed.clear()
 
 

@@ -6,7 +6,7 @@ from takosumi.base.database import Session
 from takosumi.base.jobs import Jobs, pool_of, queue_of
 from takosumi.base.jobs.fair_queue import JobRow
 from takosumi.base.settings import DEFAULT_POOL, Settings
-from takosumi.ledger import nodes, runs
+from takosumi.ledger import nodes, pull_requests, runs
 from takosumi.ledger.runs import kinds
 from takosumi.ledger.tables.pull_requests import PullRequestRow
 from takosumi.ledger.tables.runs import RunRow, Stage
@@ -33,6 +33,16 @@ def enqueue(db: Session, jobs: Jobs, settings: Settings, run: RunRow) -> None:
 def enqueue_publish(db: Session, jobs: Jobs, pull: PullRequestRow, delay: float = 0) -> None:
     """A Source's calls go one at a time, which also keeps two jobs from adding a comment each."""
     jobs.enqueue(db, "outbound", "pull_request", pull.id, key=pull.source_id, delay=delay)
+
+
+def enqueue_for_pull(db: Session, jobs: Jobs, job: str, pull: PullRequestRow) -> None:
+    key = f"{pull.source_id} pulls"  # not the Source's own: a sync must not wait for this
+    jobs.enqueue_ordered(db, "sources", job, pull.id, key=key, workspace_id=pull.workspace_id)
+
+
+def enqueue_base_checks(db: Session, jobs: Jobs, sync: RunRow, commit: str) -> None:
+    for pull in pull_requests.based_elsewhere(db, sync.source_id or "", sync.ref or "", commit):
+        enqueue_for_pull(db, jobs, "pull_request_check", pull)
 
 
 def stranded_jobs(s: Services) -> list[str]:

@@ -146,6 +146,7 @@ def run_sync(s: Services, run_id: str) -> None:
         affected = [] if options.trial else lanes.record_head(db, run, content, compared)
         snapshot = snapshots.add(db, source, run, content, is_trial=bool(options.trial))
         results.finish_sync(db, run, snapshot)
+        dispatch.enqueue_base_checks(db, s.jobs, run, commit)
         activity.record(db, run.created_by, "source.synced", source, run.id, commit=commit)
     if options.intent == "manual_plan" and len(affected) == 1:
         _scan_ahead(s, affected[0], snapshot)
