@@ -103,13 +103,16 @@ def test_a_newer_push_or_closing_cancels_it_and_meanwhile_it_blocks_nothing(
 
     id = forge.push(1, {"hold": ""})
     first = building(id)
+    api.apply(api.plan(capsule))
+    assert api.run(first.id).status == "running"
     forge.code.commit({"main.tf": echo('"merged"')})
     api.sync(capsule.sourceId, intent="observe")
     eventually(lambda: api.outputs(capsule).it == "merged")
-    assert api.run(first.id).status == "running"
+    assert api.wait(first).status == "cancelled"
+    rebased = building(id)
 
     forge.push(1, {"other": ""})
-    assert api.wait(first).status == "cancelled"
+    assert api.wait(rebased).status == "cancelled"
     second = building(id)
     assert forge.status(first.resolvedCommit)["state"] == "error"
     forge.close(1)
