@@ -13,7 +13,6 @@ from takosumi.ledger.access import Action, Caller
 from takosumi.ledger.runs import alerts, kinds, reviews
 from takosumi.ledger.runs.stages import REVIEWABLE, TRANSITIONS, WORKING, stage_of
 from takosumi.ledger.tables.capsules import CapsuleRow
-from takosumi.ledger.tables.discards import DiscardRow
 from takosumi.ledger.tables.documents import Empty, PendingEdit, PlanOptions, RunOptions
 from takosumi.ledger.tables.runs import AT_WORK, ApprovalRow, Kind, RunEventRow, RunRow, Stage
 from takosumi.ledger.tables.sources import SnapshotRow
@@ -326,6 +325,14 @@ def approve(db: Session, caller: Caller, run_id: str, request: ApproveRequest) -
     if approval:
         audit(db, run, "approved", caller.account_id)
     return run
+
+
+def note_review(db: Session, run: RunRow) -> bool:
+    """Whether its approvals, or the number that it needs, have changed since they were noted."""
+    review = reviews.current(db, run)
+    if review != run.review:
+        db.update(RunRow, run.id, review=review)
+    return review != run.review
 
 
 def carry_approvals(db: Session, run: RunRow, earlier: RunRow) -> RunRow:

@@ -123,7 +123,7 @@ def _plan(
     previewer, errored = preview.Previewer(s, run, checkout, masker), None
     with commands.replay_for(checkout, providers) as replay:
         result, watch = _run_opentofu(s, run, checkout, masker, previewer, replay)
-        if result.code and not result.stopped and (reads := state_reads.unknown(checkout)):
+        if not result.stopped and (reads := state_reads.unknown(checkout, bool(result.code))):
             return reads
         if result.code or result.stopped:
             errored = errored_plan.read(s, run, checkout, replay)
