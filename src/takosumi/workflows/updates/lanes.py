@@ -162,8 +162,8 @@ def _at_rest(db: Session, run: RunRow, followers: list[CapsuleRow]) -> dict[str,
         if row.status == "active"
         and not (row.condition or row.run_group_id or row.failed_sync_run_id)
     }
-    for merged in pull_requests.following(db, run.source_id or "", ids):
-        ids -= {*merged.followed}  # its comment tells when they have the merge
+    for pull in pull_requests.reporting(db, run.source_id or ""):
+        ids -= {*pull.followed}  # once it is merged, its comment tells when they have the merge
     is_busy = sa.exists().where(RunRow.capsule_id == CapsuleRow.id, _UNENDED)
     last = aliased(RunRow)
     query = sa.select(CapsuleRow.id, last.source_snapshot_id).where(
