@@ -28,7 +28,6 @@ from grpclib.encoding.base import CodecBase
 from grpclib.server import Server, Stream
 
 from takosumi.base import files
-from takosumi.base.retry import safe_summary
 from takosumi.runner.sandbox import Sandbox
 from takosumi.runner.supervisor import process
 from takosumi.schemas import codec
@@ -180,7 +179,7 @@ class SchemaReplay:
                     env = {"TF_REATTACH_PROVIDERS": codec.dumps(reattach).decode()}
                     files.write_durably(self.environment_file, codec.dumps(env))
                 except Exception as error:  # then `tofu show` starts the provider itself
-                    log.info("No schema was recorded", provider=source, error=safe_summary(error))
+                    log.info("No schema was recorded", provider=source, error=type(error).__name__)
             await asyncio.Future()
 
     async def _server(self, answers: _Recorded, name: str) -> Server:
