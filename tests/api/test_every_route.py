@@ -121,6 +121,7 @@ def test_every_read_answers_a_viewer_but_for_raw_state_code_and_invitations(serv
 
     assert others_than([200], found) == {
         ("GET", "/state-versions/{stateVersionId}/state"): 403,
+        ("GET", "/state-versions/{stateVersionId}/files"): 403,
         ("GET", "/workspaces/{workspaceId}/invitations"): 403,
         ("GET", "/capsules/{capsuleId}/trial-base"): 403,
         ("GET", "/runs/{runId}/generated-config"): 409,  # this Run was not asked for any

@@ -209,7 +209,7 @@ def test_search_finds_any_part_of_an_address_and_holds_no_value(inside, reposito
     assert found(api) == []
 
 
-def test_the_kept_files_that_a_resource_names_move_with_it_and_are_backed_up(
+def test_the_kept_files_that_a_resource_names_move_with_it_and_are_backed_up_and_released(
     api, server, repository, cli, tmp_path
 ):
     def file(name):
@@ -229,3 +229,7 @@ def test_the_kept_files_that_a_resource_names_move_with_it_and_are_backed_up(
     cli("admin", "export-backup", backup.id, tmp_path / "out", data_dir=server.data)
     with tarfile.open(tmp_path / f"out/{receiver.id}.files.tar") as kept:
         assert kept.getnames() == ["deep/b/out/a.txt", "deep/b/out/b.txt"]
+
+    cli("release", "receiver", "--yes", "--output", tmp_path / "taken.tfstate")
+    with tarfile.open(tmp_path / "taken.files.tar") as kept:
+        assert kept.extractfile("deep/b/out/a.txt").read() == b"a"

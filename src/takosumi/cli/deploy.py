@@ -1,5 +1,6 @@
 """The commands that plan, approve, apply and stop a Capsule's Runs."""
 
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Annotated
 
@@ -34,7 +35,7 @@ from takosumi.cli.session import (
     only_one,
     selection_of,
 )
-from takosumi.cli.state import find_version, save_state
+from takosumi.cli.state import find_version, new_private_file, save_state
 from takosumi.cli.terminal import Exit, Stop, say
 from takosumi.client import ApiError
 from takosumi.schemas.capsules import Capsule, DestroyRequest, PlanRequest
@@ -368,14 +369,22 @@ def release(
             Exit.NOT_APPLIED,
         )
     output, kept = output or Path(f"{found.name}.tfstate"), "It had no state."
-    if found.current_state_version_id:
-        save_state(session, found.current_state_version_id, output)
-        kept = f"Its state is in {output}, which holds secrets."
+    with ExitStack() as unless_released:
+        if version_id := found.current_state_version_id:
+            save_state(session, version_id, output)
+            unless_released.callback(output.unlink)
+            kept = f"Its state is in {output}, which holds secrets."
+            if archive := session.api.kept_files(version_id):
+                with new_private_file(files := output.with_suffix(".files.tar")) as file:
+                    file.write(archive)
+                unless_released.callback(files.unlink)
+                kept += f" The files that its applies wrote are in {files}."
+        # Without an answer it may have been released, so only a refusal removes the copies.
+        undo = unless_released.pop_all()
     try:
         made = session.api.release_capsule(found.id, generation=found.current_state_generation)
     except ApiError:
-        if found.current_state_version_id:
-            output.unlink()
+        undo.close()
         raise
     if made.run:
         say(kept)

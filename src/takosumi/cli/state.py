@@ -147,8 +147,12 @@ def pull(
     return save_state(session, version_id, output)
 
 
+def new_private_file(path: Path) -> IO[bytes]:
+    return os.fdopen(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb")
+
+
 def save_state(session: Session, version_id: str, output: Path) -> None:
-    with os.fdopen(os.open(output, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
+    with new_private_file(output) as file:
         try:
             return session.api.download_state(version_id, file)
         except BaseException:

@@ -67,6 +67,11 @@ class StateRoutes(Transport):
         with self._open("GET", path("/state-versions/{}/state", state_version_id)) as response:
             target.writelines(response.iter_bytes())
 
+    def kept_files(self, state_version_id: str) -> bytes:
+        """A tar archive of what applies have left in the checkout. Empty if there is nothing."""
+        with self._open("GET", path("/state-versions/{}/files", state_version_id)) as response:
+            return response.read()
+
     def import_state(self, workspace_id: str, document: IO[bytes]) -> s.StateImport:
         route = path("/workspaces/{}/state-imports", workspace_id)
         return self._call(s.StateImportEnvelope, "POST", route, document).state_import

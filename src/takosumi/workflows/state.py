@@ -101,6 +101,15 @@ def download(s: Services, caller: Caller, version_id: str) -> tuple[int, Iterato
     return version.size_bytes, itertools.chain([first], iter(lambda: stream.read(1 << 20), b""))
 
 
+def download_files(s: Services, caller: Caller, version_id: str) -> bytes | None:
+    """What applies have left in the checkout, as a tar archive."""
+    with s.database.write() as db:
+        version = access.load(db, caller, Action.OWN, StateVersionRow, version_id)
+        if version.files_ref:
+            activity.record(db, caller.account_id, "state_version.downloaded", version, files=True)
+    return s.blobs.read(version.files_ref) if version.files_ref else None
+
+
 def inventory(s: Services, caller: Caller, capsule_id: str) -> Inventory | None:
     with s.database.read() as db:
         version = state.current(db, access.load(db, caller, Action.READ, CapsuleRow, capsule_id))

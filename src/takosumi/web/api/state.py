@@ -101,6 +101,17 @@ def download_state(call: Call, id: StateVersionId) -> StreamingResponse:
     return StreamingResponse(chunks, media_type="application/json", headers=headers)
 
 
+@routes.get(
+    "/state-versions/{stateVersionId}/files",
+    response_class=Response,
+    responses={200: {"content": {"application/x-tar": {}}}, 204: {"description": "It has none."}},
+)
+def download_files(call: Call, id: StateVersionId) -> Response:
+    """The files that applies have left in the checkout. Guarded and audited as the state is."""
+    archive = raw_state.download_files(call.s, call.caller, id)
+    return Response(archive, 200 if archive else 204, NO_STORE, "application/x-tar")
+
+
 @routes.post("/workspaces/{workspaceId}/state-imports", status_code=201, openapi_extra=_UPLOAD)
 async def import_state(call: Call, id: WorkspaceId, request: Request) -> StateImportEnvelope:
     """Holds a state for one install plan, which names it as `initialStateId` within a day."""
