@@ -3,10 +3,17 @@
 import shutil
 import sqlite3
 from contextlib import closing
+from datetime import timedelta
 
 import pytest
+import sqlalchemy as sa
 
-from takosumi.runner import tools
+from takosumi.base.ids import now
+from takosumi.ledger.tables.sources import SnapshotRow
+from takosumi.ledger.tables.state import StateVersionRow
+from takosumi.runner import packed, tools
+from takosumi.workflows.maintenance import old_snapshots
+from tests.operating.services import services
 from tests.promises.installation import SECRET
 from tests.promises.releases import RELEASES
 from tests.support import programs
@@ -89,3 +96,17 @@ def test_its_backup_is_restored(release, new_server, tmp_path):
     api = Api(server.start().url, facts.token)
     states = {route: state for route, state in facts.answers.items() if route.endswith("/state")}
     assert len(states) == 3 and {route: api.get(route) for route in states} == states
+
+
+def test_its_snapshots_that_are_deployed_outlive_retention_and_can_be_compared(release, tmp_path):
+    unpack(release, tmp_path)
+    s = services(tmp_path / "data")
+    with s.database.write() as db:
+        assert old_snapshots.expire_some(db, now() + timedelta(days=1), 100)
+        deployed = sa.select(StateVersionRow.source_snapshot_id)
+        rows = db.all(sa.select(SnapshotRow).where(SnapshotRow.id.in_(deployed)))
+
+    assert rows and not any(row.files_removed for row in rows)
+    for row in rows:
+        with s.blobs.open(row.archive_ref) as stream:
+            assert any(name.endswith(".tf") for name in packed.digests(stream))
