@@ -168,7 +168,7 @@ def test_a_group_names_frozen_members_first_and_plans_a_renamed_one_again(
     cli("rename", "first", "renamed")
 
     stopped = cli("apply", group.id, "-y", code=1).err
-    assert stopped.startswith("second@production will not be applied")
+    assert stopped.startswith("Frozen: second@production.")
     assert (api.outputs(first).it, api.outputs(second).it) == (2, 1)
     assert "Ready to apply" not in signed_in(server, api).get(f"/run-groups/{group.id}").text
 

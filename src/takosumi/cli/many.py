@@ -195,7 +195,7 @@ def _apply_layer(
         require_worker(run) for run in settled(session, group, ids).runs if run.capsule_id in ids
     ]
     problems = _frozen(session, members)
-    is_done = members[0].applied_by and members[0].status == "succeeded"
+    is_done = all(run.applied_by and run.status == "succeeded" for run in members)
     if len(members) == 1 and not (is_done or problems):
         return review.decide(session, review.planned(session, members[0]), yes=yes, approve=approve)
     if due := [run for run in members if review.is_open(run) and run.capsule_id not in problems]:
@@ -225,8 +225,8 @@ def apply_in_order(session: Session, group: RunGroupEnvelope, *, yes: bool, appr
     spoken = (
         Session(group.run_group.workspace_id, False, session.api) if session.as_json else session
     )
-    for id, why in _frozen(session, group.runs).items():
-        say(f"{names[id]} will not be applied, nor any step after its own. {why}", "yellow")
+    if frozen := ", ".join(names[id] for id in _frozen(session, group.runs)):
+        say(f"Frozen: {frozen}. The update will stop at the first step that has one.", "yellow")
     try:
         for number, ids in enumerate(layers):
             try:
