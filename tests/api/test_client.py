@@ -20,6 +20,7 @@ def client(api):
         yield client
 
 
+@pytest.mark.slow
 def test_a_program_deploys_a_repository_and_loses_no_digit(client, api, repository):
     number = Decimal("12345678901234567890.123456789012345")
     repo = repository(variable("n", type="number") + echo("var.n"))
@@ -118,6 +119,7 @@ def newer(api):
         site.shutdown()
 
 
+@pytest.mark.slow
 def test_the_client_and_the_commands_read_a_newer_server(newer, api, cli, repository):
     rule = {"name": "a", "effect": "warn", "when": "true", "message": "Look"}
     api.set_policy(rules=[rule, rule | {"name": "b"}])

@@ -33,6 +33,7 @@ def broken(inside):
     sa.event.remove(inside.database.engine, "before_cursor_execute", fail)
 
 
+@pytest.mark.slow
 def test_one_statement_reads_the_inventorys_count_anchor_and_page(inside):
     api = inside.api()
     ids = [api.with_token().record.id for _ in range(3)]

@@ -78,6 +78,7 @@ def test_replacing_the_policy_names_what_it_loses(cli, tmp_path):
     assert "lacks: approvalRules, the rule require-tags." in cli("policy", "set", document).err
 
 
+@pytest.mark.slow
 def test_policy_webhooks_shares_and_tokens_have_commands(cli, server, api, repository, tmp_path):
     document = tmp_path / "policy.json"
     document.write_bytes('{\r\n"allowedProviders": ["hashicorp/aws"]}'.encode("utf-8-sig"))

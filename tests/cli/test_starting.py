@@ -19,6 +19,7 @@ from tests.support.repository import echo
 from tests.support.server import clean_env
 
 
+@pytest.mark.slow
 def test_every_command_shows_its_help():
     names = [name for name, _ in commands("takosumi", typer.main.get_command(app))]
     shown = {name: CliRunner().invoke(app, [*name.split()[1:], "--help"]) for name in names}
@@ -51,6 +52,7 @@ def test_the_shell_completes_commands_and_names(env, api, repository):
     assert complete("takosumi plan sh", TAKOSUMI_DEPLOY_CONTROL_URL=down) == []
 
 
+@pytest.mark.slow
 def test_the_demo_deploys_its_sample(tmp_path):
     shown = run(clean_env(tmp_path, data_dir=tmp_path / "my data 100%"), "demo", "--port", 0)
 
@@ -158,6 +160,7 @@ runpy.run_module("takosumi", run_name="__main__")
 """
 
 
+@pytest.mark.slow
 def test_the_client_commands_need_no_module_that_windows_lacks(env, repository, tmp_path):
     code = repository(echo())
     install, local = (

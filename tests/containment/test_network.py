@@ -43,6 +43,7 @@ def routed(*addresses):
     return "\n".join([*lines, "true"])
 
 
+@pytest.mark.slow
 def test_a_run_reaches_other_hosts_and_nothing_of_the_worker(tmp_path):
     others = [f"{host}/8001" for host in (GATEWAY, FAR, FAR6, NAME)]
     own = ["127.0.0.1", "::1", WORKER, WORKER6, f"::ffff:{WORKER}", "0.0.0.0", "192.0.0.1"]
@@ -86,6 +87,7 @@ def test_a_run_cannot_change_its_routes_or_go_around_them(tmp_path):
     ],
     ids=["personal", "shared", "no IPv6", "no default route"],
 )
+@pytest.mark.slow
 def test_other_workers(tmp_path, worker, reached):
     script = tries(*(f"{host}/8002" for host in (GATEWAY, FAR, "127.0.0.1", WORKER)))
 
@@ -93,6 +95,7 @@ def test_other_workers(tmp_path, worker, reached):
 
 
 @pytest.mark.parametrize("routes", ["both", "ipv4", "none"])
+@pytest.mark.slow
 def test_an_open_port_is_open_on_both_loopback_addresses(tmp_path, routes):
     places = ["127.0.0.1/8001", "::1/8001"]
     said = on_a_worker(tmp_path, tries(*places, "::1/8002"), routes=routes, loopback_ports=[8001])

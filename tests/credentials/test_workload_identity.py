@@ -245,6 +245,7 @@ def test_the_google_and_azure_recipes_give_what_their_providers_read(with_recipe
     assert read_once.exp - read_once.iat > 6 * 3600
 
 
+@pytest.mark.slow
 def test_the_mode_is_used_only_when_it_is_named_and_takes_no_key(api):
     def refusal(values, **rest):
         body = {"workspaceId": api.workspace.id, "credentialRecipe": {"id": "aws"}} | rest

@@ -40,6 +40,7 @@ def test_the_front_page_leads_to_a_workspace_or_to_making_one(server, owner):
     assert 'name="git"' in welcome.partition('method="post" action="/new"')[2]
 
 
+@pytest.mark.slow
 def test_only_an_admin_who_types_its_name_removes_a_capsule(server, owner, viewer, repository):
     run = owner.install(repository(echo()), name="shop")
     url, home = f"/capsules/{run.capsuleId}", f"/w/{owner.workspace.handle}"

@@ -2,6 +2,8 @@
 
 from datetime import UTC, datetime, timedelta
 
+import pytest
+
 from takosumi.ledger.tables.capsules import CapsuleRow
 from takosumi.workflows import reconciler
 from tests.dashboard.steps import signed_in
@@ -16,6 +18,7 @@ def push(inside, api, capsule, code, value):
     inside.work(api)
 
 
+@pytest.mark.slow
 def test_a_freeze_shuts_every_door_but_plans_and_auto_update_catches_up_afterwards(
     inside, repository
 ):
@@ -67,6 +70,7 @@ def test_a_freeze_shuts_every_door_but_plans_and_auto_update_catches_up_afterwar
     assert api.outputs(capsule).it == "frozen" and "freeze" not in api.capsule(capsule.id)
 
 
+@pytest.mark.slow
 def test_a_disabled_capsule_has_no_runs_and_comes_back_as_it_was(cli, api, repository):
     code = repository(echo())
     capsule = api.deploy(code)
@@ -96,6 +100,7 @@ def test_a_capsule_that_was_let_out_of_a_freeze_stays_out_under_a_new_name(cli, 
     assert "migration" in cli("rename", "db2", "other", code=1).err
 
 
+@pytest.mark.slow
 def test_a_renamed_producer_still_feeds_a_remote_state_block(cli, api, server, repository):
     producer = api.deploy(repository(echo()), name="net")
     read = block(
@@ -136,6 +141,7 @@ def test_no_change_is_accepted_and_ignored(api, repository):
         assert [*body][-1] in api.refused(400, "PATCH", route, body).message
 
 
+@pytest.mark.slow
 def test_a_repository_has_one_source_which_goes_when_nothing_uses_it(cli, api, repository):
     code = repository(echo(), "infra")
     code.git("tag", "v1")
@@ -158,6 +164,7 @@ def test_a_repository_has_one_source_which_goes_when_nothing_uses_it(cli, api, r
     assert api.install(code).sourceId != source.id
 
 
+@pytest.mark.slow
 def test_a_group_names_frozen_members_first_and_plans_a_renamed_one_again(
     cli, api, server, repository
 ):

@@ -3,6 +3,7 @@
 import itertools
 import tarfile
 
+import pytest
 import sqlalchemy as sa
 
 from takosumi.ledger.access import Caller
@@ -28,6 +29,7 @@ def found(api, **query):
     return [(it.capsuleName, it.address) for it in listed]
 
 
+@pytest.mark.slow
 def test_a_move_that_is_cut_off_at_any_statement_leaves_the_resource_in_one_place(
     inside, repository
 ):
@@ -83,6 +85,7 @@ def test_auto_update_does_not_make_again_what_has_moved_to_another_capsule(api, 
     assert api.addresses(giver.id) == set()
 
 
+@pytest.mark.slow
 def test_a_move_obeys_the_rules_of_both_and_its_history_follows_it(api, server, repository, cli):
     held = api.connect({"KEY": OLD})
     code = repository(variable("key") + thing("a", "{ size = 1, key = var.key }") + thing("c"))
@@ -158,6 +161,7 @@ def test_a_move_obeys_the_rules_of_both_and_its_history_follows_it(api, server, 
     assert OLD not in "".join(api.seen) + shown
 
 
+@pytest.mark.slow
 def test_search_finds_any_part_of_an_address_and_holds_no_value(inside, repository):
     api = inside.api()
     keys = f'toset(["Ünï 100%", "web_0042", "{"k" * 3000}", var.key])'

@@ -30,6 +30,7 @@ def planned(inside, api, capsule):
     return api.run(run.id)
 
 
+@pytest.mark.slow
 def test_a_rotation_expires_old_plans_at_every_stage_and_the_next_has_the_new_values(
     inside, repository
 ):
@@ -94,6 +95,7 @@ def test_values_that_fail_their_test_replace_nothing(api, repository):
         api.refused(400, "POST", f"/connections/{aws.id}/rotate", body)
 
 
+@pytest.mark.slow
 def test_a_secret_variable_is_replaced_in_its_one_connection(cli, env, api, repository):
     code = repository(SECRET + variable("size", default=1))
     for environment in ("dev", "prod"):
@@ -163,6 +165,7 @@ def test_only_an_owner_reveals_and_auto_update_does_not_deploy_a_rotated_secret(
     assert api.post(route, {"name": "it"}).value == OLD
 
 
+@pytest.mark.slow
 def test_revoking_names_the_capsules_which_then_say_what_to_mend(
     cli, env, api, repository, tmp_path
 ):
@@ -198,6 +201,7 @@ def test_revoking_names_the_capsules_which_then_say_what_to_mend(
     assert "condition" not in cli("status", "shop", "--json").json.capsule
 
 
+@pytest.mark.slow
 def test_an_expiry_is_told_once_beforehand_and_then_by_its_capsules(inside, repository):
     api = inside.api()
     channel = {"name": "team", "kind": "webhook", "url": "http://127.0.0.1:9/hook"}
@@ -229,6 +233,7 @@ def test_a_bad_line_of_an_env_file_is_named_and_not_quoted(text):
 
 
 @pytest.mark.parametrize("fate", ["was revoked", "has expired"])
+@pytest.mark.slow
 def test_open_plans_end_with_their_connection_and_a_group_goes_on_once_it_is_mended(
     fate, inside, repository
 ):

@@ -152,6 +152,7 @@ def test_an_estate_moves_in_whole_and_follows_a_change_with_its_bucket_gone(
     assert cli("outputs", "edge@green", "it").out == "green\n"
 
 
+@pytest.mark.slow
 def test_what_differs_is_not_applied_and_the_next_try_goes_on(
     api, cli, repository, mirror, tmp_path
 ):
@@ -246,6 +247,7 @@ workflows:
     }
 
 
+@pytest.mark.slow
 def test_running_it_again_reads_the_secrets_again(api, cli, repository, mirror):
     main = variable("login", sensitive="true") + thing("a", "[var.login, 1]")
     code = repository({"main.tf": main, ".gitignore": "*.tfvars\n*.tfstate*\n"})

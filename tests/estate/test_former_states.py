@@ -85,6 +85,7 @@ def test_every_backend_is_led_to_its_capsule(api, repository):
     assert edges(api, consumer) == producers
 
 
+@pytest.mark.slow
 def test_a_computed_read_in_a_child_is_a_dependency_for_as_long_as_the_code_has_it(api, repository):
     (net, net_code), (db, _) = (moved(api, repository, f"s3://b/prod/{n}") for n in ("net", "db"))
     config = {"bucket": "b", "key": "${terraform.workspace}/${each.key}"}
@@ -117,6 +118,7 @@ def test_a_computed_read_in_a_child_is_a_dependency_for_as_long_as_the_code_has_
     api.apply(api.wait(api.call("DELETE", f"/capsules/{app.id}").run))
 
 
+@pytest.mark.slow
 def test_a_sensitive_output_needs_consent_and_stays_masked(api, repository, cli):
     db, _ = moved(api, repository, "s3://b/db", echo() + SECRET)
     text = reading("db", "s3", {"bucket": "b", "key": "db"})
@@ -134,6 +136,7 @@ def test_a_sensitive_output_needs_consent_and_stays_masked(api, repository, cli)
     assert api.state(app.id).outputs.it.value == "at this-is-a-secret"
 
 
+@pytest.mark.slow
 def test_a_stack_that_moves_first_reads_the_old_place_until_its_producer_follows(
     api, server, repository, cli, tmp_path
 ):
@@ -162,6 +165,7 @@ def test_a_stack_that_moves_first_reads_the_old_place_until_its_producer_follows
     assert api.outputs(app) == {"it": "old"} and not edges(api, app)
 
 
+@pytest.mark.slow
 def test_a_read_is_noted_whatever_its_backend_and_pg_may_leave_out_its_database(api, repository):
     db, _ = moved(
         api, repository, "pg://db.example.test:5432/x/terraform_remote_state.states/default"
@@ -260,6 +264,7 @@ def test_terraform_workspace_is_what_it_is_by_hand(api, repository, mirror):
 
 
 @pytest.mark.parametrize("is_json", [False, True])
+@pytest.mark.slow
 def test_a_read_within_a_check_is_led_to_its_capsule_too(is_json, api, repository):
     net, _ = moved(api, repository, f"{NOWHERE}/net")
     config, seen = {"address": f"{NOWHERE}/net"}, "data.terraform_remote_state.net.outputs.it"

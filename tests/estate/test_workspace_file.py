@@ -62,6 +62,7 @@ def edit(file, old, new):
     file.write_text(file.read_text().replace(old, new, 1))
 
 
+@pytest.mark.slow
 def test_a_file_is_brought_about_once_exported_and_changed(api, cli, env, capsys, file, tmp_path):
     shown = cli("workspace", "apply", file, code=3).out
     assert (
@@ -103,6 +104,7 @@ def test_a_file_is_brought_about_once_exported_and_changed(api, cli, env, capsys
     assert {it.status for it in api.get(f"{api.home}/capsules").capsules} == {"active"}
 
 
+@pytest.mark.slow
 def test_without_applying_a_new_consumer_waits_for_its_producer(cli, file):
     assert (
         "waits until net is applied"

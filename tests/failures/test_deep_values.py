@@ -16,6 +16,7 @@ VALUE = 'jsondecode(file("deep.json"))'
     ],
     ids=["output", "resource", "unreadable"],
 )
+@pytest.mark.slow
 def test_the_plan_fails_and_says_why(api, repository, depth, code, named):
     files = {"main.tf": code, "deep.json": '{"a":' * depth + "1" + "}" * depth}
 

@@ -3,6 +3,8 @@
 import itertools
 from collections import Counter
 
+import pytest
+
 from takosumi.base.jobs.fair_queue import JobRow
 from takosumi.ledger.tables.capsules import CapsuleRow, ConfigRow, InstallPlanRow
 from takosumi.ledger.tables.runs import RunRow
@@ -53,6 +55,7 @@ ONE_SYNC = Counter(["source_sync", "SourceSnapshot"])
 ONE_INSTALL = ONE_PLAN + ONE_SYNC + Counter(["Source", "Capsule", "InstallConfig"])
 
 
+@pytest.mark.slow
 def test_every_coordinator_does_its_work_once_however_many_answers_are_lost(inside, repository):
     api, code = inside.api(), repository(APP)
 
@@ -93,6 +96,7 @@ def together(api, route, requests):
     ]
 
 
+@pytest.mark.slow
 def test_concurrent_identical_and_conflicting_requests_end_in_one_result(inside, repository):
     api, once = inside.api(), key()
     body, route = api.install_body(repository(APP)), f"{api.home}/install-plans"

@@ -15,6 +15,7 @@ from tests.support.programs import eventually
 from tests.support.repository import block, thing
 
 
+@pytest.mark.slow
 def test_after_a_resource_error_only_a_destroy_uses_the_code_that_wrote_the_state(server, slow):
     apply = slow(server).hold()
     api, written_by = apply.api, apply.run.sourceSnapshotId
@@ -40,6 +41,7 @@ def test_after_a_resource_error_only_a_destroy_uses_the_code_that_wrote_the_stat
     assert apply.on_disk == "" and apply.capsule.status == "destroyed"
 
 
+@pytest.mark.slow
 def test_a_failed_apply_keeps_the_last_good_outputs_and_revision(server, slow):
     apply = slow(server).hold()
     apply.release()
@@ -89,6 +91,7 @@ def test_a_running_plan_can_be_cancelled(server, api, repository):
     eventually(lambda: not server.job(run).exists())
 
 
+@pytest.mark.slow
 def test_after_opentofu_is_killed_the_capsule_waits_for_an_acknowledgement(server, slow):
     apply = slow(server).hold()
     api = apply.api

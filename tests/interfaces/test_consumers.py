@@ -27,6 +27,7 @@ def choose(api, capsule, **interfaces):
     return api.configure(capsule, sourceSnapshotId=snapshot_id, options={"interfaces": interfaces})
 
 
+@pytest.mark.slow
 def test_an_alias_keeps_its_interface_until_a_plan_changes_it(server, repository):
     api, code = (
         server.sign_up(operator=True, session=True).new_workspace(),
@@ -90,6 +91,7 @@ def offering():
     return {"main.tf": echo()} | manifest({"inputs": [], "interfaces": [offer]})
 
 
+@pytest.mark.slow
 def test_an_interface_that_goes_while_its_consumer_is_planned_is_not_replaced(api, cli, repository):
     notes = api.deploy(repository(offering()), name="notes")
     Declared.new(api, name="other")

@@ -271,6 +271,7 @@ def test_it_is_off_unless_enabled(api):
     assert api.get("/capabilities").features.mcp is False
 
 
+@pytest.mark.slow
 def test_a_variable_keeps_every_digit(new_server, repository):
     api, long = new_server(mcp=True).start().api(), Decimal("0.12345678901234567890123")
     capsule = api.deploy(repository(variable("n") + echo("var.n")), variables={"n": 1})

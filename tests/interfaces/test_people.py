@@ -50,6 +50,7 @@ def verify(server, offered, app):
     return verify_interface_token(server.url, token, resource=offered.uri, **ASK)
 
 
+@pytest.mark.slow
 def test_revoking_and_granting_mean_the_person_in_every_app(server, api, cli, new_app):
     tools, ada = offer(api), server.member(api, "viewer", session=True)
     chat, mail = new_app("chat"), new_app("mail")

@@ -1,3 +1,5 @@
+import pytest
+
 from tests.support.interfaces import Declared, from_output, reason, spec
 from tests.support.repository import echo, output, shell, thing
 
@@ -26,6 +28,7 @@ def test_a_failed_install_that_gives_way_takes_its_interfaces_with_it(api, repos
     assert left.status.phase == "Retired"
 
 
+@pytest.mark.slow
 def test_a_failed_run_disturbs_only_the_interfaces_whose_values_it_changed(api, repository):
     refuses = 'provisioner "local-exec" {\n when = destroy\n command = "false"\n}'
     kept = thing("kept", "1", refuses)

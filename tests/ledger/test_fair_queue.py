@@ -131,6 +131,7 @@ def worked_off(new_database):
     return database, json.loads(done.stdout)
 
 
+@pytest.mark.slow
 def test_dbos_runs_a_lower_priority_first(worked_off):
     _, seen = worked_off
 

@@ -61,5 +61,6 @@ def breaches():
         ("web/a.py", "call.write(use_case)", "call.s.database.write()"),
     ],
 )
+@pytest.mark.slow
 def test_the_ledger_rules_refuse_what_mypy_cannot_see(breaches, file, right, wrong):
     assert [len(list(breaches(code, file))) for code in (right, wrong)] == [0, 1]

@@ -35,6 +35,7 @@ def prune(s):
 
 
 @pytest.mark.parametrize("engine", ["sqlite", "postgresql"])
+@pytest.mark.slow
 def test_workers_together_prune_only_what_nobody_can_come_back_to(engine, request, tmp_path):
     url = request.getfixturevalue("postgres").new_database() if engine == "postgresql" else None
     s = services(tmp_path, database_url=url, retention=Retention(log_days=1, plan_days=1))

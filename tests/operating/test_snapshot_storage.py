@@ -39,6 +39,7 @@ def stored(server):
     return {f"snapshots/{path.name}" for path in (server.data / "blobs/snapshots").iterdir()}
 
 
+@pytest.mark.slow
 def test_equal_files_are_stored_once_in_a_workspace_and_never_shared_with_another(
     api, server, repository, cli
 ):

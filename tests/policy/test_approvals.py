@@ -57,6 +57,7 @@ def test_a_lapsed_approval_does_not_come_back_with_its_giver(is_removed, server,
     assert api.apply(run).review.given == 2
 
 
+@pytest.mark.slow
 def test_a_new_rule_holds_for_open_plans_groups_and_auto_update(server, api, repository):
     code, ada = repository(echo("1")), server.member(api, "admin")
     capsule = api.deploy(code)

@@ -37,6 +37,7 @@ def other_backend():
 
 
 @pytest.mark.parametrize("login", ["", "reader:marker-pw"])
+@pytest.mark.slow
 def test_remote_state_sends_the_modules_login_and_never_ours(api, repository, other_backend, login):
     config = f'{{ address = "{other_backend.url}" }}'
     code = block('data "terraform_remote_state" "it"', backend='"http"', config=config) + DICE
@@ -80,6 +81,7 @@ def test_what_a_plan_writes_anywhere_is_there_for_its_apply(api, repository):
     assert api.deploy(repository(code + thing("it", "1", check))).status == "active"
 
 
+@pytest.mark.slow
 def test_the_files_that_an_apply_leaves_come_back_unless_the_commit_has_them(
     api, server, repository
 ):

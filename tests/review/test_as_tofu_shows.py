@@ -155,6 +155,7 @@ def test_imports_moves_forgets_unknowns_and_deposed_objects(
     assert {"Moved": "new", "Imported": "taken", "Forgotten": "lost"}.items() <= badges.items()
 
 
+@pytest.mark.slow
 def test_a_plan_that_only_forgets_says_so_and_a_check_block_is_no_drift(api, cli, repository):
     read = block('data "local_file" "it"', filename='"main.tf"')
     test = block("assert", condition='data.local_file.it.content != ""', error_message='"Empty."')

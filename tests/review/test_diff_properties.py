@@ -4,6 +4,7 @@ import copy
 import re
 from collections import Counter
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -89,6 +90,7 @@ def comparable(value):
 
 @settings(max_examples=400)
 @given(pairs | st.tuples(values, values))
+@pytest.mark.slow
 def test_the_diff_turns_one_value_into_the_other(pair):
     before, after = pair
 
@@ -101,6 +103,7 @@ def test_the_diff_turns_one_value_into_the_other(pair):
 
 @settings(max_examples=300)
 @given(pairs.filter(lambda pair: isinstance(pair[1], list)))
+@pytest.mark.slow
 def test_it_names_only_the_elements_that_one_side_lacks(pair):
     old, new = (Counter(map(codec.canonical, side)) for side in pair)
     gone, touched = set(), set()

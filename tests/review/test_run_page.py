@@ -124,6 +124,7 @@ def test_a_line_diff_leads_from_the_old_text_to_the_new(old, new):
     assert rebuilt == new and not list(rest)
 
 
+@pytest.mark.slow
 def test_a_moved_statement_and_a_repeated_warning_each_show_once(owner, repository, client):
     def module(*names):
         statements = ", ".join(f'{{ Sid = "{name}", Action = "{name}:*" }}' for name in names)

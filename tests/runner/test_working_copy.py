@@ -3,6 +3,7 @@
 import tempfile
 from pathlib import Path
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -31,6 +32,7 @@ def whole(top, target):
 
 @settings(max_examples=60)
 @given(folders, folders)
+@pytest.mark.slow
 def test_a_difference_gives_the_same_archive_and_index_as_the_whole_tree(before, changes):
     with tempfile.TemporaryDirectory() as name:
         scratch = Path(name).resolve()

@@ -11,6 +11,7 @@ from tests.support.repository import DICE, echo, output, shell, thing, variable
 
 
 @pytest.mark.parametrize("database", ["sqlite", pytest.param("postgresql", marks=pytest.mark.slow)])
+@pytest.mark.slow
 def test_a_capsule_is_installed_changed_replaced_and_destroyed(
     database, request, new_server, repository
 ):

@@ -132,6 +132,7 @@ def test_a_terminal_and_a_page_show_the_preview_and_then_the_plan(
     assert re.search(r"queue [\d.]+ s, scan .* refresh", status) and "s local_file.slow" in status
 
 
+@pytest.mark.slow
 def test_parallelism_is_the_capsules_or_else_its_runner_profiles(new_server, repository):
     server = new_server(config={"runner_profiles": {"opentofu-default": {"parallelism": 3}}})
     api, said = server.start().api(), server.world / "said"

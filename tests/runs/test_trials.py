@@ -171,6 +171,7 @@ def test_old_secrets_of_a_state_without_marks_stay_hidden(api, repository, cli, 
     assert "takosumi plan" in cli("state", "show", "app", addresses[0], code=1).err
 
 
+@pytest.mark.slow
 def test_opentofus_json_is_its_own_without_the_sensitive_values(api, repository):
     child = variable("pin", sensitive="true") + thing("inner", "var.pin")
     text = variable("given", sensitive="true") + variable("own", sensitive="true", default='"zq1"')

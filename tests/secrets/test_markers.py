@@ -1,5 +1,7 @@
 """One Capsule's whole life, failures included, and then a search for every secret that it had."""
 
+import pytest
+
 from tests.support.api import binding
 from tests.support.leaks import command_lines, leaks_in, read_everything, stored
 from tests.support.programs import eventually
@@ -32,6 +34,7 @@ def module(*resources):
     )
 
 
+@pytest.mark.slow
 def test_no_secret_is_shown_or_stored_in_clear(api, server, repository):
     key_file = {"path": "key", "content": MARKERS["file"], "envName": "KEY_FILE"}
     provider = api.connect({"API_TOKEN": MARKERS["env"]}, files=[key_file])

@@ -3,6 +3,8 @@
 import socket
 from pathlib import Path
 
+import pytest
+
 from takosumi.base.settings import Limits, RunnerProfile
 from takosumi.runner import archive, sandbox
 from takosumi.runner.sandbox import Sandbox
@@ -23,6 +25,7 @@ def sh(box, tmp_path, script, network=True):
     return sandbox.run(command, tmp_path / "scratch").stdout.decode()
 
 
+@pytest.mark.slow
 def test_a_module_sees_neither_the_data_folder_nor_another_job(api, server, repository):
     gate, report = (server.world / f"{api.workspace.id}-{name}" for name in ("gate", "report"))
     wait = shell(f"touch {gate}-waiting; while [ ! -e {gate} ]; do sleep 0.05; done")

@@ -1,5 +1,7 @@
 """Secrets that OpenTofu itself prints, because no mark stands where they turn up."""
 
+import pytest
+
 from tests.support.repository import block, output, shell, thing, variable
 
 KEY = "data.local_sensitive_file.key.content"
@@ -48,6 +50,7 @@ def test_each_spelling_of_a_secret_random_id_is_hidden(api, repository):
         assert not [it for it in secret if it[name].removeprefix("key-") in text]
 
 
+@pytest.mark.slow
 def test_a_short_old_secret_in_a_state_without_marks_is_hidden_when_it_is_destroyed(
     api, repository
 ):

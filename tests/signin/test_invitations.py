@@ -1,5 +1,7 @@
 from datetime import timedelta
 
+import pytest
+
 from takosumi.base.ids import now
 from takosumi.ledger.tables.signin import InvitationRow
 from tests.signin.visitor import Visitor, address
@@ -16,6 +18,7 @@ def roles(api):
     return {member.email: member.roles[0] for member in members if member.status == "active"}
 
 
+@pytest.mark.slow
 def test_a_newcomer_is_invited_from_the_cli_and_joins_once(server, api):
     email, newcomer = address(), Visitor(server)
     env = server.env | {
@@ -57,6 +60,7 @@ def test_an_invitation_never_signs_its_holder_in_to_an_existing_account(server, 
     assert roles(api)[email] == "member"
 
 
+@pytest.mark.slow
 def test_inviting_an_address_does_not_win_what_is_later_meant_for_its_owner(server, api):
     email, holder = address(), Visitor(server)
     holder.post(invite(server.sign_up().new_workspace(), email).url)

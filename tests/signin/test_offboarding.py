@@ -166,6 +166,7 @@ def test_a_second_click_gets_the_answer_of_the_first(server, owner):
         assert Visitor(server).post(link, data={"_once": "x" * 32}).status_code == 404
 
 
+@pytest.mark.slow
 def test_the_trail_says_what_changed_and_can_be_narrowed_and_exported(cli, api, server, repository):
     admin = server.member(api, "admin")
     rule = {"name": "keep", "effect": "deny", "when": "false", "message": "No."}

@@ -25,6 +25,7 @@ def test_the_first_start_prints_a_link_whose_cookie_is_secure_on_https(new_serve
     assert {"HttpOnly", "Secure", "SameSite=lax", "Path=/"} <= set(cookie.split("; "))
 
 
+@pytest.mark.slow
 def test_a_link_survives_being_opened_and_is_spent_once_by_its_button(server):
     email, visitors = address(), [Visitor(server) for _ in range(4)]
     link = cli.run(server.env, "admin", "login-link", email).out.strip()

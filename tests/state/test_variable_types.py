@@ -5,6 +5,8 @@ import random
 import re
 import subprocess
 
+import pytest
+
 from takosumi.schemas.variable_types import misfits, skeleton, written
 from tests.support import programs
 from tests.support.api import key
@@ -40,6 +42,7 @@ def some_value(dice, kind):
     return {f"k{n}": item for n, item in enumerate(items)} if name == "map" else items
 
 
+@pytest.mark.slow
 def test_what_is_refused_is_what_opentofu_refuses_and_every_skeleton_fits(tmp_path):
     dice = random.Random(19)
     kinds = {f"v{n}": some_type(dice) for n in range(400)}

@@ -63,6 +63,7 @@ def test_configuration_that_the_module_reaches_for_is_not_ruled_out(tmp_path, pa
     assert reach(tmp_path, **how).includes(path)
 
 
+@pytest.mark.slow
 def test_in_a_monorepo_a_commit_moves_only_the_capsules_that_it_can_affect(team, repository):
     reads = output("it", 'file("../config/prod.yaml")')
     code = repository(

@@ -27,6 +27,7 @@ def applied(team, capsule):
 
 @pytest.mark.parametrize("jobs", [0, 1], ids=["before its plan", "before its apply"])
 @pytest.mark.parametrize("intent", ["observe", "manual_plan"])
+@pytest.mark.slow
 def test_a_commit_that_is_overtaken_is_never_applied(team, repository, jobs, intent):
     code = repository(version(1))
     capsule = team.deploy(code)
@@ -70,6 +71,7 @@ def test_a_sync_by_hand_starts_nothing_and_an_empty_plan_is_adopted(team, reposi
     assert team.stands(capsule) == ("active", None)
 
 
+@pytest.mark.slow
 def test_a_failed_apply_is_tried_once_and_then_the_fix_is_taken(team, repository):
     code = repository(version(1))
     capsule = team.deploy(code)
@@ -86,6 +88,7 @@ def test_a_failed_apply_is_tried_once_and_then_the_fix_is_taken(team, repository
     assert team.api.outputs(capsule) == {"it": 3} and team.stands(capsule) == ("active", None)
 
 
+@pytest.mark.slow
 def test_a_failed_plan_is_tried_again_later_but_not_for_ever(team, repository):
     code = repository(version(1))
     capsule = team.deploy(code)
@@ -104,6 +107,7 @@ def test_a_failed_plan_is_tried_again_later_but_not_for_ever(team, repository):
     assert counts == [1, 2, 3, 3] and team.stands(capsule) == ("stale", "plan_failed")
 
 
+@pytest.mark.slow
 def test_a_cancelled_plan_stays_cancelled_until_there_is_another_commit(team, repository):
     code = repository(version(1))
     capsule = team.deploy(code)
@@ -118,6 +122,7 @@ def test_a_cancelled_plan_stays_cancelled_until_there_is_another_commit(team, re
     assert team.api.outputs(capsule) == {"it": 3}
 
 
+@pytest.mark.slow
 def test_a_rollback_says_that_it_changes_the_ref_and_pauses_auto_update(team, repository):
     code = repository(version(1))
     capsule = team.deploy(code)
@@ -144,6 +149,7 @@ def test_a_rollback_says_that_it_changes_the_ref_and_pauses_auto_update(team, re
     assert team.api.outputs(capsule) == {"it": 3}
 
 
+@pytest.mark.slow
 def test_it_neither_replaces_an_open_rollback_nor_undoes_a_failed_destroy(team, repository):
     sticky = thing("sticky", "1", shell("false", when="destroy"))
     code = repository(version(1, sticky))
@@ -178,6 +184,7 @@ def test_the_order_of_commits_and_runs_survives_a_clock_that_steps_back(team, re
     assert [snapshot.resolvedCommit for snapshot in rest.snapshots] == [commit]
 
 
+@pytest.mark.slow
 def test_a_plain_sync_fetches_every_lane_and_one_that_fails_says_so(team, repository):
     code = repository(version(1))
     capsule = team.deploy(code, auto=False)
@@ -199,6 +206,7 @@ def test_a_plain_sync_fetches_every_lane_and_one_that_fails_says_so(team, reposi
     assert team.stands(capsule) == ("active", None)
 
 
+@pytest.mark.slow
 def test_a_capsule_that_waits_is_told_of_once_and_not_beside_its_run(team, repository):
     code = repository(version(1))
     capsule = team.deploy(code)
@@ -229,6 +237,7 @@ def test_a_capsule_that_waits_is_told_of_once_and_not_beside_its_run(team, repos
     assert (told("all")[1:], told("waits")[1:]) == (["run.failed"], ["plan_failed"])
 
 
+@pytest.mark.slow
 def test_a_fault_in_the_reconciler_does_not_keep_an_apply_from_its_commit(team, repository):
     other = team.deploy(repository(version(1)), "other", auto=False)
     run = team.api.start_apply(team.install(repository(version(1))))

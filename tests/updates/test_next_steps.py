@@ -120,6 +120,7 @@ def test_status_says_what_is_in_force_and_how_to_go_back(api, cli, repository):
     assert "is the one that was applied" in cli("configure", "app", "--discard", code=1).err
 
 
+@pytest.mark.slow
 def test_install_takes_a_sensitive_output_into_a_sensitive_variable(api, cli, repository):
     api.deploy(repository(output("key", 'strrev("terces-a-si-siht")', sensitive="true")), name="db")
     size = output("size", "nonsensitive(length(var.key))")

@@ -1,9 +1,12 @@
 """Trying out other code must not change what is deployed, or show what was secret."""
 
+import pytest
+
 from tests.support.api import binding
 from tests.support.repository import DICE, echo, variable
 
 
+@pytest.mark.slow
 def test_a_trial_of_another_branch_is_never_taken_for_granted(api, cli, repository):
     code = repository(DICE + variable("word", sensitive="true") + echo())
     capsule = api.deploy(

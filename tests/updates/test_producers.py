@@ -24,6 +24,7 @@ def chain(team, repository, auto):
     return code, net, db, app
 
 
+@pytest.mark.slow
 def test_one_commit_to_both_ends_is_applied_from_the_producer_down(team, repository):
     code, net, db, app = chain(team, repository, auto=True)
 
@@ -36,6 +37,7 @@ def test_one_commit_to_both_ends_is_applied_from_the_producer_down(team, reposit
     assert {team.stands(it) for it in (net, db, app)} == {("active", None)}
 
 
+@pytest.mark.slow
 def test_a_failed_producer_holds_back_all_below_it_until_it_is_mended(team, repository):
     code, net, db, app = chain(team, repository, auto=True)
 
@@ -56,6 +58,7 @@ def test_a_failed_producer_holds_back_all_below_it_until_it_is_mended(team, repo
     [echo('file("gone")'), stack("n2", more=thing("bad", "1", shell("false")))],
     ids=["plan", "apply"],
 )
+@pytest.mark.slow
 def test_a_group_holds_the_consumers_of_a_failed_producer_and_then_goes_on(
     team, repository, broken
 ):
@@ -87,6 +90,7 @@ def test_a_group_holds_the_consumers_of_a_failed_producer_and_then_goes_on(
     assert "runGroupId" not in team.plan(app)
 
 
+@pytest.mark.slow
 def test_a_null_output_is_passed_on_and_an_optional_one_flows_once_it_is_there(team, repository):
     code = repository(output("it", "null"))
     producer = team.deploy(code, "producer")
@@ -102,6 +106,7 @@ def test_a_null_output_is_passed_on_and_an_optional_one_flows_once_it_is_there(t
     assert team.api.outputs(consumer) == {"seen": '["now","now"]'}
 
 
+@pytest.mark.slow
 def test_a_dependency_that_could_never_work_is_refused_when_it_is_made(team, repository):
     secret = output("password", 'strrev("terces-a-si-siht")', sensitive="true")
     offering = repository(echo() + secret)
@@ -130,6 +135,7 @@ def test_a_dependency_that_could_never_work_is_refused_when_it_is_made(team, rep
 
 
 @pytest.mark.parametrize("spoilt_by", ["inputs", "code"])
+@pytest.mark.slow
 def test_a_group_ends_well_when_what_it_was_made_for_is_taken_back(team, repository, spoilt_by):
     code, net, db, _ = chain(team, repository, auto=False)
     if spoilt_by == "inputs":
@@ -151,6 +157,7 @@ def test_a_group_ends_well_when_what_it_was_made_for_is_taken_back(team, reposit
     assert {team.stands(it) for it in (net, db)} == {("active", None)}
 
 
+@pytest.mark.slow
 def test_an_update_leaves_out_a_consumer_that_a_rollback_has_paused(team, repository):
     code, net, db, app = chain(team, repository, auto=True)
     team.push(code, net, {"app/main.tf": stack("a2", "db")})
