@@ -86,6 +86,7 @@ def test_workspace_reads_count_only_when_asked_and_the_view_writes_nothing(insid
         assert sum("count(" in statement for statement in seen) == counts
 
 
+@pytest.mark.slow
 def test_an_unconfirmed_step_answers_202_and_variables_leave_with_the_commit(
     inside, repository, broken
 ):

@@ -263,6 +263,7 @@ def test_a_build_sees_nothing_private_and_changes_only_its_outputs(server, api, 
     assert "sourceBuild" not in api.config(capsule)
 
 
+@pytest.mark.slow
 def test_only_allowlisted_outputs_are_public_and_a_wrong_type_loses_no_state(api, repository):
     code = repository(echo('"https://app.test/"') + output("other", 1))
     allowlist = {"link": {"from": "it", "type": "url"}, "gone": {"from": "nothing", "type": "json"}}

@@ -125,6 +125,7 @@ def test_a_teams_server_keeps_its_loopback_from_builds_runs_and_actions(new_serv
     assert (log.count("127.0.0.1/"), log.count(f"127.0.0.1/{opened}")) == (3, 3), log
 
 
+@pytest.mark.slow
 def test_each_run_has_a_backend_that_no_other_can_reach_and_leaves_no_pasta(
     api, server, repository
 ):

@@ -2,6 +2,8 @@
 
 import json
 
+import pytest
+
 from tests.support.api import binding, unique
 from tests.support.repository import DICE, block, output, variable
 
@@ -25,6 +27,7 @@ def pg(connection, alias=None):
     return binding(connection, "pg", alias, "postgresql")
 
 
+@pytest.mark.slow
 def test_a_connection_gives_the_password_the_address_and_defaults(api, repository, postgres):
     name = unique()
     code = repository(

@@ -1,6 +1,7 @@
 import json
 from datetime import UTC, datetime, timedelta
 
+import pytest
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
@@ -119,6 +120,7 @@ def test_a_connection_serves_only_while_it_is_tested_and_in_date(api, server, re
     assert "revoked" in api.refused(409, "POST", f"/capsules/{run.capsuleId}/plan", {}).message
 
 
+@pytest.mark.slow
 def test_connections_from_the_command_line(api, server, repository, tmp_path, capsys):
     def cli(*arguments, **env):
         env |= {

@@ -86,6 +86,7 @@ def test_a_disabled_capsule_has_no_runs_and_comes_back_as_it_was(cli, api, repos
     assert "and stale" in cli("enable", "app").out and "and pending" in cli("enable", "new").out
 
 
+@pytest.mark.slow
 def test_a_capsule_that_was_let_out_of_a_freeze_stays_out_under_a_new_name(cli, api, repository):
     code = repository(echo())
     for name in ("cache", "db"):

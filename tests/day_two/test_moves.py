@@ -69,6 +69,7 @@ def test_a_move_that_is_cut_off_at_any_statement_leaves_the_resource_in_one_plac
     assert (api.addresses(giver.id), api.addresses(receiver.id)) == (set(), {A, "terraform_data.b"})
 
 
+@pytest.mark.slow
 def test_auto_update_does_not_make_again_what_has_moved_to_another_capsule(api, repository):
     code = repository(thing("a"))
     giver = api.deploy(code, name="giver")

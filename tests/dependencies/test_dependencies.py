@@ -133,6 +133,7 @@ def test_a_sensitive_output_crosses_only_when_asked_for_and_stays_hidden(server,
     assert "this-is-the-password" not in "".join(api.seen + other.seen)
 
 
+@pytest.mark.slow
 def test_approving_a_group_applies_nothing_and_one_broken_member_holds_up_no_other(api, repository):
     code = repository({"a/main.tf": echo(), "b/main.tf": echo()})
     capsules = [api.deploy(code, name=name, modulePath=name) for name in "ab"]

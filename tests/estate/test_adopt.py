@@ -188,6 +188,7 @@ def test_what_differs_is_not_applied_and_the_next_try_goes_on(
     assert [it["name"] for it in tomllib.loads(file.read_text())["capsules"]] == ["a", "b"]
 
 
+@pytest.mark.slow
 def test_a_release_waits_for_approval_as_a_state_edit_does(server, api, cli, repository, tmp_path):
     capsule = api.deploy(repository(echo("1", shell("exit 1", when="destroy"))))
     ada, route = server.member(api, "admin"), f"/capsules/{capsule.id}/release"

@@ -180,6 +180,7 @@ def test_a_read_is_noted_whatever_its_backend_and_pg_may_leave_out_its_database(
     assert "Planning again" in api.log(api.run(other.planRunId))
 
 
+@pytest.mark.slow
 def test_a_default_in_place_of_a_withheld_output_is_named_and_masked(api, repository):
     app = api.deploy(code := repository(echo('"this-is-a-secret"')))
     moved(api, repository, "s3://b/db", echo() + SECRET)

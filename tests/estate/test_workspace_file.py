@@ -134,6 +134,7 @@ def test_without_applying_a_new_consumer_waits_for_its_producer(cli, file):
         ("capsules = 5", 'capsules = "five"', 29, "policy.quota.capsules"),
     ],
 )
+@pytest.mark.slow
 def test_an_error_names_its_line_and_installs_nothing(api, cli, file, old, new, line, cause):
     edit(file, old, new)
     file.write_bytes(file.read_text().replace("\n", "\r\n").encode("utf-8-sig"))

@@ -1,8 +1,11 @@
 import json
 
+import pytest
+
 from tests.support.interfaces import spec
 
 
+@pytest.mark.slow
 def test_an_interface_is_declared_bound_proved_and_retired(cli, api, tmp_path):
     document = tmp_path / "spec.json"
     document.write_bytes(json.dumps(spec(), indent=2).replace("\n", "\r\n").encode("utf-8-sig"))

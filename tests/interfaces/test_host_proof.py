@@ -46,6 +46,7 @@ def inside(tmp_path_factory, mirror):
     return Inside(tmp_path_factory.mktemp("proofs"), mirror)
 
 
+@pytest.mark.slow
 def test_a_txt_record_proves_a_host_for_one_owner_until_it_is_gone(inside, zone):
     inside.services.settings.dns_servers = [f"127.0.0.1:{zone.server_address[1]}"]
     # The guard refuses this name unasked, so no HTTPS request is made.

@@ -111,6 +111,7 @@ def test_a_capsules_app_knows_only_members_by_a_subject_of_its_own(server, api, 
     assert successor.id_token(successor.sign_in(api)).claims["sub"] != info.sub
 
 
+@pytest.mark.slow
 def test_an_app_that_wants_to_make_changes_must_ask_the_person(api, app, new_page):
     wish = {"scope": "openid capsules:write"}
     asked = app.authorize(api, **wish)

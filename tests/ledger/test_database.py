@@ -34,6 +34,7 @@ FORMAT_1_RUN |= dict.fromkeys(
 )
 
 
+@pytest.mark.slow
 def test_migrations_give_the_tables_and_an_older_version_refuses_a_newer_schema(new_database):
     database = new_database()
     migrate(database)

@@ -184,6 +184,7 @@ def test_a_restore_that_cannot_work_says_why_and_changes_nothing(small, tmp_path
         backup(new, tmp_path / "second.tar")
 
 
+@pytest.mark.slow
 def test_a_blob_that_an_earlier_installation_left_does_not_spoil_a_backup(small, tmp_path):
     old, ref, _ = small
     (old.data_dir / "blobs" / "states" / "blob_0123").write_bytes(b"under another key")

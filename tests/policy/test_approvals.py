@@ -9,6 +9,7 @@ def reason(api, status, route, body=None):
     return api.refused(status, "POST", route, body).details.reason
 
 
+@pytest.mark.slow
 def test_production_needs_two_approvals_from_people_who_still_may_give_them(
     server, api, repository, cli
 ):
@@ -41,6 +42,7 @@ def test_production_needs_two_approvals_from_people_who_still_may_give_them(
 
 
 @pytest.mark.parametrize("is_removed", [False, True])
+@pytest.mark.slow
 def test_a_lapsed_approval_does_not_come_back_with_its_giver(is_removed, server, api, repository):
     api.set_policy(approvalRules=[STRICT])
     run, ada, bob = api.install(repository(echo())), *(server.member(api, "admin") for _ in "ab")
@@ -80,6 +82,7 @@ def test_a_new_rule_holds_for_open_plans_groups_and_auto_update(server, api, rep
     api.apply(member)
 
 
+@pytest.mark.slow
 def test_members_plan_the_followed_ref_where_a_rule_lets_them(server, api, repository, cli):
     code, member = repository(echo("1")), server.member(api, "member")
     capsule, viewer = api.deploy(code), server.member(api, "viewer")

@@ -85,6 +85,7 @@ def examples(schema, named, new):
     return [SIMPLE.get(schema.get("type"), "anything")]
 
 
+@pytest.mark.slow
 def test_no_schema_of_an_answer_forbids_a_key(app):
     document = app.openapi()
     inline = [o["responses"] for methods in document["paths"].values() for o in methods.values()]

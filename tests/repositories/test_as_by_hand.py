@@ -48,6 +48,7 @@ def deploy_and_compare(api, code, mirror, variables, path=".", module_path="."):
     return outputs, log
 
 
+@pytest.mark.slow
 def test_files_links_and_modules_are_those_of_a_clone(api, repository, mirror):
     root = "ops/stacks/eu west"
     main = (

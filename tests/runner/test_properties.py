@@ -6,6 +6,7 @@ import stat
 import tempfile
 from pathlib import Path
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -81,6 +82,7 @@ def read_back(path):
 
 @settings(max_examples=60)
 @given(folders, folders)
+@pytest.mark.slow
 def test_an_archive_and_its_changes_give_the_folder_back(before, after):
     with tempfile.TemporaryDirectory() as name:
         plan, apply, whole, changes = (Path(name, part) for part in "pawc")

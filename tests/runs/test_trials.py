@@ -67,6 +67,7 @@ def test_a_working_tree_counts_as_its_commit_would(api, repository, cli):
     assert plan.resource_changes[0].change.after.input == [names, "new", "new"]
 
 
+@pytest.mark.slow
 def test_a_trial_tells_of_variables_that_its_code_lacks(api, repository, cli):
     code = repository(variable("size") + echo())
     api.deploy(code, variables={"size": "1"})
@@ -140,6 +141,7 @@ def test_state_show_takes_marks_from_the_schema(api, repository, cli, mirror):
     assert "state list" in cli("state", "show", "app", "nope.x", code=1).err
 
 
+@pytest.mark.slow
 def test_old_secrets_of_a_state_without_marks_stay_hidden(api, repository, cli, mirror):
     secret = variable("seed", sensitive="true") + variable("pin", sensitive="true")
     net = thing("net", '{ seed = var.seed, pin = var.pin, up = upper(var.seed), zone = "plain" }')

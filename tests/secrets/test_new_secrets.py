@@ -36,6 +36,7 @@ def finish(api, run, gate):
     assert log.count("got [REDACTED]") == 2 and made not in shown + log
 
 
+@pytest.mark.slow
 def test_it_is_masked_as_it_is_printed(api, server, repository):
     run, gate = begin(api, server, repository)
 

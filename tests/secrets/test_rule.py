@@ -217,6 +217,7 @@ def test_a_given_value_is_hidden_once_a_commit_marks_its_variable(api, repositor
     assert api.config(capsule).variableMapping == {"word": "[REDACTED]"}
 
 
+@pytest.mark.slow
 def test_an_imported_state_is_masked_with_a_secret_that_was_rotated_before_any_apply(
     api, repository
 ):

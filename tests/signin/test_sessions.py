@@ -65,6 +65,7 @@ def test_signing_in_again_or_out_ends_the_session_on_the_server(server):
         Api(server.url, secret).get("/workspaces", 401)
 
 
+@pytest.mark.slow
 def test_people_see_and_end_their_own_sessions_only(server):
     api = server.sign_up()
     laptop, phone, tablet = (Visitor(server) for _ in range(3))

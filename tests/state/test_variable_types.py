@@ -64,6 +64,7 @@ def test_what_is_refused_is_what_opentofu_refuses_and_every_skeleton_fits(tmp_pa
     assert 50 < len(theirs) < 350
 
 
+@pytest.mark.slow
 def test_a_misspelt_attribute_is_refused_when_given_and_only_warned_of_once_stored(api, repository):
     def code(attributes):
         kind = f"list(object({{{attributes}}}))"

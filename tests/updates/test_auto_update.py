@@ -44,6 +44,7 @@ def test_a_commit_that_is_overtaken_is_never_applied(team, repository, jobs, int
     assert applied(team, capsule) == [newest] and team.stands(capsule) == ("active", None)
 
 
+@pytest.mark.slow
 def test_a_revert_while_it_plans_leaves_nothing_to_do(team, repository):
     code = repository(version(1))
     capsule = team.deploy(code)
@@ -57,6 +58,7 @@ def test_a_revert_while_it_plans_leaves_nothing_to_do(team, repository):
     assert applied(team, capsule) == [] and team.stands(capsule) == ("active", None)
 
 
+@pytest.mark.slow
 def test_a_sync_by_hand_starts_nothing_and_an_empty_plan_is_adopted(team, repository):
     code = repository(version(1))
     capsule = team.deploy(code)

@@ -18,6 +18,7 @@ def failed_plan(api, code, capsule):
     return run
 
 
+@pytest.mark.slow
 def test_after_a_pushed_fix_the_main_action_takes_it_and_the_other_names_its_commit(
     server, owner, repository
 ):
@@ -51,6 +52,7 @@ def test_a_cancelled_plan_of_the_deployed_commit_is_repeated_as_it_was(server, o
     assert again.id != run.id and again.resolvedCommit == run.resolvedCommit
 
 
+@pytest.mark.slow
 def test_a_withdrawn_readoption_comes_back_with_its_values_for_the_fix(server, owner, repository):
     code = repository(echo())
     capsule = owner.deploy(code)
@@ -106,6 +108,7 @@ def test_the_pages_offer_the_way_back_the_way_on_and_the_fix(owner, repository, 
     assert run_shown(page, owner).resolvedCommit == fix
 
 
+@pytest.mark.slow
 def test_status_says_what_is_in_force_and_how_to_go_back(api, cli, repository):
     api.deploy(repository(WORD + echo("var.word")))
     cli("configure", "app", "--var", "word=b")

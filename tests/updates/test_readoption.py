@@ -1,5 +1,7 @@
 """A configuration that is in force, and was never applied."""
 
+import pytest
+
 from tests.support.repository import echo, shell, thing, variable
 
 OLD = variable("old") + echo("var.old")
@@ -24,6 +26,7 @@ def is_as_before(team, capsule):
     return destroy.resolvedCommit == capsule.adoptedSourceRevision.resolvedCommit
 
 
+@pytest.mark.slow
 def test_discarding_a_readoption_restores_what_was_there(team, repository):
     capsule, run = readopted(team, repository, NEW)
     assert team.api.capsule(capsule.id).condition.differs == ["configuration"]

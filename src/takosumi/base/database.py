@@ -31,6 +31,16 @@ def _by_id(table: type[Record], lock: bool) -> sa.Executable:
     return query.with_for_update(key_share=True) if lock else query
 
 
+@cache
+def _inserting(table: sa.Table) -> sa.Insert:
+    return table.insert().returning(table)
+
+
+@cache
+def _updating(table: sa.Table) -> sa.Update:
+    return table.update().where(table.c.id == sa.bindparam("updated_row")).returning(table)
+
+
 def _table_of(row_class: Callable[..., Table]) -> sa.Table:
     return cast(sa.Table, cast(type[Table], row_class).__table__)
 
@@ -49,8 +59,9 @@ class Session:
     ) -> sa.CursorResult[*tuple[Any, ...]]:
         return self.connection.execute(statement, parameters)
 
-    def all(self, query: sa.Select[T]) -> list[T]:
-        return cast(list[T], self.execute(query).all())
+    def all(self, query: sa.Select[T], /, **parameters: Any) -> list[T]:
+        """A query that every Run makes often is built once, with parameters."""
+        return cast(list[T], self.execute(query, **parameters).all())
 
     def first(self, query: sa.Select[T]) -> T | None:
         return cast(T | None, self.execute(query.limit(1)).first())
@@ -74,8 +85,7 @@ class Session:
         return row
 
     def insert(self, table: Callable[P, R], /, *_: P.args, **values: P.kwargs) -> R:
-        target = _table_of(table)
-        return cast(R, self.execute(target.insert().values(values).returning(target)).one())
+        return cast(R, self._write_one(_inserting(_table_of(table)), values))
 
     def add(self, *rows: Table) -> None:
         """Inserts rows of one table, each built as `SomeRow(column=value, …)`."""
@@ -92,9 +102,14 @@ class Session:
         return cast(R | None, self.execute(statement.returning(target)).first())
 
     def update(self, table: Callable[P, R], row_id: str, /, *_: P.args, **values: P.kwargs) -> R:
-        target = _table_of(table)
-        statement = target.update().where(target.c.id == row_id).values(values).returning(target)
-        return cast(R, self.execute(statement).one())
+        statement = _updating(_table_of(table))
+        return cast(R, self._write_one(statement, values | {"updated_row": row_id}))
+
+    def _write_one(self, statement: sa.Insert | sa.Update, values: dict[str, Any]) -> object:
+        """Only a value that the database computes needs a new statement."""
+        computed = {k: v for k, v in values.items() if isinstance(v, sa.SQLColumnExpression)}
+        plain = {k: v for k, v in values.items() if k not in computed}
+        return self.execute(statement.values(computed) if computed else statement, **plain).one()
 
     def update_where(
         self,

@@ -134,10 +134,11 @@ class Sandbox:
             for path in paths:
                 options += [flag, str(path), str(path)]
         # By real paths: /lib may be a second way into /usr/lib.
+        mounts = {mount: mount.resolve() for mount in (*readable, *writable)}
         for secret in (path.resolve() for path in self.hidden if path.exists()):
             cover = ["--tmpfs"] if secret.is_dir() else ["--ro-bind", "/dev/null"]
-            for mount in (*readable, *writable):
-                if secret.is_relative_to(real := mount.resolve()):
+            for mount, real in mounts.items():
+                if secret.is_relative_to(real):
                     options += [*cover, str(mount / secret.relative_to(real))]
         return options
 

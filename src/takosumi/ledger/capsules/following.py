@@ -10,11 +10,16 @@ from takosumi.base.ids import now
 from takosumi.ledger.tables.capsules import TO_RECHECK, CapsuleRow, HeadOrigin, Hold
 from takosumi.schemas.conditions import CapsuleCondition
 
+_UNLESS_LOCKED = (
+    sa.select(CapsuleRow)
+    .filter_by(id=sa.bindparam("id"))
+    .with_for_update(key_share=True, skip_locked=True)
+)
+
 
 def try_lock(db: Session, capsule_id: str) -> CapsuleRow | None:
     """None if another transaction has it. Never waiting, it may be taken in any order."""
-    query = sa.select(CapsuleRow).filter_by(id=capsule_id)
-    return db.first(query.with_for_update(key_share=True, skip_locked=True))
+    return next(iter(db.all(_UNLESS_LOCKED, id=capsule_id)), None)
 
 
 def record_sync(db: Session, ids: list[str], origin: HeadOrigin, same_code: list[str]) -> None:

@@ -24,23 +24,27 @@ from takosumi.schemas.dependencies import (
 from takosumi.schemas.selection import full_name
 
 
-def _edges(db: Session, where: sa.ColumnElement[bool]) -> list[DependencyRow]:
+def _edges(where: sa.ColumnElement[bool]) -> sa.Select[DependencyRow]:
     """A destroyed consumer needs nothing any more."""
     consumer = CapsuleRow.id == DependencyRow.consumer_capsule_id
     query = sa.select(DependencyRow).join(CapsuleRow, consumer)
-    return db.all(query.where(where, CapsuleRow.status != "destroyed").order_by(DependencyRow.id))
+    return query.where(where, CapsuleRow.status != "destroyed").order_by(DependencyRow.id)
+
+
+_OF_CONSUMER = _edges(DependencyRow.consumer_capsule_id == sa.bindparam("capsule"))
+_OF_PRODUCERS = _edges(DependencyRow.producer_capsule_id.in_(sa.bindparam("ids", expanding=True)))
 
 
 def of_consumer(db: Session, capsule_id: str) -> list[DependencyRow]:
-    return _edges(db, DependencyRow.consumer_capsule_id == capsule_id)
+    return db.all(_OF_CONSUMER, capsule=capsule_id)
 
 
 def of_producer(db: Session, capsule_id: str) -> list[DependencyRow]:
-    return _edges(db, DependencyRow.producer_capsule_id == capsule_id)
+    return db.all(_OF_PRODUCERS, ids=[capsule_id])
 
 
 def of_workspace(db: Session, workspace_id: str) -> list[DependencyRow]:
-    return _edges(db, DependencyRow.workspace_id == workspace_id)
+    return db.all(_edges(DependencyRow.workspace_id == workspace_id))
 
 
 def name_for(workspace_id: str, producer: CapsuleRow) -> str:
@@ -83,7 +87,7 @@ def downstream(db: Session, capsule_ids: set[str]) -> dict[str, set[str]]:
     found: dict[str, set[str]] = {}
     while level := capsule_ids - found.keys():
         found |= {id: set() for id in level}
-        for edge in _edges(db, DependencyRow.producer_capsule_id.in_(level)):
+        for edge in db.all(_OF_PRODUCERS, ids=[*level]):
             found[edge.producer_capsule_id].add(edge.consumer_capsule_id)
             capsule_ids = capsule_ids | {edge.consumer_capsule_id}
     return found
@@ -140,7 +144,7 @@ def would_be_cycle(db: Session, consumer: CapsuleRow, producer: CapsuleRow) -> b
     seen, level = set[str](), {producer.id}
     while level and consumer.id not in level:
         seen |= level
-        edges = _edges(db, DependencyRow.consumer_capsule_id.in_(level))
+        edges = db.all(_edges(DependencyRow.consumer_capsule_id.in_(level)))
         level = {edge.producer_capsule_id for edge in edges} - seen
     return bool(level)
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from datetime import datetime, timedelta
+from functools import cache
 
 import sqlalchemy as sa
 
@@ -11,12 +12,15 @@ from takosumi.base.jobs import pool_of
 from takosumi.base.jobs.fair_queue import JobRow
 from takosumi.ledger.tables.nodes import NodeRow, ProcessRow
 
+_OUR_CLOCK = sa.bindparam("clock", callable_=now, type_=NodeRow.lease_ends_at.type)
+_SERVERS_CLOCK = sa.func.statement_timestamp(type_=NodeRow.lease_ends_at.type)
+_JOBS_OF = sa.select(JobRow).filter_by(subject_id=sa.bindparam("subject"))
+_FIRST_JOB = sa.select(JobRow).filter_by(first_of=sa.bindparam("key"))
+
 
 def _clock(db: Session) -> sa.ColumnElement[datetime]:
     """The database's, since the machines' own may differ."""
-    if db.connection.dialect.name == "sqlite":
-        return sa.literal(now(), NodeRow.lease_ends_at.type)
-    return sa.func.statement_timestamp(type_=NodeRow.lease_ends_at.type)
+    return _OUR_CLOCK if db.connection.dialect.name == "sqlite" else _SERVERS_CLOCK
 
 
 def _in(db: Session, seconds: int) -> datetime:
@@ -76,17 +80,22 @@ def live(db: Session) -> list[NodeRow]:
     return db.all(sa.select(NodeRow).where(NodeRow.lease_ends_at > _clock(db)))
 
 
-def first_of_pool(db: Session, pool: str) -> str | None:
+@cache
+def _first_of_pool(pool: str, has_clock: bool) -> sa.Executable:
     serves = sa.cast(NodeRow.pools, sa.Text).contains(f'"{pool}"', autoescape=True)
-    query = sa.select(sa.func.min(NodeRow.id)).where(NodeRow.lease_ends_at > _clock(db), serves)
-    return db.execute(query).scalar()
+    clock = _SERVERS_CLOCK if has_clock else _OUR_CLOCK
+    return sa.select(sa.func.min(NodeRow.id)).where(NodeRow.lease_ends_at > clock, serves)
+
+
+def first_of_pool(db: Session, pool: str) -> str | None:
+    return db.execute(_first_of_pool(pool, _clock(db) is _SERVERS_CLOCK)).scalar()
 
 
 def missing_pool(db: Session, run_id: str) -> str | None:
     """A pool without a worker that holds up the Run: its own, or that of the Run ahead of it."""
-    for job in db.all(sa.select(JobRow).filter_by(subject_id=run_id)):
-        first = job if job.first_of else db.first(sa.select(JobRow).filter_by(first_of=job.key))
-        for pool in dict.fromkeys(pool_of(row.queue) for row in (job, first or job)):
+    for job in db.all(_JOBS_OF, subject=run_id):
+        first = [] if job.first_of else db.all(_FIRST_JOB, key=job.key)
+        for pool in dict.fromkeys(pool_of(row.queue) for row in (job, *first)):
             if first_of_pool(db, pool) is None:
                 return pool
     return None

@@ -253,10 +253,15 @@ def is_overtaken(db: Session, run: RunRow) -> bool:
     return run.install_config_id != capsule.install_config_id or (is_planned and has_other_state)
 
 
+_REPORTING = sa.select(PullRequestRow).where(
+    PullRequestRow.source_id == sa.bindparam("source"),
+    (PullRequestRow.stage == "started") | (PullRequestRow.followed_until > sa.bindparam("now")),
+)
+
+
 def reporting(db: Session, source_id: str) -> list[PullRequestRow]:
     """Those that are open and have plans, and the merged ones that are still followed."""
-    is_told = (PullRequestRow.stage == "started") | (PullRequestRow.followed_until > now())
-    return db.all(sa.select(PullRequestRow).filter_by(source_id=source_id).where(is_told))
+    return db.all(_REPORTING, source=source_id, now=now())
 
 
 def refs_of(branch: str, is_default: bool) -> list[str]:

@@ -26,6 +26,10 @@ SUPERSEDED = "plan_superseded"
 ACTION_FAILED = "capsule_lifecycle_action_failed"
 
 _LAST_NUMBER = sa.select(sa.func.max(RunRow.number)).filter_by(capsule_id=sa.bindparam("capsule"))
+_OF_CAPSULE = sa.select(RunRow).filter_by(capsule_id=sa.bindparam("capsule"))
+_IN_STAGES = _OF_CAPSULE.where(RunRow.stage.in_(sa.bindparam("stages", expanding=True)))
+_IN_STAGES_BUT_TRIALS = _IN_STAGES.where(RunRow.kind.not_in(kinds.TRIALS))
+_UNACKNOWLEDGED = _OF_CAPSULE.where(RunRow.needs_acknowledgement)
 _EVENTS = {
     Stage.QUEUED: "requested",
     Stage.RUNNING: "started",
@@ -236,9 +240,8 @@ def of_capsule(
     db: Session, capsule_id: str, stages: set[Stage], *, trials: bool = False
 ) -> list[RunRow]:
     """Trials are left out unless asked for: they stand in nothing's way."""
-    query = sa.select(RunRow).where(RunRow.capsule_id == capsule_id, RunRow.stage.in_(stages))
-    query = query if trials else query.where(RunRow.kind.not_in(kinds.TRIALS))
-    return sorted(db.all(query), key=lambda run: run.number)
+    query = _IN_STAGES if trials else _IN_STAGES_BUT_TRIALS
+    return sorted(db.all(query, capsule=capsule_id, stages=[*stages]), key=lambda run: run.number)
 
 
 def latest_plans(
@@ -398,5 +401,6 @@ def cancel(db: Session, caller: Caller, run_id: str) -> RunRow:
 
 
 def unacknowledged(db: Session, capsule_id: str) -> RunRow | None:
-    query = sa.select(RunRow).where(RunRow.capsule_id == capsule_id, RunRow.needs_acknowledgement)
-    return min(db.all(query), key=lambda run: run.number, default=None)
+    return min(
+        db.all(_UNACKNOWLEDGED, capsule=capsule_id), key=lambda run: run.number, default=None
+    )

@@ -88,14 +88,21 @@ def adoptable(snapshot: SnapshotRow) -> SnapshotRow:
     return snapshot
 
 
+_LATEST = (
+    sa.select(SnapshotRow)
+    .filter_by(source_id=sa.bindparam("source"), ref=sa.bindparam("ref"), path=sa.bindparam("path"))
+    .where(ADOPTABLE)
+    .order_by(SnapshotRow.number.desc())
+    .limit(1)
+)
+
+
 def latest(
     db: Session, source_id: str, ref: str, path: str, *where: sa.ColumnElement[bool]
 ) -> SnapshotRow | None:
     """The newest snapshot on one lane."""
-    query = sa.select(SnapshotRow).where(
-        SnapshotRow.source_id == source_id, SnapshotRow.ref == ref, SnapshotRow.path == path
-    )
-    return db.first(query.where(ADOPTABLE, *where).order_by(SnapshotRow.number.desc()))
+    query = _LATEST.where(*where) if where else _LATEST
+    return next(iter(db.all(query, source=source_id, ref=ref, path=path)), None)
 
 
 def head(db: Session, capsule: CapsuleRow) -> SnapshotRow | None:
