@@ -53,7 +53,9 @@ class ByTakosumi:
         return len(self.api.diff(self.run).resources)
 
     def follow(self, run):
-        """As the command line does: it fetches a preview when there is one."""
+        """Where refreshing is slow, it fetches the preview as the command line does."""
+        if self.run.timings.get("refresh", 0) <= 5:
+            return self.api.wait(run)
         for event in self.client.stream(run.id):
             if event.run.preview and not self.previewed_at and self.client.preview(run.id):
                 self.previewed_at = time.perf_counter()

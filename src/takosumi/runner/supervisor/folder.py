@@ -8,7 +8,7 @@ import json
 import os
 import signal
 import time
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Literal, cast
@@ -85,6 +85,7 @@ class JobFolder:
         self.state_file = path / "latest.tfstate"
         self.exit_file = path / "exit.json"
         self.resolver_file = path / "resolv.conf"
+        self._ahead_file, self._ahead = path / "ahead.lock", ExitStack()
 
     def part(
         self, kind: Literal["actions", "builds", "checks", "previews"], number: int
@@ -117,8 +118,27 @@ class JobFolder:
         made = {name: kind(**fields[name]) for name, kind in parts.items() if fields.get(name)}
         return Job(steps, **fields | made)
 
+    def start_ahead(self, job: Job) -> None:
+        """For a job without steps yet, so that its network is set up while they are prepared.
+
+        The supervisor then waits for `start`, for `abort`, or for this process to end.
+        """
+        fcntl.flock(self._ahead.enter_context(self._ahead_file.open("ab")), fcntl.LOCK_EX)
+        self.describe(job)
+        self._launch()
+
+    def job_once_prepared(self) -> Job | None:
+        with self._ahead_file.open("rb") as lock:
+            fcntl.flock(lock, fcntl.LOCK_SH)
+        os.utime(self.started_file)  # the quota counts what the Run writes from now on
+        return self.job()
+
     def start(self) -> None:
         """Calling it twice is harmless: the supervisor runs a folder once."""
+        self._ahead.close()
+        self._launch()
+
+    def _launch(self) -> None:
         with self.lock_file.open("ab") as lock:
             while True:
                 if self.started:
@@ -198,6 +218,7 @@ class JobFolder:
 
     def abort(self) -> None:
         """End at once whatever still runs. Only for a job that writes no state."""
+        self._ahead.close()
         for kind in ("builds", "checks", "previews"):
             for part in self.path.glob(f"{kind}/[0-9]*"):
                 JobFolder(part).abort()

@@ -29,19 +29,24 @@ _NOISY = 1024 * 1024
 
 class Supervisor:
     def __init__(self, folder: JobFolder, job: Job) -> None:
-        self.folder, self.job = folder, job
+        self.folder = folder
         self.backend: Backend | None = None
         self.network: OwnNetwork | None = None
-        self.meter = job.quota and Meter(job.quota, folder.process_file)
-        self.deadline = time.monotonic() + job.time_limit
         self.stopped: StopReason | None = None
         self.disk_filled = False
+        self._take(job)
+
+    def _take(self, job: Job) -> None:
+        self.job, self.deadline = job, time.monotonic() + job.time_limit
+        self.meter = job.quota and Meter(job.quota, self.folder.process_file)
 
     def run(self) -> None:
         for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
             signal.signal(number, self._on_signal)
         self._prepare()
-        code = 0
+        if not self.job.steps:
+            self._take(self.folder.job_once_prepared() or self.job)
+        code = 0 if self.job.steps else 1
         for step in self.job.steps:
             self._check()
             code = 1 if self.stopped else self._run_quickest(step)

@@ -69,7 +69,7 @@ def _prepare(s: Services, run: RunRow) -> None:
     with s.database.read() as db:
         plan = db.get(PlanRow, run.id)
         require_applicable(db, run)
-    checkout = check_out(s, run, plan)
+    checkout = check_out(s, run, s.job_folder(run.id), plan)
     folder, workdir = checkout.folder, checkout.workdir
     written = folder.path / "files.tar"
     s.blobs.save(plan.files_ref, written)

@@ -14,6 +14,7 @@ from takosumi.ledger.tables.sources import SnapshotRow
 from takosumi.ledger.tables.state import StateVersionRow
 from takosumi.runner.masking import marked
 from takosumi.runner.scan.graph import ModuleGraph
+from takosumi.runner.supervisor.backend import PRIVATE_ADDRESS
 from takosumi.runner.supervisor.folder import JobFolder
 from takosumi.runner.tofu import kept_files
 from takosumi.runner.tofu.plan import ShownPlan
@@ -34,7 +35,7 @@ from takosumi.workflows.configuration import (
 )
 from takosumi.workflows.configuration.manifests import proposals
 from takosumi.workflows.configuration.validation import READOPT
-from takosumi.workflows.execution import dependency_inputs, secrets, variable_values
+from takosumi.workflows.execution import dependency_inputs, follow, secrets, variable_values
 from takosumi.workflows.services import Services
 from takosumi.workflows.snapshot_reader import SnapshotReader
 
@@ -112,18 +113,23 @@ def lacking(run: RunRow, missing: variables.Missing) -> Diagnostic:
     return Diagnostic(code=missing.reason, message=missing.problem, detail=advice)
 
 
-def check_out(s: Services, run: RunRow, applying: PlanRow | None = None) -> Checkout:
+def check_out(
+    s: Services, run: RunRow, folder: JobFolder, applying: PlanRow | None = None
+) -> Checkout:
     """Only `applying` a saved plan gets the apply phase's credentials."""
     with s.database.read() as db:
         snapshot = db.get(SnapshotRow, run.source_snapshot_id)
         config = db.get(ConfigRow, run.install_config_id)
         base = db.find(StateVersionRow, run.base_state_version_id)
         runners.require_usable(db, s, run.workspace_id, runs.plan_options(run).runner_id)
-    settings, folder = config.settings, s.job_folder(run.id)
+    settings = config.settings
     runner_id = runs.plan_options(run).runner_id
     version = applying.opentofu_version if applying else settings.opentofu_version
     box = s.sandbox(runner_id)
     folder.create()
+    # Not before a build, during which the worker's addresses might change.
+    if box.network and not (applying or settings.source_build):
+        folder.start_ahead(follow.describe(s, run, box, folder.work, [], backend=PRIVATE_ADDRESS))
     with SnapshotReader(s, snapshot, snapshot.workspace_id) as reader:
         module = reader.tree.resolve(settings.module_path) or settings.module_path
         workdir = Workdir(box, folder.work, repository_name(snapshot.url), reader.tree, module)

@@ -84,7 +84,7 @@ def _attempt(s: Services, run_id: str, reads: Reads) -> Reads | None:
             raise Failure.of(
                 "worker_crashed", "Its worker died twice while it made this plan.", advice
             )
-        checkout = check_out(s, run)
+        checkout = check_out(s, run, folder)
         masker = checkout.known.masker()
         try:
             return _plan(s, run, capsule, checkout, masker)
