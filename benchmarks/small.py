@@ -17,7 +17,8 @@ def _with_provider(release):
 def measure(folder):
     mirror = mirror_in(folder)
     with serving(folder / "server", mirror) as server:
-        for name, module in (("a provider", _with_provider), ("no provider", _builtin)):
+        modules = ("a provider", _with_provider, 1.5), ("no provider", _builtin, 1.9)
+        for name, module, target in modules:
             seconds = compare(folder / name.replace(" ", "-"), mirror, server.api(), module, 7)
-            yield ratio(f"Commit to plan, one resource, {name}", seconds, "plan", 1.5)
+            yield ratio(f"Commit to plan, one resource, {name}", seconds, "plan", target)
             yield ratio(f"Apply to Outputs, one resource, {name}", seconds, "apply")

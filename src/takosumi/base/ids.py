@@ -3,6 +3,7 @@
 import hashlib
 import secrets
 import time
+from collections.abc import Iterable
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -34,3 +35,11 @@ def digest(data: bytes) -> str:
 def file_digest(path: Path) -> str:
     with path.open("rb") as file:
         return f"sha256:{hashlib.file_digest(file, 'sha256').hexdigest()}"
+
+
+def by_prefix(ids: Iterable[str]) -> dict[str, list[str]]:
+    """The prefix tells in which table to look."""
+    found: dict[str, list[str]] = {}
+    for id in set(ids):
+        found.setdefault(id.partition("_")[0], []).append(id)
+    return found

@@ -6,6 +6,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from takosumi.base.database import Session
+from takosumi.base.ids import by_prefix
 from takosumi.ledger import access
 from takosumi.ledger.access import Caller
 from takosumi.ledger.tables.accounts import AccountRow
@@ -37,29 +38,46 @@ def _shared(db: Session, ids: set[str], visible: sa.Select[Any]) -> set[str]:
     }
 
 
-def of(db: Session, caller: Caller, ids: Iterable[str | None]) -> Names:
-    """A record that is gone, or that the caller may not know, has no name."""
-    wanted = set(filter(None, ids))
-    visible = sa.select(WorkspaceRow.id).where(access.visible_workspaces(caller))
-    found, foreign = Names(), dict[str, str]()
-    for id, name, home in (
-        (WorkspaceRow.id, WorkspaceRow.display_name, WorkspaceRow.id),
-        (ProjectRow.id, ProjectRow.name, ProjectRow.workspace_id),
-        (CapsuleRow.id, CapsuleRow.name + "@" + CapsuleRow.environment, CapsuleRow.workspace_id),
-        (SourceRow.id, SourceRow.name, SourceRow.workspace_id),
-        (ConnectionRow.id, ConnectionRow.display_name, ConnectionRow.workspace_id),
+_NAMED = [
+    (prefix, sa.select(id, name, home).where(id.in_(sa.bindparam("ids", expanding=True))))
+    for prefix, id, name, home in (
+        ("ws", WorkspaceRow.id, WorkspaceRow.display_name, WorkspaceRow.id.label("home")),
+        ("prj", ProjectRow.id, ProjectRow.name, ProjectRow.workspace_id),
         (
+            "cap",
+            CapsuleRow.id,
+            CapsuleRow.name + "@" + CapsuleRow.environment,
+            CapsuleRow.workspace_id,
+        ),
+        ("src", SourceRow.id, SourceRow.name, SourceRow.workspace_id),
+        ("conn", ConnectionRow.id, ConnectionRow.display_name, ConnectionRow.workspace_id),
+        (
+            "conn",
             RevokedConnectionRow.id,
             RevokedConnectionRow.display_name,
             RevokedConnectionRow.workspace_id,
         ),
-        (InterfaceRow.id, InterfaceRow.name, InterfaceRow.workspace_id),
-    ):
-        rows = db.execute(sa.select(id, name, home.in_(visible)).where(id.in_(wanted)))
-        for key, text, is_visible in rows:
-            if text:
-                (found if is_visible else foreign)[key] = text
-    if people := {id for id in wanted if id.startswith("tsub_")}:
+        ("if", InterfaceRow.id, InterfaceRow.name, InterfaceRow.workspace_id),
+    )
+]
+
+
+def of(db: Session, caller: Caller, ids: Iterable[str | None]) -> Names:
+    """A record that is gone, or that the caller may not know, has no name."""
+    wanted = by_prefix(filter(None, ids))
+    visible = sa.select(WorkspaceRow.id).where(access.visible_workspaces(caller))
+    rows = [
+        row
+        for kind, query in _NAMED
+        if kind in wanted
+        for row in db.execute(query, ids=wanted[kind])
+    ]
+    homes = visible.where(WorkspaceRow.id.in_({home for _, _, home in rows}))
+    ours, found, foreign = set(db.execute(homes).scalars()), Names(), dict[str, str]()
+    for key, text, home in rows:
+        if text:
+            (found if home in ours else foreign)[key] = text
+    if people := wanted.get("tsub"):
         colleagues = (
             sa.select(AccountRow).join(MemberRow).where(MemberRow.workspace_id.in_(visible))
         )

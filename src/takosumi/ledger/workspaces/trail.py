@@ -13,14 +13,19 @@ from takosumi.ledger.tables.workspaces import MemberRow
 from takosumi.ledger.workspaces import names
 from takosumi.schemas.activity import Activity, ActivityFilter, ActivityPage
 
+_EMAILS = (
+    sa.select(AccountRow.id, AccountRow.email)
+    .join(MemberRow)
+    .where(MemberRow.workspace_id == sa.bindparam("workspace"))
+)
+
 
 def list_events(
     db: Session, caller: Caller, workspace_id: str, window: Window, wanted: ActivityFilter
 ) -> ActivityPage:
     """Newest first. Who acts in another Workspace, as on a share, stays unnamed."""
     access.require(db, caller, Action.READ, workspace_id)
-    people = sa.select(AccountRow).join(MemberRow).where(MemberRow.workspace_id == workspace_id)
-    emails = {account.id: account.email for account in db.all(people)}
+    emails = {row.id: row.email for row in db.execute(_EMAILS, workspace=workspace_id)}
     where = [ActivityRow.workspace_id == workspace_id, *filters.of(ActivityRow, wanted)]
     if actor := wanted.actor:
         id = next((id for id, email in emails.items() if email == actor.lower()), actor)

@@ -1,6 +1,7 @@
 from typing import Annotated, Any
 
 from fastapi import Depends, Path, Query
+from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import StreamingResponse
 
 from takosumi.base.errors import Refusal
@@ -40,9 +41,13 @@ Wanted = Annotated[ActivityFilter, Depends(_filter)]
 
 
 @routes.get("/workspaces/{workspaceId}/activity")
-def list_activity(call: Call, id: WorkspaceId, window: LongPaged, wanted: Wanted) -> ActivityPage:
+async def list_activity(
+    call: Call, id: WorkspaceId, window: LongPaged, wanted: Wanted
+) -> ActivityPage:
     """The Workspace's audit trail, newest first."""
-    return call.read(trail.list_events, id, window, wanted)
+    if any(value for _, value in wanted):  # a filter may pass over many events
+        return await run_in_threadpool(call.read, trail.list_events, id, window, wanted)
+    return await call.read_inline(trail.list_events, id, window, wanted)
 
 
 @routes.get(

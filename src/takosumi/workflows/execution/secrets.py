@@ -8,7 +8,9 @@ from typing import Any
 import sqlalchemy as sa
 from pydantic import Field
 
+from takosumi.base import files
 from takosumi.base.database import Session
+from takosumi.base.settings import MiB
 from takosumi.ledger import connections, runs, state
 from takosumi.ledger.capsules import configs
 from takosumi.ledger.state import secrets as stored
@@ -41,9 +43,15 @@ class KnownSecrets(Wire):
 
 def keep_with_plan(s: Services, known: KnownSecrets, document: bytes) -> str:
     """One blob: a line of secrets, and then the plan's JSON."""
-    packer = zlib.compressobj(1)
-    parts = [packer.compress(codec.dumps(known) + b"\n"), packer.compress(document), packer.flush()]
-    return s.blobs.put("plans", b"".join(parts))
+    packer, whole = zlib.compressobj(1), memoryview(document)
+    with files.scratch(s.settings.scratch_dir) as folder:
+        with (folder / "packed").open("wb") as packed:  # in pieces: it holds the state four times
+            packed.write(packer.compress(codec.dumps(known) + b"\n"))
+            packed.writelines(
+                packer.compress(whole[n : n + MiB]) for n in range(0, len(whole), MiB)
+            )
+            packed.write(packer.flush())
+        return s.blobs.put("plans", folder / "packed")
 
 
 def kept_with_plan(s: Services, ref: str) -> tuple[KnownSecrets, bytes]:

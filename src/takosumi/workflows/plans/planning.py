@@ -176,6 +176,7 @@ def _plan(
         else:
             kept.fingerprints = own
             kept.planned_outputs = planned_outputs.store(s, capsule, shown, document, masker)
+    del document  # it holds the state four times
     saved_plan.save(
         s, run, checkout, untouched, providers, planned, learned, diff, found, facts, verdict, kept
     )
