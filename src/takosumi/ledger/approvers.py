@@ -3,8 +3,7 @@
 import sqlalchemy as sa
 
 from takosumi.base.database import Session
-from takosumi.base.ids import now
-from takosumi.ledger.tables.pull_requests import PullRequestRow
+from takosumi.ledger.tables.pull_requests import IS_REPORTING, PullRequestRow
 from takosumi.ledger.tables.runs import ApprovalRow, RunRow, Stage
 
 
@@ -24,8 +23,9 @@ def void(db: Session, account_id: str, workspace_id: str | None = None) -> None:
 
 def mark_reported(db: Session, workspace_id: str) -> None:
     """The Capsules whose approvals a pull request's comment tells of."""
-    is_told = (PullRequestRow.stage == "started") | (PullRequestRow.followed_until > now())
-    pulls = db.all(sa.select(PullRequestRow).filter_by(workspace_id=workspace_id).where(is_told))
+    pulls = db.all(
+        sa.select(PullRequestRow).filter_by(workspace_id=workspace_id).where(IS_REPORTING)
+    )
     for pull in pulls:
         planned = db.execute(sa.select(RunRow.capsule_id).where(RunRow.id.in_(pull.run_ids)))
         db.changed.update(pull.followed, filter(None, planned.scalars()))

@@ -2,7 +2,6 @@
 
 import itertools
 import os
-import signal
 import subprocess
 import tempfile
 import time
@@ -206,9 +205,7 @@ def run(
                 if time.monotonic() > deadline:
                     raise Failure.of("time_limit", f"{name} did not end in {seconds:.0f} seconds.")
         finally:
-            # Not bubblewrap, which a command can outlive. It ends once its sandbox is empty.
-            if child.poll() is None and not process.send(folder / "process.json", signal.SIGKILL):
-                os.killpg(child.pid, signal.SIGKILL)
+            process.end(child, folder / "process.json")
         stdout.seek(0)
         stderr.seek(0)
         return Result(child.returncode, stdout.read(), stderr.read().decode(errors="replace"))

@@ -81,14 +81,13 @@ def live(db: Session) -> list[NodeRow]:
 
 
 @cache
-def _first_of_pool(pool: str, has_clock: bool) -> sa.Executable:
+def _first_of_pool(pool: str, clock: sa.ColumnElement[datetime]) -> sa.Executable:
     serves = sa.cast(NodeRow.pools, sa.Text).contains(f'"{pool}"', autoescape=True)
-    clock = _SERVERS_CLOCK if has_clock else _OUR_CLOCK
     return sa.select(sa.func.min(NodeRow.id)).where(NodeRow.lease_ends_at > clock, serves)
 
 
 def first_of_pool(db: Session, pool: str) -> str | None:
-    return db.execute(_first_of_pool(pool, _clock(db) is _SERVERS_CLOCK)).scalar()
+    return db.execute(_first_of_pool(pool, _clock(db))).scalar()
 
 
 def missing_pool(db: Session, run_id: str) -> str | None:

@@ -17,6 +17,7 @@ from takosumi.ledger.access import Action
 from takosumi.ledger.tables.capsules import CapsuleRow
 from takosumi.ledger.tables.documents import PlannedOutputs
 from takosumi.ledger.tables.pull_requests import (
+    IS_REPORTING,
     ForgeLinkRow,
     PendingPlan,
     PullRequestRow,
@@ -253,15 +254,14 @@ def is_overtaken(db: Session, run: RunRow) -> bool:
     return run.install_config_id != capsule.install_config_id or (is_planned and has_other_state)
 
 
-_REPORTING = sa.select(PullRequestRow).where(
-    PullRequestRow.source_id == sa.bindparam("source"),
-    (PullRequestRow.stage == "started") | (PullRequestRow.followed_until > sa.bindparam("now")),
+_REPORTING = (
+    sa.select(PullRequestRow).filter_by(source_id=sa.bindparam("source")).where(IS_REPORTING)
 )
 
 
 def reporting(db: Session, source_id: str) -> list[PullRequestRow]:
     """Those that are open and have plans, and the merged ones that are still followed."""
-    return db.all(_REPORTING, source=source_id, now=now())
+    return db.all(_REPORTING, source=source_id)
 
 
 def refs_of(branch: str, is_default: bool) -> list[str]:

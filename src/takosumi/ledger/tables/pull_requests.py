@@ -2,9 +2,10 @@ from datetime import datetime
 from typing import Literal
 
 from pydantic import BaseModel
-from sqlalchemy import ForeignKey, Index, UniqueConstraint, text
+from sqlalchemy import ForeignKey, Index, UniqueConstraint, bindparam, text
 from sqlalchemy.orm import Mapped, mapped_column
 
+from takosumi.base.ids import now
 from takosumi.base.tables import Changing, partial_index
 from takosumi.ledger.tables.workspaces import Owned
 from takosumi.schemas.common import Diagnostic
@@ -126,3 +127,9 @@ class PullRequestRow(Owned, Changing):
     failed_calls: Mapped[int] = mapped_column(default=0)
     forge_error: Mapped[str | None] = mapped_column()
     retry_at: Mapped[datetime | None] = mapped_column()
+
+
+# Open with plans, or merged and still followed: the forge is told when its Capsules change.
+IS_REPORTING = (PullRequestRow.stage == "started") | (
+    PullRequestRow.followed_until > bindparam("now", callable_=now)
+)

@@ -195,6 +195,13 @@ def send(process_file: Path, number: signal.Signals) -> bool:
     return True
 
 
+def end(child: subprocess.Popen[bytes], process_file: Path) -> None:
+    """Not bubblewrap, which a command can outlive. It ends once its sandbox is empty."""
+    if child.poll() is None and not send(process_file, signal.SIGKILL):
+        os.killpg(child.pid, signal.SIGKILL)
+    child.wait()
+
+
 def lower_priority(process_file: Path) -> None:
     """Lower the command's share of a busy processor. Linux may weigh whole sessions instead."""
     with suppress(OSError):

@@ -8,10 +8,8 @@ kept between Runs, since a schema can depend on the environment. Planning and ap
 import asyncio
 import os
 import re
-import signal
 import socket
 import stat
-import subprocess
 from collections.abc import Iterator
 from contextlib import AsyncExitStack, ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
@@ -203,7 +201,7 @@ class SchemaReplay:
             child = process.spawn(
                 process.expendable(command), output, nowhere, folder / "process.json"
             )
-            opened.callback(_end, child, folder / "process.json")
+            opened.callback(process.end, child, folder / "process.json")
             while b"\n" not in (line := os.pread(output.fileno(), 4096, 0)):
                 if child.poll() is not None:
                     break
@@ -213,9 +211,3 @@ class SchemaReplay:
             # The folder is a mount point in the sandbox, so only the socket could be a link.
             address = opened.enter_context(_short_path(work / "tmp" / listening[2].decode()))
             return int(listening[1]), await _ask(address, int(listening[1]), self._words)
-
-
-def _end(child: subprocess.Popen[bytes], process_file: Path) -> None:
-    if child.poll() is None and not process.send(process_file, signal.SIGKILL):
-        os.killpg(child.pid, signal.SIGKILL)
-    child.wait()

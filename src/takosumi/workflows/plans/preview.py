@@ -92,7 +92,7 @@ class Previewer:
             replace(step, command=process.expendable(step.command))
             for step in commands.steps(workdir, [*flags, "-refresh=false"], replay)
         ]
-        self._checkout.folder.tokens.release()  # the real plan's supervisor has not started yet
+        self._checkout.folder.tokens.release()  # the real plan's supervisor has not done so yet
         box, backend = workdir.box, workdir.backend
         folder.describe(
             follow.describe(self._s, self._run, box, folder.work, steps, backend=backend)
