@@ -307,3 +307,20 @@ def test_a_reader_that_was_applied_before_any_stack_moved_in_notices_its_produce
     net, _ = moved(api, repository, f"{where}/net")
 
     assert edges(api, app) == {net.id} and api.capsule(app.id).status == "stale"
+
+
+@pytest.mark.slow
+def test_a_dependency_goes_with_its_block_though_a_check_reads_another(api, repository):
+    net, _ = moved(api, repository, f"{NOWHERE}/net")
+    db, _ = moved(api, repository, f"{NOWHERE}/db")
+    seen = "data.terraform_remote_state.net.outputs.it"
+    test = block("assert", condition=f'{seen} == "one"', error_message='"Another."')
+    kept = block('check "c"', reading("net", "http", {"address": f"{NOWHERE}/net"}), test) + echo()
+    code = repository(kept + reading("db", "http", {"address": f"{NOWHERE}/db"}))
+    app = api.deploy(code)
+    assert edges(api, app) == {net.id, db.id}
+
+    code.commit({"main.tf": kept})
+    api.apply(api.plan(app))
+
+    assert edges(api, app) == {net.id}

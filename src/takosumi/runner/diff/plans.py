@@ -5,7 +5,7 @@ from typing import Any, get_args
 from takosumi.diffs.marks import Path, Value, child
 from takosumi.runner.diff.values import Comparison, Found, Tolerance
 from takosumi.runner.masking import Masker
-from takosumi.runner.tofu.plan import Change, PlannedResource, ShownPlan
+from takosumi.runner.tofu.plan import READ_IN_CHECK, Change, PlannedResource, ShownPlan
 from takosumi.schemas import codec
 from takosumi.schemas.diff import Action, PlanDiff, ResourceChange, ValueChange
 from takosumi.schemas.runs import Summary
@@ -123,7 +123,7 @@ def build_diff(plan: ShownPlan, masker: Masker) -> PlanDiff:
         resources += [_resource(item, "move", [], masker) for item in moved]
     outputs = [v for name, it in plan.output_changes.items() for v in _outputs(name, it, masker)]
     # Every plan reads the data sources of its `check` blocks again. That alone is no change.
-    if all(item.reason == "read_because_check_nested" for item in resources):
+    if all(item.reason == READ_IN_CHECK for item in resources):
         resources = []
     managed = [item.change.actions for item in plan.resource_changes if item.mode == "managed"]
     return PlanDiff(

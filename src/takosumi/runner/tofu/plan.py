@@ -14,6 +14,7 @@ from takosumi.schemas import codec
 from takosumi.schemas.diff import Action
 
 _NULL = msgspec.Raw(b"null")
+READ_IN_CHECK = "read_because_check_nested"  # an `action_reason`
 # The attributes in which a resource spells one random value. Its provider marks none of them.
 SPELLINGS = {
     "random_id": ("id", "hex", "dec", "b64_url", "b64_std"),

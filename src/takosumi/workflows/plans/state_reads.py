@@ -9,7 +9,7 @@ from takosumi.ledger.tables.capsules import CapsuleRow
 from takosumi.ledger.tables.runs import RunRow
 from takosumi.runner.masking import Masker
 from takosumi.runner.tofu import remote_state
-from takosumi.runner.tofu.plan import ShownPlan
+from takosumi.runner.tofu.plan import READ_IN_CHECK, ShownPlan
 from takosumi.schemas.common import Diagnostic
 from takosumi.workflows.execution.checkout import Checkout
 from takosumi.workflows.services import Services
@@ -42,7 +42,7 @@ def drop_unused(
 ) -> RunRow:
     """So that a Dependency goes with the block that made it."""
     is_later = any(
-        item.type == remote_state.TYPE and item.action_reason != "read_because_check_nested_block"
+        item.type == remote_state.TYPE and item.action_reason != READ_IN_CHECK
         for item in shown.resources
     )
     if is_later or runs.plan_options(run).target or run.dependency_snapshot_id is None:
