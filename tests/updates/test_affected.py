@@ -2,6 +2,7 @@
 
 import pytest
 
+from takosumi.ledger.tables.sources import ScanRow
 from takosumi.runner.git.snapshot import index
 from takosumi.runner.scan.graph import ModuleGraph
 from takosumi.runner.scan.module import ModuleScan
@@ -94,3 +95,21 @@ def test_in_a_monorepo_a_commit_moves_only_the_capsules_that_it_can_affect(team,
     assert {team.stands(capsule) for capsule in (a, b, c)} == {("active", None)}
     assert [len(team.api.runs(it)) for it in (a, b, c)] == [before[0] + 1, *before[1:]]
     team.api.refused(409, "POST", f"{team.api.home}/plan-update")
+
+
+def test_a_sync_for_a_plan_scans_the_one_module_that_is_new_and_survives_a_broken_one(
+    team, repository
+):
+    code = repository({"a/main.tf": echo(1), "b/main.tf": echo(1)})
+    a, _ = (team.deploy(code, name, False, modulePath=name) for name in "ab")
+
+    def scans_made(files):
+        code.commit(files)
+        before = len(team.inside.rows(ScanRow, workspace_id=team.api.workspace.id))
+        assert team.sync(a, "manual_plan").status == "succeeded"
+        return len(team.inside.rows(ScanRow, workspace_id=team.api.workspace.id)) - before
+
+    assert scans_made({"a/main.tf": echo(2)}) == 1
+    assert scans_made({"a/main.tf": echo(3), "b/main.tf": echo(3)}) == 0
+    assert scans_made({"a/main.tf": "{", "b/main.tf": echo(1)}) == 0
+    assert team.plan(a).errorCode == "opentofu_configuration_invalid"

@@ -2,13 +2,13 @@
 
 import itertools
 import os
-import subprocess
 import tempfile
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from threading import Thread
 from urllib.parse import urlsplit
 
 from takosumi.base import files
@@ -193,9 +193,12 @@ def run(
         tempfile.TemporaryFile(dir=folder) as stderr,
         process.spawn(command, stdout, stderr, folder / "process.json") as child,
     ):
+        # Popen.wait(timeout) backs off to 50 ms between looks, which is most of a short command.
+        (waiter := Thread(target=child.wait, daemon=True)).start()
         try:
             while True:
-                ended = _ended(child)
+                waiter.join(0.2)
+                ended = not waiter.is_alive()
                 if max(os.fstat(f.fileno()).st_size for f in (stdout, stderr)) > _LARGEST_OUTPUT:
                     raise Failure.of("log_limit", f"{name} wrote more than 64 MiB of output.")
                 if ended:
@@ -209,12 +212,3 @@ def run(
         stdout.seek(0)
         stderr.seek(0)
         return Result(child.returncode, stdout.read(), stderr.read().decode(errors="replace"))
-
-
-def _ended(child: subprocess.Popen[bytes]) -> bool:
-    # Popen.wait(timeout) backs off to 50 ms between looks, which is most of a short command.
-    for _ in range(50):
-        if child.poll() is not None:
-            return True
-        time.sleep(0.004)
-    return False

@@ -198,7 +198,8 @@ def send(process_file: Path, number: signal.Signals) -> bool:
 def end(child: subprocess.Popen[bytes], process_file: Path) -> None:
     """Not bubblewrap, which a command can outlive. It ends once its sandbox is empty."""
     if child.poll() is None and not send(process_file, signal.SIGKILL):
-        os.killpg(child.pid, signal.SIGKILL)
+        with suppress(ProcessLookupError):  # another thread may be waiting for it
+            os.killpg(child.pid, signal.SIGKILL)
     child.wait()
 
 

@@ -22,7 +22,7 @@ from takosumi.schemas.runs import LogLine, Phase
 from takosumi.workflows.run_lifecycle import CancelWatch
 from takosumi.workflows.services import Services
 
-_TICKS = 0.005, 0.05  # between these, a hundredth of the time so far
+_TICKS = 0.002, 0.05  # between these, a hundredth of the time so far
 _LOG_EVERY = 0.2
 _SLICE = 50
 _KEPT_OUTPUT = 1024 * 1024

@@ -68,6 +68,17 @@ def _in_use(db: Session, run: RunRow) -> dict[str, set[str]]:
     return found
 
 
+def scan_ahead(s: Services, run: RunRow, new: Content) -> None:
+    """If the module of one follower is new, its plan is about to be asked for."""
+    followed = sa.select(CapsuleRow.install_config_id).where(_on_lane(run))
+    with s.database.read() as db:
+        configs = db.all(sa.select(ConfigRow).where(ConfigRow.id.in_(followed)))
+    with SnapshotReader(s, new, run.workspace_id) as reader:
+        unknown = reader.recall(config.settings.module_path for config in configs)
+        if len(unknown) == 1:
+            reader.graph(*unknown.values())
+
+
 def compare(s: Services, run: RunRow, new: Content) -> dict[str, Compared]:
     """For each follower, the contents that are alike to the new one. It reads files, so is slow.
 
@@ -127,16 +138,14 @@ def _compare_for(
     return Compared(config.id, sorted(alike))
 
 
-def record_head(
-    db: Session, run: RunRow, new: Content, compared: dict[str, Compared]
-) -> list[CapsuleRow]:
-    """Before the snapshot is added. Returns the followers that it affects."""
+def record_head(db: Session, run: RunRow, new: Content, compared: dict[str, Compared]) -> None:
+    """Before the snapshot is added."""
     previous = snapshots.latest(db, run.source_id or "", run.ref or "", new.path)
     is_observed = runs.options_of(run, SyncOptions).intent == "observe"
     new_id, both = content_id(new), {content_id(new), content_id(previous or new)}
     query = sa.select(CapsuleRow).where(_on_lane(run)).order_by(CapsuleRow.id)
     followers = db.all(query.with_for_update(key_share=True))
-    at_rest, affected = _at_rest(db, run, followers), []
+    at_rest = _at_rest(db, run, followers)
     found_alike = defaultdict[tuple[HeadOrigin, tuple[str, ...]], list[str]](list)
     for capsule in followers:
         same_code = capsule.same_code
@@ -148,10 +157,8 @@ def record_head(
         applied = at_rest.get(capsule.id)
         if is_news or not (applied == new_id or {applied, new_id}.issubset(same_code)):
             db.changed.add(capsule.id)
-        affected += [capsule] if is_news else []
     for (origin, alike), ids in found_alike.items():
         following.record_sync(db, ids, origin, list(alike))
-    return affected
 
 
 def _at_rest(db: Session, run: RunRow, followers: list[CapsuleRow]) -> dict[str, str]:

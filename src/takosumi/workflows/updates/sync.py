@@ -1,5 +1,6 @@
 """Resolving a ref to a commit, and storing that commit's files as a SourceSnapshot."""
 
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 from typing import Literal
@@ -14,7 +15,6 @@ from takosumi.base.ids import file_digest
 from takosumi.base.jobs import fair_queue
 from takosumi.ledger import access, activity, capsules, connections, runs, sources
 from takosumi.ledger.access import Action, Caller
-from takosumi.ledger.capsules import configs
 from takosumi.ledger.runs import results, views
 from takosumi.ledger.sources import snapshots
 from takosumi.ledger.tables.capsules import CapsuleRow
@@ -33,7 +33,6 @@ from takosumi.schemas.sources import SyncIntent, SyncRequest
 from takosumi.workflows import run_lifecycle
 from takosumi.workflows.run_requests import dispatch
 from takosumi.workflows.services import Services
-from takosumi.workflows.snapshot_reader import read_module
 from takosumi.workflows.updates import lanes
 
 
@@ -140,24 +139,26 @@ def run_sync(s: Services, run_id: str) -> None:
     with mirror.locked():
         commit = mirror.fetch(remote, run.ref or "HEAD", run_lifecycle.CancelWatch(s, run.id))
         content = content_of(s, mirror, source, commit, options.path)
-    compared = {} if options.trial else lanes.compare(s, run, content)
+    with ThreadPoolExecutor(1, "scan-ahead") as beside:
+        is_for_a_plan = options.intent == "manual_plan" and not options.trial
+        scan = beside.submit(lanes.scan_ahead, s, run, content) if is_for_a_plan else None
+        _record(s, run, source, content, is_trial=bool(options.trial))
+    if scan:
+        with suppress(*run_lifecycle.EXPECTED):  # the plan will report it
+            scan.result()
+
+
+def _record(
+    s: Services, run: RunRow, source: SourceRow, content: snapshots.Content, *, is_trial: bool
+) -> None:
+    compared, commit = {} if is_trial else lanes.compare(s, run, content), content.resolved_commit
     with s.database.write() as db:
-        run = run_lifecycle.require_claimed(s, db, run_id)
-        affected = [] if options.trial else lanes.record_head(db, run, content, compared)
-        snapshot = snapshots.add(db, source, run, content, is_trial=bool(options.trial))
-        results.finish_sync(db, run, snapshot)
+        run = run_lifecycle.require_claimed(s, db, run.id)
+        if not is_trial:
+            lanes.record_head(db, run, content, compared)
+        results.finish_sync(db, run, snapshots.add(db, source, run, content, is_trial=is_trial))
         dispatch.enqueue_base_checks(db, s.jobs, run, commit)
         activity.record(db, run.created_by, "source.synced", source, run.id, commit=commit)
-    if options.intent == "manual_plan" and len(affected) == 1:
-        _scan_ahead(s, affected[0], snapshot)
-
-
-def _scan_ahead(s: Services, capsule: CapsuleRow, snapshot: SnapshotRow) -> None:
-    """Its plan is about to be asked for, and will report whatever goes wrong here."""
-    with s.database.read() as db:
-        settings = configs.settings_of(db, capsule)
-    with suppress(*run_lifecycle.EXPECTED):
-        read_module(s, snapshot, settings.module_path)
 
 
 def content_of(
