@@ -14,11 +14,13 @@ NETWORK = (
     + output("url", '"https://network.example.test/"')
     + output("password", "var.password", sensitive="true")
 )
+# Replacing the server fails unless the file that the first apply left is still there.
+_READS_THE_NOTE = shell("grep noted note.txt"), "depends_on = [terraform_data.kept]"
 APP = (
     variable("cidr")
     + variable("password", sensitive="true")
-    + thing("kept", "var.cidr")
-    + thing("server", "var.password", triggers_replace='"v1"')
+    + thing("kept", "var.cidr", shell("echo noted > note.txt"))
+    + thing("server", "var.password", *_READS_THE_NOTE, triggers_replace='"v1"')
     + output("release", "terraform_data.server.triggers_replace")
 )
 
@@ -34,14 +36,17 @@ def fill(server, folder):
     api = server.sign_up(operator=True, email="owner@example.test").new_workspace()
     server.member(api, "viewer")
     api.set_policy(allowedProviders=["hashicorp/random"], approvalRules=[{"environments": ["x"]}])
-    connection = api.connect({"PASSWORD": SECRET}, provider="hashicorp/random")
+    connection = api.connect({"PASSWORD": "an-earlier-password"}, provider="hashicorp/random")
     secrets = {"password": {"connectionId": connection.id, "key": "PASSWORD"}}
     network = api.deploy(
         _repository(folder / "network", NETWORK),
         name="network",
         variables={"cidr": "10.0.0.0/16"},
         secretVariables=secrets,
+        formerState="s3://states/network.tfstate",
+        parallelism=4,
     )
+    api.post(f"/connections/{connection.id}/rotate", {"values": {"PASSWORD": SECRET}})
     api.apply(api.configure(network, {"cidr": "10.1.0.0/16"}))
     spec = {
         "type": "interface.ui.surface",
@@ -56,7 +61,10 @@ def fill(server, folder):
     code = _repository(folder / "app", APP)
     needs = {"producerCapsuleId": network.id, "outputs": {"cidr": {"from": "cidr", "to": "cidr"}}}
     app = api.deploy(code, source={"name": "app"}, dependencies=[needs], secretVariables=secrets)
+    api.post(f"{api.home}/freezes", {"capsules": ["network"], "reason": "Quiet days"})
     api.post(f"{api.home}/backups")
+    code.commit({})  # its snapshot shares the files of the one before
+    api.sync(app.sourceId)
     code.commit({"main.tf": APP.replace('"v1"', '"v2"')})
     waiting = api.plan(app)
     server.stop()
@@ -85,6 +93,7 @@ def read(api):
     query = f"?workspaceId={api.workspace.id}"
     routes = [f"/{noun}{query}" for noun in ("sources", "connections", "interfaces")]
     nouns = ("", "/members", "/projects", "/capsules", "/runs", "/graph", "/backups")
+    nouns += ("/resources", "/freezes")
     routes += [api.home + noun for noun in nouns]
     for capsule in api.get(f"{api.home}/capsules").capsules:
         routes += [f"/capsules/{capsule.id}/{noun}" for noun in ("outputs", "state-versions")]

@@ -7,6 +7,7 @@ import tarfile
 from importlib.metadata import version
 from pathlib import Path
 
+from takosumi.schemas import codec
 from tests.promises import installation, shown, surface
 from tests.promises.releases import FOLDER, ROOT
 from tests.support import programs
@@ -29,7 +30,7 @@ def _without_owner(member):
 
 def _pack(target, server, facts, *others):
     shutil.rmtree(server.data / "cache")
-    (SCRATCH / "facts.json").write_text(json.dumps(facts))
+    (SCRATCH / "facts.json").write_bytes(codec.dumps(facts))
     with tarfile.open(target, "w:xz") as archive:
         for path in (server.data, *others, SCRATCH / "facts.json"):
             archive.add(path, path.name, filter=_without_owner)
