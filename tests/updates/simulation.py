@@ -212,6 +212,9 @@ class Simulation:
         shutil.copytree(self.code.path, clone)
         for name, producers in TAKES.items():
             given = {other: found[other] for other in producers}
+            if self.api.capsule(self.capsules[name].id).get("autoUpdatePaused"):
+                # It is not waiting for its producers, so it is judged by what they give now.
+                given = {other: self.api.outputs(self.capsules[other]).it for other in producers}
             found[name] = None
             if self.history[-1][name][2] is None and all(given.values()):
                 given |= self.api.config(self.capsules[name]).variableMapping

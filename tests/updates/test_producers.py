@@ -53,6 +53,27 @@ def test_a_failed_producer_holds_back_all_below_it_until_it_is_mended(team, repo
     assert team.api.outputs(app) == {"it": "a2(d1(n1))"} and team.stands(db) == ("active", None)
 
 
+@pytest.mark.slow
+def test_a_paused_consumer_is_up_to_date_until_its_failed_producer_gives_something_new(
+    team, repository
+):
+    code, net, db, app = chain(team, repository, auto=True)
+    back = team.api.post(f"/state-versions/{db.currentStateVersionId}/rollback-plan").run
+    team.apply(team.step(back))
+
+    team.push(code, net, {"net/main.tf": echo('file("gone")')})
+    team.work()
+    assert [team.stands(it) for it in (db, app)] == [
+        ("active", None),
+        ("active", "producer_blocked"),
+    ]
+
+    team.push(code, net, {"net/main.tf": stack("n2")})
+    team.work()
+    assert team.stands(db) == ("stale", "auto_update_paused")
+    assert team.stands(app) == ("active", "producer_behind")
+
+
 @pytest.mark.parametrize(
     "broken",
     [echo('file("gone")'), stack("n2", more=thing("bad", "1", shell("false")))],
