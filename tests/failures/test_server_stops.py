@@ -97,6 +97,7 @@ def test_the_restarted_server_records_whatever_became_of_each_apply(new_server, 
     for apply in (killed, rebooted, wiped):
         assert kills.kill(apply.job.path, kills.supervisor, kills.opentofu) == 2
     rebooted.job.started_file.write_text("the id of an earlier boot")
+    wiped.job.end_sandbox(grace=0)  # its provider, which nobody could find afterwards
     shutil.rmtree(wiped.job.path)
     server.start()
 
